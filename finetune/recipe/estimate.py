@@ -6,6 +6,7 @@ import pandas as pd
 
 from finetune.evaluation.settings import EvaluateSettings
 from finetune.models import load_model
+from finetune.recipe.selection import start_size
 from finetune.recipe.settings import RecipeSettings
 from finetune.training.settings import EncoderSettings
 from sqg.support.settings import ComputeSettings
@@ -16,6 +17,7 @@ ENCODE_WITH_QUERIES = 1.4
 TRAIN_EPOCH = 4.0
 JUDGE_QUERY = 8.0
 HEAD_STEP_A_PASSAGE = 0.0008
+GUESS = 0.1
 LOADING_SECONDS = 25
 
 
@@ -31,6 +33,7 @@ class Forecast:
         compute: ComputeSettings,
     ) -> None:
         self._recipe, self._encoder, self._evaluation = recipe, encoder, evaluation
+        self._corpus = len(passages)
         model = load_model(recipe.base, compute.device)
         texts = passages["text"].sample(min(TRIAL, len(passages)), random_state=compute.seed).tolist()
         model.encode_document(texts[:1], show_progress_bar=False)
@@ -42,7 +45,9 @@ class Forecast:
         recipe, evaluation = self._recipe, self._evaluation
         encodes = passages * ENCODE_WITH_QUERIES
         if recipe.head:
-            encodes += recipe.head_steps * min(passages, recipe.head_passages) * HEAD_STEP_A_PASSAGE
+            start = start_size(passages, self._corpus, recipe.head_passages)
+            encodes += max(0, start - passages) * GUESS
+            encodes += recipe.head_steps * min(start, recipe.head_passages) * HEAD_STEP_A_PASSAGE
         if recipe.tunes_encoder(self._encoder):
             texts = min(passages, recipe.encoder_passages or passages) * (
                 1 + bool(recipe.teacher) * recipe.hard_negatives

@@ -14,6 +14,7 @@ from torch.nn.functional import normalize
 
 from finetune.recipe.distillation import Encoded, distil, draw_batches
 from finetune.recipe.folding import fold_head
+from finetune.recipe.guessing import with_guesses
 from finetune.recipe.head import Head
 from finetune.recipe.lexicon import Lexicon
 from finetune.recipe.settings import RecipeSettings
@@ -61,18 +62,23 @@ def fit_head(
 ) -> FittedHead:
     """Start a head from the passages `start_from`, and train it on `passages`, which are some or all of them.
 
-    `queries` has `query`, `kind`, `weight` and `row`, the position of its passage in `passages`.
+    `queries` has `query`, `kind`, `weight` and `row`, the position of its passage in `passages`. A
+    passage's vector is guessed unless it is marked `encoded`.
     """
     texts = start_from["text"].tolist()
     lexicon = None
     if isinstance(encoder.model[0], Transformer):
         _set_length(encoder, start_from, recipe.model_tokens)
         lexicon = Lexicon(encoder, texts, language) if recipe.lexical_weight else None
-    corpus = _encode(encoder, lexicon, texts, "document")
+    encoded = start_from["encoded"].to_numpy()
+    vectors = encoder.for_search(start_from["text"][encoded].tolist(), "document")
+    if not encoded.all():
+        vectors = with_guesses(vectors, encoded, KeywordIndex(texts, language).weights)
+    corpus = Encoded(torch.from_numpy(vectors), _terms(lexicon, texts, "document"))
     head = Head.fitted_to(normalize(corpus.vectors), corpus.terms, recipe.lexical_weight, seed)
     if len(passages) < len(start_from):
-        texts = passages["text"].tolist()
-        corpus = _encode(encoder, lexicon, texts, "document")
+        rows = pd.Index(start_from["id"]).get_indexer(pd.Index(passages["id"]))
+        texts, corpus = passages["text"].tolist(), Encoded(corpus.vectors[rows], corpus.terms[rows])
     teacher = FusedTeacher(
         corpus.vectors.numpy(), KeywordIndex(texts, language), recipe.neighbour_weight, seed
     )
@@ -109,5 +115,8 @@ def _set_length(encoder: Encoder, passages: pd.DataFrame, wanted: int | None) ->
 
 
 def _encode(encoder: Encoder, lexicon: Lexicon | None, texts: list[str], side: Side) -> Encoded:
-    terms = lexicon.features(texts, side) if lexicon else sparse.csr_array((len(texts), 0), dtype=np.float32)
-    return Encoded(torch.from_numpy(encoder.for_search(texts, side)), terms)
+    return Encoded(torch.from_numpy(encoder.for_search(texts, side)), _terms(lexicon, texts, side))
+
+
+def _terms(lexicon: Lexicon | None, texts: list[str], side: Side) -> sparse.csr_array:
+    return lexicon.features(texts, side) if lexicon else sparse.csr_array((len(texts), 0), dtype=np.float32)

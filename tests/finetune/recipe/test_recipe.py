@@ -6,7 +6,8 @@ import pytest
 import torch
 from sentence_transformers import SentenceTransformer
 
-from finetune.recipe import distillation, holdout, stage
+from finetune.recipe import distillation, holdout, selection, stage
+from finetune.recipe.guessing import with_guesses
 from finetune.recipe.settings import RecipeSettings
 from finetune.retrieval.encoder import Encoder
 from finetune.retrieval.fusion import FusedTeacher
@@ -77,7 +78,7 @@ def test_a_head_trained_on_a_sample_starts_from_the_whole_corpus(train, trained_
     train(head_steps=0, name="whole")
     train(head_steps=0, head_passages=20, name="sample")
     assert len(trained_on["passages"]) == 20
-    monkeypatch.setattr(stage, "START_PASSAGES", 30)
+    monkeypatch.setattr(selection, "START_PASSAGES", 30)
     train(head_steps=0, head_passages=20, name="capped")
     whole, sample, capped = (
         SentenceTransformer(str(tmp_path / name)).encode_document(tiny.pairs().passages["text"].tolist())
@@ -85,6 +86,47 @@ def test_a_head_trained_on_a_sample_starts_from_the_whole_corpus(train, trained_
     )
     assert sample == pytest.approx(whole)
     assert capped != pytest.approx(whole, abs=0.01)
+
+
+def budgeted(sampled):
+    """The tiny pairs, as if a budget had allowed queries for only the first passages."""
+    pairs = tiny.pairs()
+    return replace(pairs, queries=pairs.queries[: 3 * sampled], manifest=pairs.manifest | {"sampled": True})
+
+
+@pytest.mark.parametrize("recipe", [{}, {"lexical_weight": 0}, {"head_passages": 20}])
+def test_under_a_budget_the_head_trains_on_passages_that_are_never_encoded(
+    train, trained_on, monkeypatch, recipe
+):
+    encoded, encode = set(), Encoder.encode
+    monkeypatch.setattr(
+        Encoder, "encode", lambda self, texts, side: encoded.update(texts) or encode(self, texts, side)
+    )
+    assert np.isfinite(train(budgeted(12), **recipe).curves["head"]).all()
+    texts = tiny.pairs().passages["text"]
+    assert encoded & set(texts) == set(texts[:12])
+    assert set(trained_on["passages"]["text"]) > set(texts[:12])
+    assert len(trained_on["passages"]) == recipe.get("head_passages", 48)
+
+
+def test_a_small_budget_bounds_the_guessed_passages_too(train, trained_on, monkeypatch):
+    monkeypatch.setattr(selection, "START_FOR_EACH_ENCODED", 2)
+    train(budgeted(12))
+    assert len(trained_on["passages"]) == 24
+
+
+def test_a_real_pair_may_name_a_document_that_the_budget_left_out(train, trained_on):
+    train(budgeted(12), real=load_pairs([("one", "d40"), ("another", "d41")]), tune_encoder=False)
+    named = trained_on["passages"].iloc[trained_on["queries"].query("kind == 'real'")["row"]]
+    assert named["text"].tolist() == tiny.pairs().passages["text"][40:42].tolist()
+    assert named["encoded"].all()
+
+
+def test_a_guess_follows_the_encoded_passage_that_shares_its_words():
+    texts = ["yeast dough", "wing lift", "dough crust", "lift drag", "nothing shared"]
+    vectors = np.array([[3, 1], [1, 3]], np.float32)
+    guesses = with_guesses(vectors, np.arange(5) < 2, KeywordIndex(texts, "en").weights)
+    assert guesses == pytest.approx(np.array([[3, 1], [1, 3], [3, 1], [1, 3], [2, 2]]), abs=1e-5)
 
 
 def test_no_held_out_or_toxic_query_is_trained_on(train, trained_on):
