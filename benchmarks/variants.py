@@ -31,6 +31,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "half-the-corpus": {"corpus_share": 0.5},
     "half-by-budget": {"budget_share": 0.5},
     "tenth-by-budget": {"budget_share": 0.1},
+    "fiftieth-by-budget": {"budget_share": 0.02},
     "encoder-too": {"tune_encoder": True},
     "symmetric-encoder": {"head": False, "kinds": ["question", "sentence"], "max_length": 128},
     "symmetric-head": {"lexical_weight": 0, "symmetric_weight": 100},
