@@ -39,7 +39,7 @@ class Pairs:
         return self.manifest.get("corpus_language")
 
     def sampled_passages(self) -> pd.DataFrame:
-        """The passages to train and judge on: all, or those of the documents that a time budget allowed."""
+        """The passages to encode and judge on: all, or those of the documents that a time budget allowed."""
         if not self.manifest.get("sampled"):
             return self.passages
         asked = self.passages["doc_id"][self.passages["id"].isin(self.queries["passage_id"])]

@@ -123,7 +123,7 @@ def _judge_warnings(pairs: Pairs, training: Training, settings: EvaluateSettings
         )
     if (judged := len(pairs.sampled_passages())) < len(pairs.passages):
         warnings.append(
-            f"--budget left {judged} of the {len(pairs.passages)} passages to train and judge on. The whole "
-            "corpus may gain little or nothing: pass --queries and --qrels to measure it, or drop --budget."
+            f"--budget left {judged} of the {len(pairs.passages)} passages to judge on. The whole corpus "
+            "may gain less, or lose: pass --queries and --qrels to measure it, or drop --budget."
         )
     return warnings

@@ -45,7 +45,7 @@ class Forecast:
         recipe, evaluation = self._recipe, self._evaluation
         encodes = passages * ENCODE_WITH_QUERIES
         if recipe.head:
-            start = start_size(passages, self._corpus, recipe.head_passages)
+            start = start_size(self._corpus, recipe.head_passages)
             encodes += max(0, start - passages) * GUESS
             encodes += recipe.head_steps * min(start, recipe.head_passages) * HEAD_STEP_A_PASSAGE
         if recipe.tunes_encoder(self._encoder):

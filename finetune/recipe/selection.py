@@ -13,13 +13,11 @@ logger = logging.getLogger(__name__)
 # A passage that the head starts from scores lower than one it has not seen, so a mix of the two ranks badly.
 # The start is cheap beside the training, and takes as many passages as memory allows.
 START_PASSAGES = 100_000
-# A guessed vector is cheap but not free, so a small budget must bound their number too.
-START_FOR_EACH_ENCODED = 30
 
 
-def start_size(encoded: int, corpus: int, head_passages: int) -> int:
-    """How many of the corpus's passages the head starts from, when a budget allows `encoded` of them."""
-    return min(corpus, encoded * START_FOR_EACH_ENCODED, max(START_PASSAGES, head_passages))
+def start_size(corpus: int, head_passages: int) -> int:
+    """How many of the corpus's passages the head starts from, with a time budget or without."""
+    return min(corpus, max(START_PASSAGES, head_passages))
 
 
 def with_real(

@@ -73,9 +73,9 @@ def train_model(
             "symmetric in-batch" + " with listwise distillation" * bool(recipe.teacher) + " for the encoder"
         )
     if recipe.head:
-        most = selection.start_size(int(passages["encoded"].sum()), len(passages), recipe.head_passages)
+        most = selection.start_size(len(passages), recipe.head_passages)
         start_from = selection.varied(passages, queries, most, compute.seed)
-        sample = selection.sample(passages, queries, min(most, recipe.head_passages), compute.seed)
+        sample = selection.sample(passages, queries, recipe.head_passages, compute.seed)
         fitted = fit_head(encoder, *sample, pairs.language, recipe, compute.seed, start_from)
         texts = sampled["text"].tolist()
         vectors = fitted.vectors(texts)

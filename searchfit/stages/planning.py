@@ -18,7 +18,8 @@ from sqg.support.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
 
-FEWEST_PASSAGES = 50
+# A model tuned on a much smaller sample ranks worse than its base, and a verdict on that sample can miss it.
+FEWEST_PASSAGES = 200
 
 
 def plan(passages: pd.DataFrame, options: Options, whole_run: bool) -> pd.DataFrame:

@@ -60,16 +60,23 @@ def test_the_cutoff_changes_without_generating_again(fast, tmp_path):
 
 
 def test_a_budget_samples_the_passages_and_search_still_covers_them_all(fast, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(planning, "seconds_per_passage", lambda *_: (1.0, 0.0))
+    monkeypatch.setattr(planning, "seconds_per_passage", lambda *_: (0.5, 0.0))
     with caplog.at_level(logging.INFO, "searchfit"):
-        generated = searchfit.generate(tiny.documents(200), tmp_path, **fast["generate"], budget="2m")
+        generated = searchfit.generate(tiny.documents(300), tmp_path, **fast["generate"], budget="2m")
     assert "about 2 minutes" in caplog.text
-    assert (generated.passages, generated.queries()["passage_id"].nunique()) == (200, 120)
-    assert len(load_pairs(tmp_path).sampled_passages()) == 120
+    assert (generated.passages, generated.queries()["passage_id"].nunique()) == (300, 240)
+    assert len(load_pairs(tmp_path).sampled_passages()) == 240
     searchfit.train(generated, tmp_path, **fast["train"])
     searchfit.evaluate(tmp_path, **fast["evaluate"])
-    assert "left 120 of the 200 passages" in (tmp_path / "report.html").read_text()
-    assert len(searchfit.search(tmp_path, "bread", top_k=500)) == 200
+    assert "left 240 of the 300 passages" in (tmp_path / "report.html").read_text()
+    assert len(searchfit.search(tmp_path, "bread", top_k=500)) == 300
+
+
+def test_a_budget_too_short_to_help_the_model_is_passed_with_a_warning(fast, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(planning, "seconds_per_passage", lambda *_: (0.5, 0.0))
+    generated = searchfit.generate(tiny.documents(300), tmp_path, **fast["generate"], budget="10s")
+    assert generated.queries()["passage_id"].nunique() == 200
+    assert "will pass --budget" in caplog.text
 
 
 def test_the_legacy_archive_trains(corpus, fast, tmp_path):

@@ -109,12 +109,6 @@ def test_under_a_budget_the_head_trains_on_passages_that_are_never_encoded(
     assert len(trained_on["passages"]) == recipe.get("head_passages", 48)
 
 
-def test_a_small_budget_bounds_the_guessed_passages_too(train, trained_on, monkeypatch):
-    monkeypatch.setattr(selection, "START_FOR_EACH_ENCODED", 2)
-    train(budgeted(12))
-    assert len(trained_on["passages"]) == 24
-
-
 def test_a_real_pair_may_name_a_document_that_the_budget_left_out(train, trained_on):
     train(budgeted(12), real=load_pairs([("one", "d40"), ("another", "d41")]), tune_encoder=False)
     named = trained_on["passages"].iloc[trained_on["queries"].query("kind == 'real'")["row"]]
