@@ -8,7 +8,6 @@ downloaded. `--large` needs 5,000 documents. Run it on a machine that is doing n
 
 import argparse
 import json
-import os
 import random
 import subprocess
 import sys
@@ -33,16 +32,21 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests import tiny
 
 MEMORY_PASSAGES = 100_000
+# Linux starts a child's peak memory at its parent's, and this process holds the peers' models. So a run is
+# started by a small process of its own, which prints the run's peak.
+PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def whole_run(corpus: Path, out: Path, *flags: str) -> tuple[float, float]:
     """Seconds, and peak memory in GB."""
     started = time.perf_counter()
     command = [sys.executable, "-m", "searchfit", "run", str(corpus), "--out", str(out), *flags]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
-    if status:
-        raise SystemExit(f"The run on {corpus} failed.")
-    return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    peak = int(subprocess.check_output([sys.executable, "-c", PRINT_PEAK, *command]))
+    return time.perf_counter() - started, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def rates(measure: Callable[[], speed_generation.Rates]) -> str:
@@ -62,8 +66,8 @@ def quick(corpus: Path, texts: list[str], out: Path) -> str:
     started = time.perf_counter()
     model.encode(texts)
     encode = time.perf_counter() - started
-    run, _ = whole_run(corpus, out / "quick")
-    return f"a run takes {run:.0f} s and an encode {encode:.0f} s: {run / encode:.1f} times"
+    run, peak = whole_run(corpus, out / "quick")
+    return f"a run takes {run:.0f} s and an encode {encode:.0f} s: {run / encode:.1f} times; {peak:.1f} GB"
 
 
 def scaling(large: Path, out: Path) -> str:
