@@ -21,10 +21,10 @@ from deploy.cluster.settings import ConnectionSettings
 from deploy.index.searching import rank_in_cluster
 from deploy.upload.vectors import agreement, embed
 from finetune.evaluation.metrics import per_query
-from finetune.models import load_model, prefixes
 from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS
-from sqg.archive.loading import load_pairs
-from sqg.tables.judgments import read_judgments
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.models.embedding import load_model, prefixes
+from searchfit_core.readers.judgments import read_judgments
 
 PASSAGES = 100
 TOP = 10

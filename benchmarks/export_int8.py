@@ -19,13 +19,13 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from deploy.export import layout
+from deploy.export.exporter import export_model
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
-from deploy.export.stage import export_model
-from finetune.models import load_model, prefixes
-from sqg.corpus.documents import documents
-from sqg.corpus.reading import read_corpus
-from sqg.tables.judgments import Judgments, read_judgments
+from searchfit_core.corpus.documents import documents
+from searchfit_core.corpus.reading import read_corpus
+from searchfit_core.models.embedding import load_model, prefixes
+from searchfit_core.readers.judgments import Judgments, read_judgments
 
 VARIANTS = {
     "torchscript": ExportSettings(),

@@ -18,14 +18,19 @@ from typing import Any
 
 import searchfit
 from searchfit.run_folder import EXPORT, MODEL, PAIRS, REPORT
-from sqg.archive.loading import load_pairs
-from sqg.support.files import STAGING_PREFIX, content_hash, read_json, table_hash
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.files import STAGING_PREFIX, content_hash, read_json, table_hash
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests import tiny, tiny_generators
 
 STAGES = ("generate", "train", "evaluate", "export")
-LOADED = ["sqg.generation.stage", "finetune.recipe.stage", "finetune.report.page", "deploy.export.stage"]
+LOADED = [
+    "sqg.generation.generate",
+    "finetune.training.train",
+    "finetune.report.page",
+    "deploy.export.exporter",
+]
 CONTEXT = multiprocessing.get_context("forkserver")
 
 

@@ -25,21 +25,21 @@ import torch
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
+from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
-from deploy.export.stage import export_model
+from finetune.encoder.settings import EncoderSettings
 from finetune.labels.evaluation import evaluate_labelled
 from finetune.labels.reading import read_labelled
 from finetune.labels.sampling import draw_partners
 from finetune.labels.settings import LabelSettings
 from finetune.labels.stage import train_labelled
-from finetune.training.settings import EncoderSettings
 from finetune.tuners.contrastive import ContrastiveTuner
 from finetune.tuners.contrastive_learner import ContrastiveLearner
 from finetune.tuners.feed_forward import FeedForwardTuner
 from finetune.tuners.folding import fold
 from finetune.tuners.sentence_encoder import SentenceEncoder
-from sqg.support.files import fingerprint, model_identity
-from sqg.support.settings import ComputeSettings
+from searchfit_core.files import fingerprint, model_identity
+from searchfit_core.settings import ComputeSettings
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 STS_TARGET = 0.76

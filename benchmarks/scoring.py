@@ -10,14 +10,14 @@ import pandas as pd
 
 from finetune.evaluation.metrics import per_query
 from finetune.evaluation.systems import Runs
-from finetune.retrieval.encoder import Encoder
+from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection
 from searchfit.commands import COMMANDS
 from searchfit.run_folder import MODEL, PAIRS, TRAINING, RunFolder
-from sqg.archive.loading import load_pairs
-from sqg.support.files import read_json
-from sqg.support.noise import quieten_libraries
-from sqg.tables.judgments import read_judgments
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.files import read_json
+from searchfit_core.logs import quieten_libraries
+from searchfit_core.readers.judgments import read_judgments
 
 SPLITS = {"test": ("test",), "dev": ("dev", "train", "test")}
 

@@ -22,11 +22,11 @@ import numpy as np
 import speed_generation
 from speed_training import training_rates
 
-from finetune.models import load_model
-from finetune.recipe.settings import RecipeSettings
 from finetune.retrieval.searcher import Searcher
-from sqg.corpus.reading import read_corpus
-from sqg.pairs import Pairs
+from finetune.training.settings import RecipeSettings
+from searchfit_core.corpus.reading import read_corpus
+from searchfit_core.models.embedding import load_model
+from searchfit_core.pairs import Pairs
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests import tiny

@@ -17,14 +17,14 @@ import pandas as pd
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
+from searchfit_core.corpus.terms import Vocabulary
+from searchfit_core.models.devices import resolve_device
 from sqg.filters.detoxify_models import ToxicityCheckpoint
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation.settings import GenerateSettings
-from sqg.generators.hardware import resolve_device
 from sqg.generators.local import LocalGenerator, prompt_for
 from sqg.generators.opensearch_gpt2 import GeneratorCheckpoint
 from sqg.generators.text import TextQueries
-from sqg.generators.words import Vocabulary
 
 DEFAULTS = GenerateSettings()
 # The sampling of OpenSearch's recipe, which both generators are timed with.

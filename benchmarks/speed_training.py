@@ -19,11 +19,11 @@ from sentence_transformers import SentenceTransformerTrainer, SentenceTransforme
 from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
 from transformers import PrinterCallback
 
-from finetune.models import load_model
-from finetune.training.encoder import tune_encoder
-from finetune.training.groups import Group
-from finetune.training.settings import EncoderSettings
-from sqg.support.settings import ComputeSettings
+from finetune.encoder.groups import Group
+from finetune.encoder.settings import EncoderSettings
+from finetune.encoder.tuning import tune_encoder
+from searchfit_core.models.embedding import load_model
+from searchfit_core.settings import ComputeSettings
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH = 32

@@ -22,11 +22,11 @@ from typing import NamedTuple
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from finetune.models import load_model
-from finetune.training.encoder import tune_encoder
-from finetune.training.groups import Group
-from finetune.training.settings import EncoderSettings
-from sqg.support.settings import ComputeSettings
+from finetune.encoder.groups import Group
+from finetune.encoder.settings import EncoderSettings
+from finetune.encoder.tuning import tune_encoder
+from searchfit_core.models.embedding import load_model
+from searchfit_core.settings import ComputeSettings
 
 WORDS = ["orbit", "flour", "violin", "anchor", "soil", "fever", "comet", "dough", "tide", "chord", "seed"]
 TOLERANCE = 1e-3

@@ -15,9 +15,9 @@ from scoring import beside, parser, real_scores, settings_for
 
 import searchfit
 from finetune.evaluation.systems import LEXICAL_MODEL_WEIGHT
-from sqg.archive.loading import load_pairs
-from sqg.generation.sampling import varied_sample
-from sqg.pairs import Pairs
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.corpus.sampling import varied_sample
+from searchfit_core.pairs import Pairs
 
 # "kinds", "shuffled", "corpus_share" and the budget keys are not settings: see `altered`.
 VARIANTS: dict[str, dict[str, Any]] = {

@@ -17,7 +17,7 @@ from searchfit.api import (
     train,
     train_generator,
 )
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 # These import torch, so each loads on first use.
 _LAZY = {

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
-from deploy.settings import DeploySettings
+from deploy.release.settings import DeploySettings
+from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings
 from finetune.labels.settings import LabelSettings
-from finetune.recipe.settings import RecipeSettings
-from finetune.training.settings import EncoderSettings
+from finetune.training.settings import RecipeSettings
 from searchfit.commands import command
 from searchfit.options import Options
 from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
@@ -27,16 +27,16 @@ from searchfit.settings import (
     RunSettings,
     SearchSettings,
 )
-from sqg.corpus.settings import CorpusSettings
+from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.settings import ComputeSettings
 from sqg.generation.settings import GenerateSettings, GeneratorTrainingSettings
-from sqg.support.settings import ComputeSettings
 
 if TYPE_CHECKING:
     from deploy.cluster.doctor import Checkup
-    from deploy.export.stage import Export
-    from deploy.release import Deployment
-    from deploy.rollback import Rollback
-    from sqg.corpus.reading import Corpus
+    from deploy.export.exporter import Export
+    from deploy.release.deployment import Deployment
+    from deploy.release.rollback import Rollback
+    from searchfit_core.corpus.reading import Corpus
 
 COMMON = (RunSettings, ComputeSettings)
 GENERATING = (CorpusSettings, GenerateSettings, ArchiveSettings)
@@ -119,12 +119,12 @@ def search(folder: str | Path, text: str, *, client: Any = None, options: Option
 @command(GeneratorTrainingSettings, ComputeSettings)
 def train_generator(pairs: Any, out: str | Path, *, options: Options) -> Path:
     """Teach a GPT-2 to write queries, into a folder to give to --generator."""
-    from sqg.archive.loading import load_pairs
+    from searchfit_core.archive.loading import load_pairs
 
     loaded = load_pairs(pairs)
-    from sqg.generators import training
+    from sqg.generators import gpt2_training
 
-    return training.train_generator(
+    return gpt2_training.train_generator(
         loaded, Path(out), options[GeneratorTrainingSettings], options[ComputeSettings]
     )
 

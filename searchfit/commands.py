@@ -11,9 +11,9 @@ from pydantic.fields import FieldInfo
 from searchfit.config import read_config
 from searchfit.options import Options, refuse_unknown
 from searchfit.settings import ConfigSettings
-from sqg.support import processes
-from sqg.support.errors import SearchfitError
-from sqg.support.settings import Settings
+from searchfit_core import processes
+from searchfit_core.errors import SearchfitError
+from searchfit_core.settings import Settings
 
 R = TypeVar("R")
 

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 # Its --base and --epochs are not the embedding model's, so settings outside its own table do not reach it.
 SEPARATE_COMMAND = "train_generator"

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from searchfit.presets import PRESETS
 from searchfit.settings import RunSettings
-from sqg.support.errors import SearchfitError
-from sqg.support.settings import Settings
+from searchfit_core.errors import SearchfitError
+from searchfit_core.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 

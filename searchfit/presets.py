@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from finetune.recipe.settings import RecipeSettings
-from finetune.training.settings import EncoderSettings
+from finetune.encoder.settings import EncoderSettings
+from finetune.training.settings import RecipeSettings
+from searchfit_core.settings import Settings
 from sqg.generation.settings import GenerateSettings
-from sqg.support.settings import Settings
 
 PRESETS: dict[str, dict[type[Settings], dict[str, Any]]] = {
     "quick": {},

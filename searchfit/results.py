@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
-    from deploy.export.stage import Export
-    from deploy.release import Deployment
+    from deploy.export.exporter import Export
+    from deploy.release.deployment import Deployment
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Generated:
 
     def queries(self, toxic_cutoff: float | None = None) -> "pd.DataFrame":
         """Every query with its passage. `dropped` is why it is left out at this cutoff, or is empty."""
-        from sqg.archive.loading import load_pairs
+        from searchfit_core.archive.loading import load_pairs
 
         pairs = load_pairs(self.path)
         texts = pairs.queries["passage_id"].map(pairs.passages.set_index("id")["text"])

@@ -13,8 +13,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from sqg.support.errors import SearchfitError
-from sqg.support.files import STAGING_PREFIX, content_hash, fingerprint, read_json, write_json, written_whole
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import (
+    STAGING_PREFIX,
+    content_hash,
+    fingerprint,
+    read_json,
+    write_json,
+    written_whole,
+)
 
 logger = logging.getLogger(__name__)
 

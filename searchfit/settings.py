@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from sqg.support.settings import Settings
+from searchfit_core.settings import Settings
 
 SECONDS = {"s": 1, "m": 60, "h": 3600}
 

@@ -1,1 +1,1 @@
-"""Synthetic query generation: the corpus, passages, generators, filters and the pairs archive."""
+"""Synthetic query generation: generators, filters and the generate stage."""

@@ -69,8 +69,8 @@ def pairs(count=48, seed=0):
     """Those documents, with the title and two sentences of each as its queries."""
     import pandas as pd
 
-    from sqg.corpus.reading import read_corpus
-    from sqg.pairs import QUERY_COLUMNS, Pairs
+    from searchfit_core.corpus.reading import read_corpus
+    from searchfit_core.pairs import QUERY_COLUMNS, Pairs
 
     made = documents(count, seed)
     queries = [

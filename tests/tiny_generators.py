@@ -9,8 +9,9 @@ import pytest
 import torch
 import transformers as tf
 
-from sqg.generators import checkpoints, opensearch_gpt2
-from sqg.pairs import PASSAGE_COLUMNS
+from searchfit_core.models import checkpoints
+from searchfit_core.pairs import PASSAGE_COLUMNS
+from sqg.generators import opensearch_gpt2
 from tests import tiny
 
 GPT2_TOKENIZER = "distilbert/distilgpt2"

@@ -8,7 +8,7 @@ from typing import Any
 
 from deploy.aws.plan import Plan, make_plan
 from deploy.aws.settings import SageMakerSettings
-from sqg.support.errors import SearchfitError, import_extra
+from searchfit_core.errors import SearchfitError, import_extra
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """The address of AWS's inference container in each region, as the SageMaker Python SDK lists it."""
 
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 IMAGE = "huggingface-pytorch-inference:2.6.0-transformers4.51.3-cpu-py312-ubuntu22.04"
 

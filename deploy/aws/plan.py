@@ -9,8 +9,8 @@ from deploy.aws.image import default_image
 from deploy.aws.package import code_files
 from deploy.aws.settings import SageMakerSettings
 from deploy.upload.package import open_package
-from sqg.support.errors import SearchfitError
-from sqg.support.files import fingerprint
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
 
 
 @dataclass(frozen=True)

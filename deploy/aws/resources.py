@@ -10,8 +10,8 @@ from botocore.exceptions import ClientError, WaiterError
 
 from deploy.aws.package import write_package
 from deploy.aws.plan import Plan
-from sqg.support.errors import SearchfitError
-from sqg.support.progress import progress
+from searchfit_core.errors import SearchfitError
+from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from sqg.support.settings import Settings
+from searchfit_core.settings import Settings
 
 
 class SageMakerSettings(Settings):

@@ -16,7 +16,7 @@ import opensearchpy
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from deploy.cluster.connection import PASSWORD_VARIABLE, Client
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
 
 from deploy.cluster.settings import ConnectionSettings
-from sqg.support.errors import SearchfitError, first_line, import_extra
+from searchfit_core.errors import SearchfitError, first_line, import_extra
 
 Client: TypeAlias = OpenSearch
 

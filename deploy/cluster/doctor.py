@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from deploy.cluster.calls import ML, ClusterError, Request, call, send
 from deploy.cluster.connection import Client
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 OLDEST_VERSION = (2, 19)
 PREFIXES_VERSION = (3, 5)

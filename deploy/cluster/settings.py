@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import ConfigDict, Field
 
-from sqg.support.settings import Settings
+from searchfit_core.settings import Settings
 
 
 class ConnectionSettings(Settings):

@@ -9,8 +9,8 @@ from sentence_transformers import SentenceTransformer
 from deploy.export.overrides import REFUSED_CHARACTER, Overrides
 from deploy.export.settings import ExportSettings
 from deploy.export.source import is_normalized
-from finetune.models import prefixes
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
+from searchfit_core.models.embedding import prefixes
 
 MODEL_FORMATS = {"torchscript": "TORCH_SCRIPT", "onnx": "ONNX"}
 SPACE_TYPES = {"cosine": "cosinesimil", "dot": "innerproduct", "euclidean": "l2"}

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from sentence_transformers import SentenceTransformer
 
-from sqg.support.errors import SearchfitError, first_line
+from searchfit_core.errors import SearchfitError, first_line
 
 TRACED_TEXT = "A short text to record the graph with."
 

@@ -8,7 +8,7 @@ import numpy as np
 from sentence_transformers import SentenceTransformer
 
 from deploy.export.served import ServedModel
-from sqg.support.errors import SearchfitError, first_line
+from searchfit_core.errors import SearchfitError, first_line
 
 _PASSAGE = (
     "The harbour pilot boarded at dawn, checked the tide tables against the ship's draught, "

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from deploy.export.overrides import check_label, check_name, parse_overrides
-from sqg.support.settings import Settings
+from searchfit_core.settings import Settings
 
 
 class ExportSettings(Settings):

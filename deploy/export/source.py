@@ -4,8 +4,8 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
 from deploy.export.overrides import SERVER_MAX_TOKENS, Overrides
-from finetune.models import load_model, prefixes
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
+from searchfit_core.models.embedding import load_model, prefixes
 
 
 def load_source(name: str, overrides: Overrides) -> SentenceTransformer:

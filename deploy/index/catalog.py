@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from deploy.cluster.calls import call, escaped, get_if_there
 from deploy.cluster.connection import Client
 from deploy.index.plan import SearchPlan
-from deploy.index.reading import RAW_SEARCH
-from sqg.support.errors import SearchfitError
+from deploy.index.scanning import RAW_SEARCH
+from searchfit_core.errors import SearchfitError
 
 Checkpoint = list[int]
 """The newest sequence number of each shard. Every write or delete raises its shard's by one."""

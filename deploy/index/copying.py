@@ -14,9 +14,9 @@ from deploy.cluster.connection import Client
 from deploy.index.catalog import Checkpoint, Note, checkpoint, count, save_note, writes_between
 from deploy.index.pipelines import COPIED
 from deploy.index.plan import VECTORS
-from deploy.index.reading import RAW_SEARCH, whole_hits
+from deploy.index.scanning import RAW_SEARCH, whole_hits
 from deploy.index.writing import BATCH, absent, address, batches, write
-from sqg.support.progress import progress
+from searchfit_core.progress import progress
 
 Hit = dict[str, Any]
 Documents = Callable[[], Iterable[dict[str, Any]]]

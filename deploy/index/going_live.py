@@ -15,7 +15,7 @@ from deploy.index.queries import Mode
 from deploy.index.route import Route, choose_target
 from deploy.index.searching import joined_text, search_hits
 from deploy.upload.package import Package
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from deploy.cluster.connection import Client
 from deploy.index.catalog import Index, Note, checkpoint, look_up, users_writes
 from deploy.index.copying import Documents
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.reading import mapped_fields
-from sqg.support.errors import SearchfitError
-from sqg.support.files import fingerprint
+from deploy.index.scanning import mapped_fields
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
 
 logger = logging.getLogger(__name__)
 

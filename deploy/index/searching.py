@@ -10,11 +10,11 @@ from deploy.cluster.connection import Client
 from deploy.index.catalog import look_up
 from deploy.index.plan import SearchPlan
 from deploy.index.queries import DEPTH, Mode, search_body
-from deploy.index.reading import whole_hits
-from deploy.record import open_record
-from sqg.corpus.documents import join_parts
-from sqg.support.errors import SearchfitError
-from sqg.support.progress import progress
+from deploy.index.scanning import whole_hits
+from deploy.release.record import open_record
+from searchfit_core.corpus.documents import join_parts
+from searchfit_core.errors import SearchfitError
+from searchfit_core.progress import progress
 
 MAX_HITS = 10_000
 

@@ -17,7 +17,7 @@ from deploy.cluster.calls import (
     retried,
 )
 from deploy.cluster.connection import Client
-from sqg.support.errors import first_line
+from searchfit_core.errors import first_line
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from deploy.cluster.calls import (
 from deploy.cluster.connection import Client
 from deploy.upload.package import CHUNK_BYTES, Package
 from deploy.upload.serving import model_state, search_ml
-from sqg.support.progress import progress
+from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
-from deploy.settings import DeploySettings
+from deploy.release.settings import DeploySettings
 from deploy.upload.chunks import chunk_path, find_model, missing_chunks, register_request, upload
 from deploy.upload.package import Package
 from deploy.upload.remote import connector_request, register_remote, remote_model_request

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from deploy.export import layout
-from sqg.support.errors import SearchfitError
-from sqg.support.files import read_json, sha256
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import read_json, sha256
 
 CHUNK_BYTES = 10_000_000
 

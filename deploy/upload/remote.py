@@ -4,7 +4,7 @@ from deploy.cluster.calls import ML, Request, call_once, retried
 from deploy.cluster.connection import Client
 from deploy.upload.package import Package
 from deploy.upload.serving import finished_task, search_ml
-from sqg.support.files import fingerprint
+from searchfit_core.files import fingerprint
 
 
 def connector_request(url: str, region: str, role: str) -> Request:

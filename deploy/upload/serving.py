@@ -5,7 +5,7 @@ from typing import Any
 
 from deploy.cluster.calls import ML, Request, call, send, wait_for
 from deploy.cluster.connection import Client
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import numpy as np
 from deploy.cluster.calls import ML, call
 from deploy.cluster.connection import Client
 from deploy.upload.package import Package
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 
 def embed(client: Client, model_id: str, texts: list[str], kind: str | None = None) -> np.ndarray:

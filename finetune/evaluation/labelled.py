@@ -6,7 +6,7 @@ from finetune.evaluation.metrics import Interval
 from finetune.evaluation.result import Evaluation
 from finetune.evaluation.verdict import Evidence
 from finetune.labels.evaluation import evaluate_labelled
-from sqg.support.settings import ComputeSettings
+from searchfit_core.settings import ComputeSettings
 
 RECOMMENDATIONS = {
     "better": "Use the tuned model.",

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from sqg.support.settings import Settings
+from searchfit_core.settings import Settings
 
 
 class EvaluateSettings(Settings):

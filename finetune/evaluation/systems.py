@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from finetune.evaluation.metrics import Interval, Run
-from finetune.retrieval.encoder import Encoder
+from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import EQUAL_WEIGHT, Collection, hybrid
 
 # A model with a lexical component already does part of BM25's work, so it starts with the larger share.

@@ -10,17 +10,17 @@ from finetune.evaluation import judge
 from finetune.evaluation.metrics import Qrels, Run, per_query
 from finetune.evaluation.systems import WEIGHTS, Runs
 from finetune.evaluation.verdict import Evidence
-from finetune.recipe import holdout
-from finetune.recipe.result import Training
-from finetune.retrieval.encoder import Encoder
-from finetune.retrieval.fusion import FusedTeacher
+from finetune.head.teacher import FusedTeacher
+from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.keywords import KeywordIndex
 from finetune.retrieval.ranking import DEPTH, Collection
 from finetune.retrieval.reranker import Reranker
-from sqg.pairs import Pairs
-from sqg.support.errors import SearchfitError
-from sqg.support.files import fingerprint
-from sqg.tables.judgments import Judgments
+from finetune.training import holdout
+from finetune.training.record import Training
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
+from searchfit_core.pairs import Pairs
+from searchfit_core.readers.judgments import Judgments
 
 AGREED = 10
 

@@ -1,9 +1,9 @@
 """The model card of a model trained on labels. It quotes none of the user's texts."""
 
+from finetune.encoder.loop import History
+from finetune.encoder.settings import EncoderSettings
 from finetune.labels.data import KIND_NAMES
 from finetune.labels.splitting import Split
-from finetune.training.loop import History
-from finetune.training.settings import EncoderSettings
 
 CARD = """---
 library_name: sentence-transformers

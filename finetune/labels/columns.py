@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from finetune.labels.settings import LabelSettings
-from sqg.support.errors import SearchfitError
-from sqg.tables.names import BODY, PASSAGE, QUERY, find_column, listed
+from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.names import BODY, PASSAGE, QUERY, find_column, listed
 
 STEMS = ("sentence", "question", "text", "sent", "query", "title", "q", "s")
 TWINS = [(stem + one, stem + two) for stem in STEMS for one, two in ("12", "ab")] + [("left", "right")]

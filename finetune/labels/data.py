@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from finetune.encoder.groups import text_key
 from finetune.labels.settings import Kind, LabelSettings
-from finetune.training.groups import text_key
-from sqg.support.files import fingerprint
+from searchfit_core.files import fingerprint
 
 KIND_NAMES = {
     "pairs": "positive pairs",

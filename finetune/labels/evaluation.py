@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from finetune.encoder.preparation import set_pooling
 from finetune.labels.data import Table
-from finetune.labels.judge import Judge
 from finetune.labels.metrics import Outcome
 from finetune.labels.reading import read_held_out
 from finetune.labels.settings import LabelSettings
 from finetune.labels.stage import load_for_labels
-from finetune.training.preparation import set_pooling
-from sqg.support.files import read_json
-from sqg.support.progress import progress
-from sqg.support.settings import ComputeSettings
+from finetune.labels.validation import Judge
+from searchfit_core.files import read_json
+from searchfit_core.progress import progress
+from searchfit_core.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
 

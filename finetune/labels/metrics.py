@@ -12,8 +12,8 @@ from sklearn.metrics.pairwise import paired_distances
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import gen_batches
 
+from finetune.encoder.groups import text_key
 from finetune.labels.data import Table
-from finetune.training.groups import text_key
 
 NEIGHBOURS = 5
 

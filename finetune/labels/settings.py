@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from sqg.support.settings import Settings
+from searchfit_core.settings import Settings
 
 Kind = Literal["pairs", "binary", "scored", "classes"]
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from finetune.labels.data import Example, Labelled, Table
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 

@@ -8,16 +8,16 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import get_rank
 
+from finetune.encoder.on_labels import class_pairs, positive_groups, settle, train_pairs, treat_sides_alike
+from finetune.encoder.settings import EncoderSettings
+from finetune.encoder.tuning import train_groups
 from finetune.labels.card import model_card
 from finetune.labels.data import KIND_NAMES, Labelled
-from finetune.labels.fitting import class_pairs, positive_groups, settle, train_pairs, treat_sides_alike
-from finetune.labels.judge import Judge
 from finetune.labels.splitting import Split, split
-from finetune.models import lasting_name, load_model
-from finetune.training.encoder import train_groups
-from finetune.training.settings import EncoderSettings
-from sqg.support.files import write_json, written_whole
-from sqg.support.settings import ComputeSettings
+from finetune.labels.validation import Judge
+from searchfit_core.files import write_json, written_whole
+from searchfit_core.models.embedding import lasting_name, load_model
+from searchfit_core.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
 

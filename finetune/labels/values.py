@@ -10,9 +10,9 @@ import numpy as np
 
 from finetune.labels.columns import YES_OR_NO
 from finetune.labels.settings import Kind, LabelSettings
-from sqg.support.errors import SearchfitError
-from sqg.tables.names import find_column
-from sqg.tables.reading import Row
+from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.names import find_column
+from searchfit_core.readers.reading import Row
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import kl_div
 
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 TEACHER_TEMPERATURE = 0.3
 IN_BATCH_WEIGHT = 0.1

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from finetune.encoder.batches import BatchBuilder
+from finetune.encoder.embedding import Embedder
+from finetune.encoder.groups import Group
 from finetune.losses.distillation import IN_BATCH_WEIGHT, distillation_loss
 from finetune.losses.symmetric import symmetric_loss
-from finetune.models import uses_cosine
-from finetune.training.batches import BatchBuilder
-from finetune.training.embedding import Embedder
-from finetune.training.groups import Group
+from searchfit_core.models.embedding import uses_cosine
 
 COSINE_SCALE = 20.0
 DOT_SCALE = 1.0

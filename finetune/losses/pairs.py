@@ -6,8 +6,8 @@ import torch
 from sentence_transformers.sentence_transformer import losses
 from torch import Tensor, nn
 
-from finetune.training.embedding import Embedder
-from finetune.training.settings import EncoderSettings
+from finetune.encoder.embedding import Embedder
+from finetune.encoder.settings import EncoderSettings
 
 
 class PairLoss(nn.Module):

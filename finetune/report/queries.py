@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from finetune.evaluation.examples import opening
-from sqg.pairs import Pairs
+from searchfit_core.pairs import Pairs
 
 SAMPLES = 4
 DROPPED_SHOWN = 25

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from finetune.retrieval.keywords import KeywordIndex
-from sqg.corpus.documents import documents
+from searchfit_core.corpus.documents import documents
 
 Hits = dict[str, float]
 """Scores by document id, best first."""

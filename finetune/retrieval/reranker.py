@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from finetune.retrieval.store import Store
-from sqg.filters.classifiers import Classifier
-from sqg.generators.checkpoints import Checkpoint
-from sqg.generators.hardware import resolve_device
-from sqg.support.errors import SearchfitError
-from sqg.support.files import fingerprint
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
+from searchfit_core.models.checkpoints import Checkpoint
+from searchfit_core.models.classifiers import Classifier
+from searchfit_core.models.devices import resolve_device
 
 MAX_TOKENS = 256
 

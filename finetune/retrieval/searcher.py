@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from finetune.retrieval.encoder import Encoder
+from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import DEPTH, EQUAL_WEIGHT, Collection, Hits, hybrid
-from sqg.pairs import Pairs
-from sqg.support.files import written_whole
+from searchfit_core.files import written_whole
+from searchfit_core.pairs import Pairs
 
 
 class Searcher:

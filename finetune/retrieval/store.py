@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sqg.support.files import fingerprint, written_whole
-from sqg.support.progress import progress
+from searchfit_core.files import fingerprint, written_whole
+from searchfit_core.progress import progress
 
 SHARD = 512
 

@@ -1,1 +1,1 @@
-"""Training an encoder on the sentence-transformers trainer."""
+"""The train stage: from pairs or labels to a tuned model."""

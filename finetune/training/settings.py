@@ -1,48 +1,54 @@
-"""How an encoder is trained."""
+"""What the recipe does to the base model."""
 
-from typing import Any, Literal, Self
+from typing import Any
 
 from pydantic import Field
 
-from sqg.support.settings import Settings
+from finetune.encoder.settings import EncoderSettings
+from searchfit_core.settings import Settings
 
-LossName = Literal["in-batch", "contrastive", "cosine", "cosent"]
 
+class RecipeSettings(Settings):
+    """The recipe has two parts: the encoder's own weights, and then a head on its frozen vectors."""
 
-class EncoderSettings(Settings):
-    """Training of the encoder's own weights. A field left at None is chosen by the kind of data."""
+    base: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
+    """The model to start from: a sentence-transformers model or a plain encoder, by hub name or folder."""
+    toxic_cutoff: float | None = Field(None, ge=0)
+    """Leave out queries whose stored toxicity is above this. By default, the cutoff that generate had."""
+    real_pairs: Any = None
+    """A table of real queries and their passages, to train on besides the synthetic ones."""
+    real_weight: float = Field(3.0, gt=0)
+    """How many synthetic queries one real query counts for."""
 
-    epochs: int | None = Field(default=None, ge=1)
-    """Passes over the data (default: 1 for queries and passages, 3 for labelled tables)."""
-    learning_rate: float | None = Field(default=None, gt=0, le=1)
-    """AdamW's peak learning rate (default: 2e-5 for queries and passages, 3e-5 for labelled tables)."""
-    batch_size: int | None = Field(default=None, ge=2)
-    """Passages, or labelled pairs, in a step on each device (default: 32, or 64 for positive pairs)."""
-    group_size: int | None = Field(default=None, ge=1)
-    """Most queries that share one encoding of their passage; 1 makes a batch of plain pairs."""
-    mini_batch_size: int | None = Field(default=None, ge=1)
-    """Hold only this many texts' activations at a time: the same gradients in less memory."""
-    warmup: float = Field(default=0.1, ge=0)
-    """Warm-up of the learning rate: a fraction of the run if below 1, otherwise a number of steps."""
-    loss: LossName | None = None
-    """The loss (default: the one that suits the labels)."""
-    scale: float | None = Field(default=None, gt=0)
-    """Multiplies similarities in the in-batch loss (default: 20 for cosine models, 1 for dot product)."""
-    margin: float = Field(default=0.4, gt=0, le=2)
-    """The cosine distance to which the contrastive loss pushes pairs labelled 0."""
-    percentile: float | None = Field(default=None, gt=0, le=100)
-    """Train on texts cut to this percentile of their lengths (default: 95, or 100 for labelled tables)."""
-    max_length: int | None = Field(default=None, ge=8)
-    """Most tokens of a text in training (default: the model's own limit)."""
-    dropout: float | None = Field(default=None, ge=0, lt=1)
-    """Dropout in training (default: 0 for queries and passages, 0.1 for labelled tables)."""
-    pooling: Literal["mean", "cls", "both"] | None = None
-    """Pooling for a plain encoder; both trains the two at once and saves mean (default: the model's)."""
-    tracker: Literal["none", "tensorboard", "wandb"] = "none"
-    """Where training curves go."""
-    checkpoint_seconds: float = Field(default=300, ge=0)
-    """Seconds between checkpoints, besides the one after each epoch."""
+    tune_encoder: bool | None = None
+    """Train the encoder's own weights. By default, only for real pairs or when an encoder flag is given."""
+    encoder_passages: int | None = Field(2000, ge=2)
+    """Train the encoder on a varied sample of at most this many passages."""
+    teacher: str | None = None
+    """A cross-encoder whose ranking of hard negatives the encoder learns."""
+    hard_negatives: int = Field(3, ge=1, le=100)
+    """Negatives that the teacher ranks for each passage's queries."""
+    base_share: float = Field(0, ge=0, lt=1)
+    """Average the trained encoder's weights with the base's, giving the base this share."""
 
-    def with_defaults(self, **defaults: Any) -> Self:
-        """These settings, with `defaults` in the fields that are None."""
-        return self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})
+    head: bool = True
+    """Fit a linear head and a lexical component to the corpus, and fold them into the model."""
+    head_steps: int = Field(100, ge=0)
+    """Training steps for the head."""
+    head_passages: int = Field(20_000, ge=2)
+    """Train the head on a varied sample of at most this many passages."""
+    model_tokens: int | None = Field(None, ge=8, le=512)
+    """Tokens that a model with a head reads. By default the base's limit, or 512 for long documents."""
+    lexical_weight: float = Field(0.4, ge=0, lt=1)
+    """The lexical component's share of a vector at the start. 0 leaves it out."""
+    neighbour_weight: float = Field(0.2, ge=0, le=1)
+    """How much of a passage's target score comes from the passages nearest to it."""
+    symmetric_weight: float = Field(0.02, ge=0)
+    """Weight of the symmetric in-batch loss beside the soft targets, in the head's training."""
+
+    def tunes_encoder(self, encoder: EncoderSettings, real_pairs: bool = False) -> bool:
+        """Whether the first part runs. A flag that only it would read is taken as asking for it."""
+        if self.tune_encoder is not None:
+            return self.tune_encoder
+        asked = encoder != EncoderSettings() or self.teacher is not None or self.base_share > 0
+        return asked or real_pairs or self.real_pairs is not None or not self.head

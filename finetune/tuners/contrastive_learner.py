@@ -11,7 +11,7 @@ from torch import nn
 
 from finetune.tuners.base import UnitLength, VectorTuner, check_settings, principal_projection, seed_from
 from finetune.tuners.pair_learner import PairLearnerMixin, check_cosines, sides, sides_and_targets
-from sqg.support.files import written_whole
+from searchfit_core.files import written_whole
 
 
 class ContrastiveLearner(PairLearnerMixin, VectorTuner):

@@ -9,11 +9,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from finetune.labels.fitting import treat_sides_alike
+from finetune.encoder.on_labels import treat_sides_alike
 from finetune.tuners.base import UnitLength, VectorTuner
 from finetune.tuners.sbert_learner import SbertLearner
 from finetune.tuners.sentence_encoder import SentenceEncoder
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 
 def fold(

@@ -10,14 +10,14 @@ from sentence_transformers import SentenceTransformer
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from finetune.encoder.on_labels import settle, train_pairs, treat_sides_alike
+from finetune.encoder.settings import EncoderSettings
 from finetune.labels.data import Example
-from finetune.labels.fitting import settle, train_pairs, treat_sides_alike
-from finetune.models import load_model
-from finetune.training.settings import EncoderSettings
 from finetune.tuners.base import seed_from
 from finetune.tuners.pair_learner import PairLearnerMixin, check_cosines, sides_and_targets
 from finetune.tuners.sentence_encoder import as_texts, encode
-from sqg.support.settings import ComputeSettings
+from searchfit_core.models.embedding import load_model
+from searchfit_core.settings import ComputeSettings
 
 
 class SbertLearner(PairLearnerMixin, TransformerMixin, BaseEstimator):

@@ -7,8 +7,8 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from finetune.labels.fitting import treat_sides_alike
-from finetune.models import load_model
+from finetune.encoder.on_labels import treat_sides_alike
+from searchfit_core.models.embedding import load_model
 
 
 def as_texts(X: Any) -> np.ndarray:

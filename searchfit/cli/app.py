@@ -16,7 +16,7 @@ from searchfit.cli.flags import parameters
 from searchfit.cli.output import show
 from searchfit.commands import COMMANDS, Command
 from searchfit.options import flag
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 INTERRUPTED = 130
 

@@ -9,8 +9,8 @@ import regex
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from sqg.support import progress
-from sqg.support.noise import quieten_libraries
+from searchfit_core import progress
+from searchfit_core.logs import quieten_libraries
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 

@@ -9,10 +9,10 @@ from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
 
 if TYPE_CHECKING:
     from deploy.cluster.doctor import Checkup
-    from deploy.export.stage import Export
-    from deploy.release import Deployment
-    from deploy.rollback import Rollback
-    from sqg.corpus.reading import Corpus
+    from deploy.export.exporter import Export
+    from deploy.release.deployment import Deployment
+    from deploy.release.rollback import Rollback
+    from searchfit_core.corpus.reading import Corpus
 
 OPENING = 110
 

@@ -9,7 +9,7 @@ from searchfit.run_folder import RunFolder
 from searchfit.settings import SearchSettings
 from searchfit.stages.running import run_all
 from searchfit.stages.searching import search
-from sqg.support.settings import ComputeSettings
+from searchfit_core.settings import ComputeSettings
 
 SEARCHES = (
     "clean up when leaving a block",

@@ -11,9 +11,9 @@ from deploy.aws.settings import SageMakerSettings
 from deploy.export.layout import MODEL_ZIP
 from deploy.export.settings import ExportSettings
 from deploy.index.plan import SearchPlan
-from deploy.release import Deployment, preflight, release
-from deploy.rollback import Rollback, rollback
-from deploy.settings import DeploySettings
+from deploy.release.deployment import Deployment, preflight, release
+from deploy.release.rollback import Rollback, rollback
+from deploy.release.settings import DeploySettings
 from finetune.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.results import Report
@@ -21,10 +21,10 @@ from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS, RECORD, RunFo
 from searchfit.settings import ReleaseSettings
 from searchfit.stages import evaluation, exporting
 from searchfit.stages.sources import require_cluster
-from sqg.archive.loading import load_pairs
-from sqg.corpus.documents import documents
-from sqg.support.errors import SearchfitError
-from sqg.support.files import model_identity
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.corpus.documents import documents
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import model_identity
 
 logger = logging.getLogger(__name__)
 

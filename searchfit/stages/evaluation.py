@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from finetune.evaluation.settings import EvaluateSettings
-from finetune.recipe.result import Training
+from finetune.training.record import Training
 from searchfit.options import Options
 from searchfit.results import Report
 from searchfit.run_folder import DEPLOYMENT, HELD_OUT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.settings import IndexSettings
 from searchfit.stages.sources import optional_cluster
-from sqg.archive.loading import load_pairs
-from sqg.support.errors import SearchfitError
-from sqg.support.files import model_identity, read_json, write_json
-from sqg.support.settings import ComputeSettings
-from sqg.tables.judgments import Judgments, read_judgments
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import model_identity, read_json, write_json
+from searchfit_core.readers.judgments import Judgments, read_judgments
+from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
     from finetune.evaluation.result import Evaluation
@@ -70,7 +70,7 @@ def evaluate(folder: RunFolder, options: Options, real: Judgments | None) -> Rep
                 folder / MODEL, folder / HELD_OUT, training["base"], compute, settings.table
             )
         else:
-            from finetune.evaluation.stage import evaluate_model
+            from finetune.evaluation.evaluate import evaluate_model
 
             result = evaluate_model(
                 pairs, Training(**training), folder / MODEL, real, settings, folder.cache, compute.device

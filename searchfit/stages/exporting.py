@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from deploy.export.settings import ExportSettings
 from searchfit.options import Options
 from searchfit.run_folder import EXPORT, MODEL, RECORD, RunFolder
-from sqg.support.errors import SearchfitError
-from sqg.support.files import model_identity
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import model_identity
 
 if TYPE_CHECKING:
-    from deploy.export.stage import Export
+    from deploy.export.exporter import Export
 
 
 def export(source: Any, out: str | Path | None, options: Options) -> "Export":
@@ -33,7 +33,7 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
     settings = options[ExportSettings]
     if run and settings.model_name is None:
         settings = settings.model_copy(update={"model_name": _name(run)})
-    from deploy.export.stage import Export, export_model
+    from deploy.export.exporter import Export, export_model
 
     def make(draft: Path) -> dict[str, Any]:
         made = asdict(export_model(model, draft / EXPORT, settings))

@@ -10,15 +10,15 @@ from searchfit.options import Options
 from searchfit.results import Generated
 from searchfit.run_folder import PAIRS, RunFolder
 from searchfit.settings import ArchiveSettings, RunSettings
-from sqg.archive.legacy import write_legacy_archive
-from sqg.archive.storage import write_archive
-from sqg.corpus.reading import Corpus
-from sqg.corpus.settings import CorpusSettings
+from searchfit_core.archive.legacy import write_legacy_archive
+from searchfit_core.archive.storage import write_archive
+from searchfit_core.corpus.reading import Corpus
+from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.files import model_identity, table_hash
+from searchfit_core.pairs import Pairs
+from searchfit_core.processes import together
+from searchfit_core.settings import ComputeSettings
 from sqg.generation.settings import GenerateSettings
-from sqg.pairs import Pairs
-from sqg.support.files import model_identity, table_hash
-from sqg.support.processes import together
-from sqg.support.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def generate(corpus: Corpus, folder: RunFolder, options: Options, *, whole_run: 
 
     def make(draft: Path) -> dict[str, Any]:
         from searchfit.stages.planning import plan
-        from sqg.generation.stage import check_models, generate_pairs
+        from sqg.generation.generate import check_models, generate_pairs
 
         check_models(settings)
         chosen = plan(corpus.passages, options, whole_run)

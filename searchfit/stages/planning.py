@@ -5,16 +5,16 @@ from bisect import bisect_right
 
 import pandas as pd
 
+from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings
-from finetune.recipe.estimate import Forecast
-from finetune.recipe.settings import RecipeSettings
-from finetune.training.settings import EncoderSettings
+from finetune.training.forecast import Forecast
+from finetune.training.settings import RecipeSettings
 from searchfit.options import Options
 from searchfit.settings import ArchiveSettings, RunSettings
+from searchfit_core.corpus.sampling import varied_sample
+from searchfit_core.settings import ComputeSettings
 from sqg.generation.estimate import seconds_per_passage
-from sqg.generation.sampling import varied_sample
 from sqg.generation.settings import NO_MODEL, GenerateSettings
-from sqg.support.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
 

@@ -3,19 +3,19 @@
 from typing import Any
 
 from deploy.export.settings import ExportSettings
-from deploy.settings import DeploySettings
+from deploy.release.settings import DeploySettings
 from finetune.evaluation.settings import EvaluateSettings
-from finetune.recipe.settings import RecipeSettings
+from finetune.training.settings import RecipeSettings
 from searchfit.options import Options
 from searchfit.results import Run
 from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.stages import deployment, evaluation, exporting, generation, training
 from searchfit.stages.sources import open_corpus, optional_cluster
-from sqg.archive.loading import load_pairs
-from sqg.corpus.reading import Corpus
-from sqg.support.errors import SearchfitError, import_extra
-from sqg.support.settings import ComputeSettings
-from sqg.tables.judgments import Judgments
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.corpus.reading import Corpus
+from searchfit_core.errors import SearchfitError, import_extra
+from searchfit_core.readers.judgments import Judgments
+from searchfit_core.settings import ComputeSettings
 
 
 def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Run:
@@ -39,7 +39,7 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
 
 def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: Options, cluster: Any) -> None:
     """Meet now the faults that would otherwise show only after generation."""
-    from finetune.recipe.holdout import FEWEST_DOCUMENTS
+    from finetune.training.holdout import FEWEST_DOCUMENTS
 
     recipe, device = options[RecipeSettings], options[ComputeSettings].device
     if corpus.summary.documents < FEWEST_DOCUMENTS:
@@ -53,8 +53,8 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
         import_extra("onnxruntime", "onnx")
 
     from finetune.evaluation.trials import check_judgments
-    from finetune.models import load_model, prefixes
     from finetune.retrieval.reranker import Reranker
+    from searchfit_core.models.embedding import load_model, prefixes
 
     if real:
         check_judgments(real, corpus.passages["doc_id"])

@@ -9,9 +9,9 @@ from searchfit.results import Hit, Hits
 from searchfit.run_folder import DEPLOYMENT, MODEL, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.settings import IndexSettings, SearchSettings
 from searchfit.stages.sources import optional_cluster
-from sqg.support.errors import SearchfitError
-from sqg.support.files import content_hash, fingerprint, model_identity, read_json
-from sqg.support.settings import ComputeSettings
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import content_hash, fingerprint, model_identity, read_json
+from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
     from finetune.retrieval.searcher import Searcher
@@ -46,7 +46,7 @@ def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
 def _searcher(path: Path, model: str, key: str, device: str) -> "Searcher":
     """Kept loaded, so that a notebook's later searches take milliseconds."""
     from finetune.retrieval.searcher import Searcher
-    from sqg.archive.loading import load_pairs
+    from searchfit_core.archive.loading import load_pairs
 
     folder = RunFolder(path)
     return Searcher(load_pairs(folder / PAIRS), model, folder.cache, key, device)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from deploy.cluster.settings import ConnectionSettings
-from deploy.settings import INDEX_NAME
+from deploy.release.settings import INDEX_NAME
 from searchfit.options import Options
-from sqg.corpus.settings import CorpusSettings
-from sqg.support.errors import SearchfitError
+from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.errors import SearchfitError
 
 if TYPE_CHECKING:
-    from sqg.corpus.reading import Corpus
+    from searchfit_core.corpus.reading import Corpus
 
 INDEX_URL = re.compile(r"(?P<cluster>https?://[^/]+(/.*)?)/(?P<index>[^/@]+)/?")
 
@@ -37,7 +37,7 @@ def optional_cluster(options: Options, client: Any) -> Any:
 
 def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
     """Read files or a table; or an index, named by its address or, with a cluster given, by its name."""
-    from sqg.corpus.reading import read_corpus
+    from searchfit_core.corpus.reading import read_corpus
 
     settings = options[CorpusSettings]
     if isinstance(source, str) and source.startswith(("http://", "https://")):
@@ -50,7 +50,7 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
         index = source
     else:
         return read_corpus(source, settings)
-    from deploy.index.reading import read_index
+    from deploy.index.scanning import read_index
 
     try:
         return read_corpus(read_index(cluster, index), settings)

@@ -7,20 +7,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from finetune.encoder.settings import EncoderSettings
 from finetune.labels.reading import read_labelled
 from finetune.labels.settings import LabelSettings
-from finetune.recipe.settings import RecipeSettings
-from finetune.training.settings import EncoderSettings
+from finetune.training.settings import RecipeSettings
 from searchfit.options import Options
 from searchfit.results import Generated, Trained
 from searchfit.run_folder import HELD_OUT, MODEL, PAIRS, TRAINING, RunFolder
 from searchfit.settings import RunSettings
-from sqg.archive.loading import load_pairs
-from sqg.archive.storage import write_archive
-from sqg.pairs import Pairs
-from sqg.support.files import fingerprint, model_identity, read_json, table_hash, write_json
-from sqg.support.processes import together
-from sqg.support.settings import ComputeSettings
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.archive.storage import write_archive
+from searchfit_core.files import fingerprint, model_identity, read_json, table_hash, write_json
+from searchfit_core.pairs import Pairs
+from searchfit_core.processes import together
+from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
     from finetune.labels.data import Labelled
@@ -57,7 +57,7 @@ def _train_retrieval(pairs: Pairs, in_place: bool, folder: RunFolder, options: O
     values = options.values(RecipeSettings, EncoderSettings, ComputeSettings, RunSettings)
 
     def make(draft: Path) -> None:
-        from finetune.recipe.stage import train_model
+        from finetune.training.train import train_model
 
         settings = recipe, options[EncoderSettings], options[ComputeSettings]
         training = train_model(
@@ -86,7 +86,7 @@ def _train_labelled(data: "Labelled", texts: Pairs, folder: RunFolder, options: 
 
     def make(draft: Path) -> None:
         from finetune.labels.stage import train_labelled
-        from finetune.models import lasting_name
+        from searchfit_core.models.embedding import lasting_name
 
         settings = options[EncoderSettings], compute
         job = partial(

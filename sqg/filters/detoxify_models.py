@@ -3,8 +3,8 @@
 import pickle
 from pathlib import Path
 
-from sqg.generators.checkpoints import Checkpoint, cache_root, cached_folder
-from sqg.support.errors import SearchfitError, first_line, import_extra
+from searchfit_core.errors import SearchfitError, first_line, import_extra
+from searchfit_core.models.checkpoints import Checkpoint, cache_root, cached_folder
 
 NAMES = ("original", "unbiased", "multilingual", "original-small", "unbiased-small")
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import torch
 
-from sqg.filters.classifiers import Classifier
+from searchfit_core.errors import SearchfitError
+from searchfit_core.models.checkpoints import Checkpoint
+from searchfit_core.models.classifiers import Classifier
 from sqg.filters.detoxify_models import ToxicityCheckpoint
-from sqg.generators.checkpoints import Checkpoint
-from sqg.support.errors import SearchfitError
 
 # A classifier may also have labels such as "neutral", "non-toxic" or "female".
 TOXIC_LABEL = re.compile(

@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from searchfit_core.corpus.terms import Vocabulary
+from searchfit_core.models.devices import resolve_device
+from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation.languages import corpus_language
 from sqg.generation.settings import GenerateSettings
-from sqg.generators.hardware import resolve_device
 from sqg.generators.loading import load_generator
 from sqg.generators.text import TextQueries
-from sqg.generators.words import Vocabulary
-from sqg.support.settings import ComputeSettings
 
 CPU_TRIAL, GPU_TRIAL = 16, 128
 

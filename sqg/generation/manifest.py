@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from searchfit_core.files import content_hash, fingerprint, model_identity
 from sqg.generation.settings import GenerateSettings
-from sqg.support.files import content_hash, fingerprint, model_identity
 
 # Raise this when a change to the code alters the queries or scores, so that older shards are not reused.
 REVISION = 1

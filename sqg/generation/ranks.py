@@ -11,7 +11,7 @@ from typing import Any
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 
-from sqg.generators.hardware import resolve_device
+from searchfit_core.models.devices import resolve_device
 
 # The other ranks wait while the first reads its cache and draws text queries for a whole corpus.
 PATIENCE = timedelta(hours=6)

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from sqg.support.settings import Settings
+from searchfit_core.settings import Settings
 
 NO_MODEL = "text"
 TEXT_KINDS = ("title", "sentence", "keywords")

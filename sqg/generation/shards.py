@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from sqg.support.files import fingerprint, written_whole
-from sqg.support.progress import progress
+from searchfit_core.files import fingerprint, written_whole
+from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
+from searchfit_core.errors import SearchfitError, first_line
 from sqg.generation.settings import GenerateSettings
 from sqg.generators import prompts
 from sqg.generators.interface import Query
 from sqg.generators.replies import queries_in
-from sqg.support.errors import SearchfitError, first_line
 
 logger = logging.getLogger(__name__)
 

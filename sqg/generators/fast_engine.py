@@ -11,9 +11,9 @@ from typing import Any
 import ctranslate2
 import torch
 
+from searchfit_core.models.devices import ctranslate2_options
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.batching import sample_in_batches
-from sqg.generators.hardware import ctranslate2_options
 from sqg.generators.interface import Sample
 
 # Each CTranslate2 worker thread seeds its random numbers once, and a pool's workers take batches in no

@@ -7,17 +7,17 @@ from typing import Any
 
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
+from searchfit_core.models.checkpoints import Checkpoint
+from searchfit_core.models.devices import ctranslate2_runs_on, torch_dtype
 from sqg.generation.settings import GenerateSettings
 from sqg.generators import opensearch_gpt2, prompts
-from sqg.generators.checkpoints import Checkpoint
 from sqg.generators.fast_engine import FastEngine
-from sqg.generators.hardware import ctranslate2_runs_on, torch_dtype
 from sqg.generators.interface import Engine, Query, Sample
 from sqg.generators.replies import queries_in
 from sqg.generators.smoothing import smooth_output_layer
 from sqg.generators.torch_engine import TorchEngine
-from sqg.support.errors import SearchfitError
-from sqg.support.files import fingerprint
 
 # These were trained on the passage alone, and their configs do not say so.
 TAKES_NO_INSTRUCTION = re.compile(r"doc2query|doct5query|query-gen", re.I)

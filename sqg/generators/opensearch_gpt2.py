@@ -8,9 +8,9 @@ from typing import Any
 import requests
 from transformers import AutoConfig, AutoTokenizer
 
-from sqg.generators.checkpoints import Checkpoint, cache_root, cached_folder
-from sqg.support.errors import SearchfitError, first_line
-from sqg.support.progress import progress
+from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.models.checkpoints import Checkpoint, cache_root, cached_folder
+from searchfit_core.progress import progress
 
 PUBLISHED_NAME = "opensearch-gpt2-xl"
 PUBLISHED_URL = "https://artifacts.opensearch.org/models/ml-models/amazon/gpt/GPT2_xl_sqg/1.0.0"

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.queries import read_queries
 from sqg.generation.settings import GenerateSettings
-from sqg.support.errors import SearchfitError
-from sqg.tables.queries import read_queries
 
 PASSAGE = "{passage}"
 INSTRUCTION = "{examples}Generate a question that is answered by this passage: {passage}"

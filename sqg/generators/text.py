@@ -9,10 +9,10 @@ from itertools import islice
 
 import regex
 
+from searchfit_core.corpus.terms import WORD, Vocabulary, words
+from searchfit_core.files import fingerprint
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.interface import Query
-from sqg.generators.words import WORD, Vocabulary, words
-from sqg.support.files import fingerprint
 
 # A full stop ends a sentence only before a space, and not after an initial. A lone line break may be
 # wrapping, so it ends one only before a list item.

@@ -8,7 +8,7 @@ import sys
 
 from filelock import FileLock, Timeout
 
-from sqg.support.files import read_json, write_json
+from searchfit_core.files import read_json, write_json
 from tests.cluster.assembly import CACHE, Unavailable, assemble
 from tests.cluster.node import running_cluster
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from sqg.support.files import content_hash, read_json, written_whole
+from searchfit_core.files import content_hash, read_json, written_whole
 
 VERSION = "3.5.0"
 CACHE = user_cache_path("searchfit") / "test-cluster"

@@ -70,8 +70,8 @@ def proxy(cluster_url, monkeypatch):
 @pytest.fixture(scope="session")
 def exported_head(tmp_path_factory):
     """A function that gives the export folder of a tiny model; its source is `model` beside it."""
+    from deploy.export.exporter import export_model
     from deploy.export.settings import ExportSettings
-    from deploy.export.stage import export_model
     from tests.runtimes import models
 
     @cache
@@ -90,5 +90,5 @@ def site(proxy, cluster, unique_name, exported_head, tmp_path, monkeypatch):
     """A run folder, a name and a proxy with which to deploy."""
     from tests.cluster.site import Site
 
-    monkeypatch.setattr("deploy.rollback.DRAIN_SECONDS", 0)
+    monkeypatch.setattr("deploy.release.rollback.DRAIN_SECONDS", 0)
     return Site(proxy, cluster, unique_name, tmp_path, exported_head())

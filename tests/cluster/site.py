@@ -5,10 +5,10 @@ import zipfile
 
 from deploy.cluster.calls import ML, call
 from deploy.index.plan import SearchPlan
-from deploy.index.reading import read_index
-from deploy.release import release
-from deploy.settings import DeploySettings
-from sqg.support.files import read_json, sha256, write_json
+from deploy.index.scanning import read_index
+from deploy.release.deployment import release
+from deploy.release.settings import DeploySettings
+from searchfit_core.files import read_json, sha256, write_json
 from tests import tiny
 
 PLAN = SearchPlan(("title", "text"))

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
-from deploy.export.stage import export_model
-from finetune.models import load_model
+from searchfit_core.models.embedding import load_model
 from tests import tiny
 from tests.runtimes import environments, models
 

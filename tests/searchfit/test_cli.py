@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import searchfit
-from finetune.recipe.settings import RecipeSettings
+from finetune.training.settings import RecipeSettings
 from searchfit.cli.app import build
 from searchfit.commands import COMMANDS, _resolve
 from searchfit.presets import PRESETS

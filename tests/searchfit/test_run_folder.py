@@ -9,8 +9,8 @@ import pytest
 import searchfit
 from searchfit import SearchfitError
 from searchfit.run_folder import RunFolder
-from sqg.archive.loading import load_pairs
-from sqg.support.files import content_hash
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.files import content_hash
 from tests import tiny
 
 RESULTS = ("pairs.zip", "model", "training.json", "report.json", "export")
@@ -80,7 +80,7 @@ def test_a_full_disk_is_a_message_and_the_last_result_stays(run, fast, monkeypat
         raise OSError(28, "No space left on device")
 
     before = hashes(run)
-    monkeypatch.setattr("finetune.recipe.stage.write_card", full)
+    monkeypatch.setattr("finetune.training.train.write_card", full)
     with pytest.raises(SearchfitError, match="No space left"):
         searchfit.train(run, run, **fast["train"], seed=1)
     assert hashes(run) == before

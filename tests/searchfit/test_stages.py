@@ -9,7 +9,7 @@ import searchfit
 from searchfit import SearchfitError
 from searchfit.options import Options
 from searchfit.stages import planning
-from sqg.archive.loading import load_pairs
+from searchfit_core.archive.loading import load_pairs
 from sqg.generation.settings import GenerateSettings
 from tests import tiny
 

@@ -1,7 +1,7 @@
 import pytest
 
+from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
-from deploy.export.stage import export_model
 
 
 @pytest.fixture(scope="session")

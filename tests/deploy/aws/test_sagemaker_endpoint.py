@@ -15,8 +15,8 @@ from moto.sagemaker.models import FakeEndpoint, sagemaker_backends
 from deploy.aws.endpoint import ensure_endpoint
 from deploy.aws.settings import SageMakerSettings
 from deploy.export import layout
-from sqg.support.errors import SearchfitError
-from sqg.support.files import read_json, write_json
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import read_json, write_json
 
 REGION = "eu-west-1"
 GIVEN = {

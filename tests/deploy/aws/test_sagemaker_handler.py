@@ -8,7 +8,7 @@ import pytest
 
 from deploy.aws import handler
 from deploy.aws.package import write_package
-from finetune.models import load_model
+from searchfit_core.models.embedding import load_model
 from tests import tiny
 
 TEXTS = ["tide", "", 'a "quoted" crêpe\n', " ".join(doc["text"] for doc in tiny.documents(20))]

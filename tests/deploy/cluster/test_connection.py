@@ -9,7 +9,7 @@ import trustme
 from deploy.cluster.calls import ATTEMPTS, call
 from deploy.cluster.connection import connect
 from deploy.cluster.settings import ConnectionSettings
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 from tests.cluster.web import Reply, serving
 
 SECRET = "s3cr:et-pässwort"

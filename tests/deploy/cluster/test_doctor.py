@@ -2,7 +2,7 @@ import pytest
 from opensearchpy import Connection, OpenSearch
 
 from deploy.cluster.doctor import examine
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE
 
 GATES = {

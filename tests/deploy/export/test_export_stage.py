@@ -14,14 +14,15 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer
 
-from deploy.export import layout, stage
+from deploy.export import exporter as stage
+from deploy.export import layout
 from deploy.export.config import default_name
+from deploy.export.exporter import export_model
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
-from deploy.export.stage import export_model
-from finetune.models import load_model
-from sqg.support.errors import SearchfitError
-from sqg.support.files import content_hash, read_json, sha256
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import content_hash, read_json, sha256
+from searchfit_core.models.embedding import load_model
 from tests import tiny
 from tests.runtimes import models
 
@@ -81,7 +82,7 @@ def test_the_same_model_gives_the_same_bytes_from_another_folder_and_process(pla
     here = [export_model(plain, tmp_path / "here", ExportSettings(**given)).sha256 for given in variants]
     script = (
         "import sys, pathlib\n"
-        "from deploy.export.stage import ExportSettings, export_model\n"
+        "from deploy.export.exporter import ExportSettings, export_model\n"
         f"for given in reversed({variants}):\n"
         "    print(export_model(sys.argv[1], pathlib.Path(sys.argv[2]), ExportSettings(**given)).sha256)"
     )

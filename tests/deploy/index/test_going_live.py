@@ -6,8 +6,8 @@ from sentence_transformers import SentenceTransformer
 
 from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.searching import rank_in_cluster, search_cluster
-from sqg.corpus.passages import passage_spans
-from sqg.support.errors import SearchfitError
+from searchfit_core.corpus.passages import passage_spans
+from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from deploy.index.searching import search_cluster
-from deploy.release import rollback
+from deploy.release.deployment import rollback
 from deploy.upload.package import CHUNK_BYTES
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
 
 DEPLOY = """
@@ -18,8 +18,8 @@ import sys
 from pathlib import Path
 from opensearchpy import OpenSearch
 from deploy.index.plan import SearchPlan
-from deploy.release import release
-from deploy.settings import DeploySettings
+from deploy.release.deployment import release
+from deploy.release.settings import DeploySettings
 
 url, folder, name = sys.argv[1:]
 files = Path(folder, "export"), Path(folder, "deployment.json")
@@ -51,7 +51,7 @@ def querying(site, body):
 
 
 def test_searches_never_fail_through_deployments_and_rollbacks(site, exported_head, monkeypatch):
-    monkeypatch.setattr("deploy.rollback.DRAIN_SECONDS", 1)
+    monkeypatch.setattr("deploy.release.rollback.DRAIN_SECONDS", 1)
     source = site.create_source()
     with querying(site, {"query": {"match": {"text": "baking"}}}):
         first = site.deploy(index=site.name)

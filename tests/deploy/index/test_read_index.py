@@ -1,7 +1,7 @@
 import pytest
 
-from deploy.index.reading import read_index
-from sqg.support.errors import SearchfitError
+from deploy.index.scanning import read_index
+from searchfit_core.errors import SearchfitError
 
 
 def fill(cluster, name, count):

@@ -7,7 +7,7 @@ from sentence_transformers import SentenceTransformer
 from deploy.aws.endpoint import Endpoint
 from deploy.index.searching import search_cluster
 from deploy.upload.vectors import embed
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 from tests.cluster.site import corpus
 from tests.cluster.web import Reply, serving
 

@@ -3,7 +3,7 @@ from opensearchpy import OpenSearch
 
 from deploy.cluster.calls import ATTEMPTS, ML, call
 from deploy.upload.package import CHUNK_BYTES
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE
 from tests.cluster.web import Call, Reply
 

@@ -10,8 +10,8 @@ from finetune.evaluation.recommendation import recommend
 from finetune.evaluation.systems import Runs, choose_weight
 from finetune.evaluation.trials import check_judgments
 from finetune.evaluation.verdict import Evidence, verdict_without_labels
-from sqg.support.errors import SearchfitError
-from sqg.tables.judgments import Judgments
+from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.judgments import Judgments
 
 
 def evidence(shift, count=100):

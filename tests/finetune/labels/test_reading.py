@@ -7,7 +7,7 @@ from finetune.labels.reading import read_labelled
 from finetune.labels.sampling import draw_partners
 from finetune.labels.settings import LabelSettings
 from finetune.labels.splitting import split
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 
 
 @pytest.fixture

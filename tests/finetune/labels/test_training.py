@@ -8,18 +8,18 @@ import pytest
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import evaluation
 
+from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
-from deploy.export.stage import export_model
+from finetune.encoder.settings import EncoderSettings
 from finetune.labels.data import Example, Table
 from finetune.labels.evaluation import evaluate_labelled
-from finetune.labels.judge import Judge
 from finetune.labels.reading import read_labelled
 from finetune.labels.settings import LabelSettings
 from finetune.labels.splitting import split
 from finetune.labels.stage import train_labelled
-from finetune.training.settings import EncoderSettings
-from sqg.support.errors import SearchfitError
-from sqg.support.settings import ComputeSettings
+from finetune.labels.validation import Judge
+from searchfit_core.errors import SearchfitError
+from searchfit_core.settings import ComputeSettings
 from tests import tiny
 
 CPU = ComputeSettings(device="cpu")

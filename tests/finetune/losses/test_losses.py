@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
+from finetune.encoder import embedding
+from finetune.encoder.batches import BatchBuilder
+from finetune.encoder.groups import Group
+from finetune.encoder.preparation import training_length
+from finetune.encoder.settings import EncoderSettings
 from finetune.losses.distillation import TeacherScale, distillation_loss
 from finetune.losses.groups import GroupLoss
 from finetune.losses.symmetric import symmetric_loss
-from finetune.models import load_model
-from finetune.training import embedding
-from finetune.training.batches import BatchBuilder
-from finetune.training.groups import Group
-from finetune.training.preparation import training_length
-from finetune.training.settings import EncoderSettings
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
+from searchfit_core.models.embedding import load_model
 from tests import tiny
 
 DOCUMENTS = tiny.documents(12)

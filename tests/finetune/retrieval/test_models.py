@@ -6,11 +6,11 @@ import torch
 from huggingface_hub import close_session
 from sentence_transformers import CrossEncoder
 
-from finetune.models import load_model, prefixes, uses_cosine
 from finetune.retrieval import store
-from finetune.retrieval.encoder import Encoder
+from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.reranker import Reranker
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
+from searchfit_core.models.embedding import load_model, prefixes, uses_cosine
 from tests import tiny
 
 TEXTS = ["short text", "a longer text " * 20, "another one"]

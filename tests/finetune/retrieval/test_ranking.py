@@ -8,7 +8,7 @@ import pytest
 from finetune.retrieval import ranking
 from finetune.retrieval.keywords import KeywordIndex
 from finetune.retrieval.ranking import Collection, hybrid
-from sqg.pairs import Pairs
+from searchfit_core.pairs import Pairs
 
 
 def test_a_document_scores_as_its_best_passage():

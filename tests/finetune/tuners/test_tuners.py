@@ -11,15 +11,15 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
+from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
-from deploy.export.stage import export_model
 from finetune.tuners.contrastive import ContrastiveTuner
 from finetune.tuners.contrastive_learner import ContrastiveLearner
 from finetune.tuners.feed_forward import FeedForwardTuner
 from finetune.tuners.folding import fold
 from finetune.tuners.sbert_learner import SbertLearner
 from finetune.tuners.sentence_encoder import SentenceEncoder
-from sqg.support.errors import SearchfitError
+from searchfit_core.errors import SearchfitError
 from tests import tiny
 
 TEXTS = [document["title"] for document in tiny.documents(48)]

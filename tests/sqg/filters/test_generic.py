@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from searchfit_core.corpus.terms import Vocabulary
 from sqg.filters.generic import drop_reasons, names_something
-from sqg.generators.words import Vocabulary
 from tests.tiny_generators import untitled
 
 WING = "The main purpose of this paper is to measure the lift of swept wings in a slipstream."

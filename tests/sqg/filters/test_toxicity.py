@@ -5,9 +5,9 @@ import pytest
 import torch
 import transformers as tf
 
+from searchfit_core.errors import SearchfitError
 from sqg.filters.toxicity import ToxicityScorer, check_toxicity_model
 from sqg.generation.settings import GenerateSettings
-from sqg.support.errors import SearchfitError
 from tests.tiny_generators import save_classifier
 
 QUERIES = [" ".join(["tide", "oven", "comet", "violin"][: n % 4 + 1] * (n % 5 + 1)) for n in range(40)]
@@ -21,7 +21,9 @@ def plain_logits(folder):
 def assert_scores(name, expected):
     assert expected.std(0).min() > 0.02, "The queries must score differently for the comparison to tell."
     # Rounding activations to int8 moves a tiny random model's scores enough to hide a wrong head.
-    with patch("sqg.filters.classifiers.ctranslate2_options", return_value={"compute_type": "float32"}):
+    with patch(
+        "searchfit_core.models.classifiers.ctranslate2_options", return_value={"compute_type": "float32"}
+    ):
         scores = ToxicityScorer(name, "cpu").probabilities(QUERIES)
     torch.testing.assert_close(scores, expected, atol=0.01, rtol=0)
 

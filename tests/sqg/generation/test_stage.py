@@ -12,15 +12,16 @@ from huggingface_hub.constants import HF_HOME
 from pydantic import ValidationError
 from torch.distributed import TCPStore
 
+from searchfit_core.errors import SearchfitError
+from searchfit_core.pairs import QUERY_COLUMNS
+from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
-from sqg.generation import manifest, shards, stage
+from sqg.generation import generate as stage
+from sqg.generation import manifest, shards
 from sqg.generation.estimate import seconds_per_passage
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.interface import Query
 from sqg.generators.local import LocalGenerator
-from sqg.pairs import QUERY_COLUMNS
-from sqg.support.errors import SearchfitError
-from sqg.support.settings import ComputeSettings
 from tests.tiny_generators import passages, save_gpt2, untitled
 
 
@@ -223,9 +224,9 @@ RANK = """
 import json, os, sys
 from pathlib import Path
 from sqg.generation.settings import GenerateSettings
-from sqg.generation.stage import generate_pairs
+from sqg.generation.generate import generate_pairs
 from sqg.generators.local import LocalGenerator
-from sqg.support.settings import ComputeSettings
+from searchfit_core.settings import ComputeSettings
 from tests.tiny_generators import passages
 
 out, asked, call = Path(sys.argv[1]) / os.environ["RANK"], [], LocalGenerator.__call__

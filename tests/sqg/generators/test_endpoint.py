@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from searchfit_core.errors import SearchfitError
+from searchfit_core.settings import ComputeSettings
+from sqg.generation.generate import check_models, generate_pairs
 from sqg.generation.settings import GenerateSettings
-from sqg.generation.stage import check_models, generate_pairs
 from sqg.generators import endpoint
-from sqg.support.errors import SearchfitError
-from sqg.support.settings import ComputeSettings
 from tests import llama_server
 from tests.tiny_generators import serving, untitled
 

@@ -7,15 +7,17 @@ import pytest
 import torch
 import transformers as tf
 
+from searchfit_core.errors import SearchfitError
+from searchfit_core.models import checkpoints
+from searchfit_core.models import devices as hardware
 from sqg.generation.settings import GenerateSettings
-from sqg.generators import checkpoints, hardware, local, opensearch_gpt2
+from sqg.generators import local, opensearch_gpt2
 from sqg.generators.batching import sample_in_batches
 from sqg.generators.fast_engine import FastEngine
 from sqg.generators.loading import check_generator, load_generator
 from sqg.generators.opensearch_gpt2 import GeneratorCheckpoint
 from sqg.generators.smoothing import smooth_output_layer
 from sqg.generators.torch_engine import TorchEngine
-from sqg.support.errors import SearchfitError
 from tests.tiny_generators import GPT2_TOKENIZER, gpt2, serving
 
 SUBJECTS = {

@@ -1,0 +1,103 @@
+"""The export stage: a model goes in, and a checked folder that ml-commons can load comes out."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from sentence_transformers import SentenceTransformer
+from tokenizers import Tokenizer
+
+from deploy.export import layout
+from deploy.export.archive import zip_bytes
+from deploy.export.config import describe
+from deploy.export.overrides import parse_overrides
+from deploy.export.probes import EXACT, INT8, make_probes, verify
+from deploy.export.settings import ExportSettings
+from deploy.export.source import load_source
+from deploy.export.torchscript import to_torchscript
+from searchfit_core.errors import SearchfitError, import_extra
+from searchfit_core.files import sha256, write_json, written_whole
+from searchfit_core.progress import progress
+
+
+@dataclass(frozen=True)
+class Export:
+    """What was exported. `cosine` is the lowest measured between the zip's vectors and the source's."""
+
+    folder: str
+    name: str
+    format: str
+    int8: bool
+    dimension: int
+    max_length: int
+    space_type: str
+    size_bytes: int
+    sha256: str
+    cosine: float
+
+
+def export_model(model: str, out: Path, settings: ExportSettings) -> Export:
+    """Export a hub model or a model folder to the folder `out`, which is written whole or not at all."""
+    _refuse_foreign_files(out)
+    if settings.format == "onnx":
+        import_extra("deploy.export.onnx_format", "onnx")
+    overrides = parse_overrides(settings.ml_config)
+    source = load_source(model, overrides)
+    config = describe(model, source, settings, overrides)
+    model_config = config["model_config"]
+    tolerance = INT8 if settings.int8 else EXACT
+    with written_whole(out) as draft, progress("Exporting", 3) as advance:
+        draft.mkdir()
+        model_zip = draft / layout.MODEL_ZIP
+        probes = make_probes(source)  # First, because tracing alters the model.
+        advance(1)
+        model_zip.write_bytes(_packed(source, settings, model_config["model_type"]))
+        advance(1)
+        cosine = verify(model_zip, model_config, probes, tolerance)
+        size, digest = model_zip.stat().st_size, sha256(model_zip)
+        config |= {"model_content_size_in_bytes": size, "model_content_hash_value": digest}
+        write_json(draft / layout.CONFIG, config)
+        write_json(draft / layout.PROBES, {**asdict(tolerance), "probes": probes})
+        advance(1)
+    return Export(
+        folder=str(out),
+        name=config["name"],
+        format=settings.format,
+        int8=settings.int8,
+        dimension=model_config["embedding_dimension"],
+        max_length=model_config["model_max_length"],
+        space_type=model_config["additional_config"]["space_type"],
+        size_bytes=size,
+        sha256=digest,
+        cosine=cosine,
+    )
+
+
+def _refuse_foreign_files(out: Path) -> None:
+    """An earlier export may be replaced. Other tools write the other two names, but no probes."""
+    if out.is_dir():
+        names = {entry.name for entry in out.iterdir()}
+        if not names or {layout.PROBES} <= names <= {layout.MODEL_ZIP, layout.CONFIG, layout.PROBES}:
+            return
+    if out.exists():
+        raise SearchfitError(f"{out} holds something other than an export. Move it, or choose another --out.")
+
+
+def _packed(model: SentenceTransformer, settings: ExportSettings, model_type: str) -> bytes:
+    if settings.format == "onnx":
+        from deploy.export.onnx_format import to_onnx
+
+        graph = {"model.onnx": to_onnx(model, settings.int8, model_type)}
+    else:
+        graph = {"model.pt": to_torchscript(model)}
+    return zip_bytes({**graph, "tokenizer.json": _tokenizer_json(model)})
+
+
+def _tokenizer_json(model: SentenceTransformer) -> bytes:
+    """The server reads no other tokenizer file, so the length limit goes here.
+
+    The live tokenizer is saved, not the checkpoint's file, because it includes do_lower_case.
+    """
+    tokenizer = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
+    tokenizer.enable_truncation(model.max_seq_length, direction=model.tokenizer.truncation_side)
+    tokenizer.no_padding()
+    return tokenizer.to_str().encode()

@@ -1,0 +1,1 @@
+"""The deploy stage, its record, and undoing it."""

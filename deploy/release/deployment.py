@@ -1,0 +1,122 @@
+"""The deploy stage."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from deploy.aws.settings import SageMakerSettings
+from deploy.cluster.calls import Request
+from deploy.cluster.connection import Client
+from deploy.cluster.doctor import Checkup, examine
+from deploy.index.copying import Documents
+from deploy.index.going_live import go_live, index_requests
+from deploy.index.plan import SearchPlan
+from deploy.index.queries import search_body
+from deploy.index.route import Route, choose_route
+from deploy.release.record import Entry, open_record
+from deploy.release.rollback import Rollback, rollback
+from deploy.release.settings import DeploySettings
+from deploy.upload.hosting import host_model, model_requests
+from deploy.upload.package import open_package
+from deploy.upload.vectors import verify
+from searchfit_core.errors import SearchfitError
+
+__all__ = ["Deployment", "Rollback", "preflight", "release", "rollback"]
+
+logger = logging.getLogger(__name__)
+
+EXAMPLE_QUERY = "your query"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    model_id: str
+    min_cosine: float | None = None
+    """The lowest cosine between the cluster's vectors and ours."""
+    alias: str | None = None
+    index: str | None = None
+    documents: int | None = None
+    without_text: int | None = None
+    """Documents that were kept but have no vector, so that neural search cannot find them."""
+    writes_carried: int | None = None
+    """Writes and deletes that reached the source after copying began, and were carried over."""
+    neural_query: dict[str, Any] | None = None
+    """A body for GET /ALIAS/_search, as is `hybrid_query`."""
+    hybrid_query: dict[str, Any] | None = None
+    requests: tuple[Request, ...] = ()
+    """What a dry run would have sent."""
+
+
+def preflight(client: Client, settings: DeploySettings, *, prefixed: bool = False) -> Checkup:
+    """Raise if these settings cannot work on this cluster. It needs no model, so it can precede training."""
+    if settings.alias and not settings.index:
+        raise SearchfitError("--alias needs --index.")
+    if settings.sagemaker and not settings.connector_role:
+        raise SearchfitError("--sagemaker needs --connector-role, a role that may invoke the endpoint.")
+    if settings.sagemaker and prefixed:
+        raise SearchfitError(
+            "The SageMaker connector cannot tell a query from a passage, and this model has a prefix for "
+            "each. Tune a --base model that has no prefixes."
+        )
+    fixing = settings.fix_settings and not settings.dry_run
+    checkup = examine(client, fix_settings=fixing, sagemaker=settings.sagemaker, prefixed=prefixed)
+    Checkup(tuple(f for f in checkup.findings if not (f.fix and settings.fix_settings))).raise_if_blocked()
+    for finding in checkup.findings:
+        if finding.status in ("warning", "fixed"):
+            logger.warning("%s %s", finding.detail, finding.remedy)
+    return checkup
+
+
+def release(
+    client: Client,
+    export_dir: Path,
+    record: Path,
+    settings: DeploySettings,
+    plan: SearchPlan,
+    documents: Documents | None,
+    confirm: Callable[[str], bool],
+    sagemaker: SageMakerSettings | None = None,
+) -> Deployment:
+    """Put the exported model on the cluster, verify it, and with `settings.index` serve an index with it."""
+    package = open_package(export_dir, settings.model_group_id)
+    checkup = preflight(client, settings, prefixed=package.prefixed)
+    history = open_record(client, record)
+    route = choose_route(client, settings.index, settings.alias, plan, documents) if settings.index else None
+    if settings.dry_run:
+        model_id, requests = model_requests(client, package, settings)
+        index, more = index_requests(client, route, package, model_id) if route else (None, [])
+        fixes = [finding.fix for finding in checkup.findings if finding.fix]
+        return _with_queries(Deployment(model_id, index=index, requests=(*fixes, *requests, *more)), route)
+
+    model_id = host_model(client, package, settings, sagemaker or SageMakerSettings(), confirm)
+    deployment = Deployment(model_id, verify(client, model_id, package))
+    if not route:
+        history.add(Entry(model_id=model_id))
+        return deployment
+
+    def remember(index: str) -> None:
+        history.add(Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=index))
+
+    live = go_live(client, route, package, model_id, documents, remember)
+    if live.without_text:
+        logger.warning("%d documents have no text. They are kept, with no vector.", live.without_text)
+    if settings.index != route.alias:
+        logger.warning(
+            "Point readers and writers at %s. Later writes to %s reach it only when you deploy again.",
+            route.alias,
+            settings.index,
+        )
+    return _with_queries(replace(deployment, **vars(live)), route)
+
+
+def _with_queries(deployment: Deployment, route: Route | None) -> Deployment:
+    if not route:
+        return deployment
+    return replace(
+        deployment,
+        alias=route.alias,
+        neural_query=search_body(route.plan, EXAMPLE_QUERY, "neural"),
+        hybrid_query=search_body(route.plan, EXAMPLE_QUERY, "hybrid"),
+    )

@@ -1,0 +1,27 @@
+"""What a deployment is called and how it proceeds."""
+
+from pydantic import Field
+
+from searchfit_core.settings import Settings
+
+# What OpenSearch allows in a name, less upper case; short enough to take our suffix.
+INDEX_NAME = r'^[^A-Z\\/*?"<>|\s,#:_+.-][^A-Z\\/*?"<>|\s,#:]{0,199}$'
+
+
+class DeploySettings(Settings):
+    index: str | None = Field(default=None, pattern=INDEX_NAME)
+    """Index or alias to make searchable with the model; it is created from the corpus if it is not there."""
+    alias: str | None = Field(default=None, pattern=INDEX_NAME)
+    """Alias to serve when --index names a concrete index. The default is that name with -live added."""
+    model_group_id: str | None = Field(default=None, pattern=r"^[\w-]+$")
+    """Id of an existing model group to register in. The default is a group with the model's name."""
+    dry_run: bool = False
+    """Show the requests that would change the cluster, and send none of them."""
+    fix_settings: bool = False
+    """Change the cluster settings that stop a model from being uploaded or run."""
+    deploy_timeout: float = Field(default=600, gt=0)
+    """Seconds to wait for the cluster to load the model."""
+    sagemaker: bool = False
+    """Host the model on a SageMaker endpoint, as Amazon OpenSearch Service requires. This costs money."""
+    connector_role: str | None = Field(default=None, pattern=r"^arn:[\w-]+:iam::\d{12}:role/\S+$")
+    """ARN of the role with which OpenSearch invokes the SageMaker endpoint."""

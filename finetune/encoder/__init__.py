@@ -1,0 +1,1 @@
+"""Training the encoder's own weights, on the sentence-transformers trainer."""

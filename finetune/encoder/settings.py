@@ -1,0 +1,48 @@
+"""How an encoder is trained."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from searchfit_core.settings import Settings
+
+LossName = Literal["in-batch", "contrastive", "cosine", "cosent"]
+
+
+class EncoderSettings(Settings):
+    """Training of the encoder's own weights. A field left at None is chosen by the kind of data."""
+
+    epochs: int | None = Field(default=None, ge=1)
+    """Passes over the data (default: 1 for queries and passages, 3 for labelled tables)."""
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
+    """AdamW's peak learning rate (default: 2e-5 for queries and passages, 3e-5 for labelled tables)."""
+    batch_size: int | None = Field(default=None, ge=2)
+    """Passages, or labelled pairs, in a step on each device (default: 32, or 64 for positive pairs)."""
+    group_size: int | None = Field(default=None, ge=1)
+    """Most queries that share one encoding of their passage; 1 makes a batch of plain pairs."""
+    mini_batch_size: int | None = Field(default=None, ge=1)
+    """Hold only this many texts' activations at a time: the same gradients in less memory."""
+    warmup: float = Field(default=0.1, ge=0)
+    """Warm-up of the learning rate: a fraction of the run if below 1, otherwise a number of steps."""
+    loss: LossName | None = None
+    """The loss (default: the one that suits the labels)."""
+    scale: float | None = Field(default=None, gt=0)
+    """Multiplies similarities in the in-batch loss (default: 20 for cosine models, 1 for dot product)."""
+    margin: float = Field(default=0.4, gt=0, le=2)
+    """The cosine distance to which the contrastive loss pushes pairs labelled 0."""
+    percentile: float | None = Field(default=None, gt=0, le=100)
+    """Train on texts cut to this percentile of their lengths (default: 95, or 100 for labelled tables)."""
+    max_length: int | None = Field(default=None, ge=8)
+    """Most tokens of a text in training (default: the model's own limit)."""
+    dropout: float | None = Field(default=None, ge=0, lt=1)
+    """Dropout in training (default: 0 for queries and passages, 0.1 for labelled tables)."""
+    pooling: Literal["mean", "cls", "both"] | None = None
+    """Pooling for a plain encoder; both trains the two at once and saves mean (default: the model's)."""
+    tracker: Literal["none", "tensorboard", "wandb"] = "none"
+    """Where training curves go."""
+    checkpoint_seconds: float = Field(default=300, ge=0)
+    """Seconds between checkpoints, besides the one after each epoch."""
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """These settings, with `defaults` in the fields that are None."""
+        return self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})

@@ -1,0 +1,78 @@
+"""The sentence-transformers trainer, for losses that encode their own batch."""
+
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_model
+from sentence_transformers import SentenceTransformerTrainer
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from finetune.encoder.ranks import sum_gradients
+from searchfit_core.errors import SearchfitError, first_line
+
+WEIGHTS = "weights.safetensors"
+
+
+class Trainer(SentenceTransformerTrainer):
+    """Hands every process the same whole batch of examples, and checkpoints bare weights."""
+
+    def __init__(self, examples: Sequence[Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.examples = examples
+        self.steps_per_epoch = math.ceil(len(examples) / (self.args.train_batch_size * self.args.world_size))
+
+    def get_train_dataloader(self) -> DataLoader:
+        return DataLoader(self.examples, batch_sampler=_Batches(self), collate_fn=lambda rows: {"rows": rows})
+
+    def collect_features(self, inputs: dict[str, Any]) -> tuple[list[Any], None]:
+        return inputs["rows"], None
+
+    def training_step(self, model: nn.Module, *args: Any, **kwargs: Any) -> Tensor:
+        loss = super().training_step(model, *args, **kwargs)
+        # The loss calls the bare model, as often as its share needs, so DDP's own exchange never runs.
+        sum_gradients(self.model)
+        return loss
+
+    def add_model_card_callback(self, default_args_dict: dict[str, Any]) -> None:
+        """The stock card quotes training texts, which may be private. searchfit writes its own."""
+
+    def _save_checkpoint(self, model: nn.Module, trial: None) -> None:
+        # After the last step there is nothing for an optimiser to resume.
+        self.args.save_only_model = self.state.global_step >= self.state.max_steps
+        try:
+            super()._save_checkpoint(model, trial)
+        except (OSError, RuntimeError, SafetensorError) as error:
+            folder = Path(self.args.output_dir)
+            shutil.rmtree(folder / f"checkpoint-{self.state.global_step}", ignore_errors=True)
+            raise SearchfitError(
+                f"Cannot write a checkpoint in {folder}: {first_line(error)}. "
+                "If the disk is full, free some space. The same command resumes from the last checkpoint."
+            ) from error
+
+    def _save(self, output_dir: str, state_dict: None = None) -> None:
+        Path(output_dir).mkdir(parents=True, exist_ok=True)
+        save_model(self.model, str(Path(output_dir) / WEIGHTS))
+
+    def _load_from_checkpoint(self, checkpoint_path: str) -> None:
+        load_model(self.model, Path(checkpoint_path) / WEIGHTS)
+
+
+class _Batches:
+    """An epoch's examples in a seeded order, in batches of even size so that the last is not tiny."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer = trainer
+
+    def __len__(self) -> int:
+        return self.trainer.steps_per_epoch
+
+    def __iter__(self) -> Iterator[list[int]]:
+        epoch = self.trainer.state.global_step // len(self)
+        order = np.random.default_rng([self.trainer.args.seed, epoch]).permutation(len(self.trainer.examples))
+        return (batch.tolist() for batch in np.array_split(order, len(self)))

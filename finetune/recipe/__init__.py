@@ -1,1 +1,0 @@
-"""From a pairs archive to a tuned retrieval model."""

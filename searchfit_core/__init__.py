@@ -1,0 +1,1 @@
+"""What the stages share: errors, settings, files, models, readers, and the types that pass between them."""

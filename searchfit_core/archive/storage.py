@@ -1,0 +1,119 @@
+"""pairs.zip: a manifest and two JSON Lines tables. docs/pairs-archive.md describes it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from searchfit_core.archive.zips import write_zip
+from searchfit_core.errors import SearchfitError
+from searchfit_core.pairs import Pairs
+from searchfit_core.readers.files import File
+from searchfit_core.readers.json_files import json_values
+
+FORMAT = "searchfit-pairs"
+VERSION = 1
+MANIFEST = "manifest.json"
+
+# Each table's columns and their types. A float may be null, and `start` may be absent.
+_COLUMNS: dict[str, dict[str, type]] = {
+    "passages": {"id": str, "doc_id": str, "title": str, "text": str, "start": int},
+    "queries": {
+        "query": str,
+        "passage_id": str,
+        "kind": str,
+        "toxicity": float,
+        "probability": float,
+        "dropped": str,
+    },
+}
+_ACCEPTED: dict[type, tuple[type, ...]] = {str: (str,), int: (int,), float: (float, int, type(None))}
+
+
+def write_archive(pairs: Pairs, path: Path | str) -> None:
+    """Write pairs whole or not at all. The same content gives the same bytes."""
+    _check_ids("The pairs", pairs)
+    tables = {"passages": pairs.passages, "queries": pairs.queries}
+    counts = {table: len(frame) for table, frame in tables.items()}
+    manifest = {"format": FORMAT, "format_version": VERSION, "counts": counts, "made_with": pairs.manifest}
+    write_zip(
+        Path(path),
+        {
+            MANIFEST: [json.dumps(manifest, indent=2, sort_keys=True).encode() + b"\n"],
+            **{f"{table}.jsonl": _lines(table, frame) for table, frame in tables.items()},
+        },
+    )
+
+
+def read_archive(name: str, members: Mapping[str, File]) -> Pairs:
+    manifest = next((value for _, value in _values(name, members, MANIFEST)), None)
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise _broken(name, f"its {MANIFEST} is not searchfit's")
+    if (version := manifest.get("format_version")) != VERSION:
+        raise SearchfitError(
+            f"{name} has format version {version!r}, and this searchfit reads version {VERSION}. "
+            "Upgrade searchfit to read a newer archive."
+        )
+    frames = {table: _read_table(name, members, table) for table in _COLUMNS}
+    if manifest.get("counts") != {table: len(frame) for table, frame in frames.items()}:
+        raise _broken(name, f"its tables do not have the counts in {MANIFEST}")
+    made_with = manifest.get("made_with")
+    if not isinstance(made_with, dict) or type(made_with.get("toxic_cutoff")) not in _ACCEPTED[float]:
+        raise _broken(name, f"'made_with' in {MANIFEST} is missing or malformed")
+    pairs = Pairs(frames["passages"], frames["queries"], made_with)
+    _check_ids(name, pairs)
+    return pairs
+
+
+def _types(table: str, has_start: bool) -> dict[str, type]:
+    return {column: kind for column, kind in _COLUMNS[table].items() if column != "start" or has_start}
+
+
+def _lines(table: str, frame: pd.DataFrame) -> Iterator[bytes]:
+    types = _types(table, "start" in frame)
+    blanks = {column: "" for column, kind in types.items() if kind is str}
+    columns = frame[list(types)].astype(types).fillna(blanks)
+    encoder = json.JSONEncoder(ensure_ascii=False)
+    for values in zip(*(columns[column].tolist() for column in types), strict=True):
+        record = {
+            column: None if pd.isna(value) else value for column, value in zip(types, values, strict=True)
+        }
+        yield encoder.encode(record).encode() + b"\n"
+
+
+def _values(name: str, members: Mapping[str, File], member: str) -> Iterator[tuple[str, Any]]:
+    if member not in members:
+        raise _broken(name, f"it has no {member}")
+    try:
+        return json_values(f"{name}: {member}", members[member].read().decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise _broken(name, f"its {member} is not UTF-8") from error
+
+
+def _read_table(name: str, members: Mapping[str, File], table: str) -> pd.DataFrame:
+    items = list(_values(name, members, f"{table}.jsonl"))
+    types = _types(table, any(isinstance(record, dict) and "start" in record for _, record in items))
+    for where, record in items:
+        for column, kind in types.items():
+            if not isinstance(record, dict) or type(record.get(column)) not in _ACCEPTED[kind]:
+                raise _broken(where, f"{column!r} is missing or is not of type {kind.__name__}")
+    try:
+        return pd.DataFrame([record for _, record in items], columns=list(types)).astype(types)
+    except (ValueError, OverflowError) as error:
+        raise _broken(name, f"{table}.jsonl holds a value that cannot be stored: {error}") from error
+
+
+def _check_ids(name: str, pairs: Pairs) -> None:
+    ids, wanted = pairs.passages["id"], pairs.queries["passage_id"]
+    if len(repeated := ids[ids.duplicated()]):
+        raise _broken(name, f"two passages have the id {repeated.iloc[0]!r}")
+    if len(unknown := wanted[~wanted.isin(ids)]):
+        raise _broken(name, f"a query names the passage {unknown.iloc[0]!r}, which is not there")
+
+
+def _broken(name: str, cause: str) -> SearchfitError:
+    return SearchfitError(
+        f"{name} is not a sound archive: {cause}. Mend that, or run `searchfit generate` again."
+    )

@@ -1,0 +1,34 @@
+"""How a corpus is read and split."""
+
+import codecs
+
+from pydantic import Field, field_validator
+
+from searchfit_core.settings import Settings
+
+
+class CorpusSettings(Settings):
+    """Which fields make a document, and how it becomes passages."""
+
+    fields: tuple[str, ...] = ()
+    """Fields whose text is joined, nested ones by dotted name. By default the title and the main text."""
+    id_field: str | None = None
+    """Field that holds each document's id. By default _id, id or the like, or else its position."""
+    title_field: str | None = None
+    """Field that holds the title, which goes first. By default title, headline or the like."""
+    encoding: str | None = None
+    """Encoding of the corpus's text files, if it is not UTF-8, UTF-16 or Windows-1252."""
+    sheet: str | None = None
+    """Sheet of an Excel corpus. By default the first that looks like a table of documents."""
+    passage_tokens: int = Field(default=384, ge=1)
+    """Most words in a passage, as OpenSearch's standard tokenizer counts them."""
+    passage_overlap: float = Field(default=0.2, ge=0, le=0.5)
+    """Share of a passage's words that the next passage repeats."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError as error:
+            raise ValueError(f"{error}; try a name such as cp1251 or shift_jis") from error

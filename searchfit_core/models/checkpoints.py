@@ -1,0 +1,116 @@
+"""A transformers model, and its CTranslate2 conversion in the user's cache."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import platformdirs
+import torch
+from ctranslate2.converters import TransformersConverter
+from filelock import FileLock
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoTokenizer
+
+from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.files import fingerprint, model_identity, written_whole
+from searchfit_core.logs import logger
+
+
+def cache_root() -> Path:
+    return platformdirs.user_cache_path("searchfit") / "models"
+
+
+def cached_folder(folder: Path, make: Callable[[Path], None]) -> Path:
+    """`folder`, which `make` fills the first time. Processes that start together make it once."""
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                with written_whole(folder) as draft:
+                    draft.mkdir()
+                    make(draft)
+    return folder
+
+
+class Checkpoint:
+    """A hub model or folder. Once it is converted, neither the network nor its weights are needed again."""
+
+    def __init__(self, name: str, flag: str) -> None:
+        self.name, self.flag = name, flag
+        self.identity = fingerprint(flag, model_identity(name))
+        self.folder = cache_root() / f"int8-{ctranslate2.__version__}-{self.identity}"
+
+    def source(self) -> str:
+        """What to give `from_pretrained`."""
+        return self.name
+
+    @cached_property
+    def config(self) -> Any:
+        with self._loading():
+            return AutoConfig.from_pretrained(self._description(), trust_remote_code=False)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        with self._loading():
+            return self.load_tokenizer(self._description())
+
+    def load_tokenizer(self, source: str) -> Any:
+        return AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+
+    def load(self, model_class: Any, dtype: torch.dtype = torch.float32) -> Any:
+        """The torch model. transformers fills missing weights at random, which would pass in silence."""
+        with self._loading():
+            model, report = model_class.from_pretrained(
+                self.source(), dtype=dtype, trust_remote_code=False, output_loading_info=True
+            )
+            if report["missing_keys"]:
+                raise ValueError(f"It has no weights for {min(report['missing_keys'])}.")
+        return model.eval()
+
+    def converted(self, prepare: Callable[[Path], Any]) -> Path | None:
+        """The int8 model's folder, or None if CTranslate2 cannot convert this architecture.
+
+        `prepare` returns the torch model to convert, and may store more in the folder that it is given.
+        """
+
+        def convert(draft: Path) -> None:
+            logger.info("Converting %s for CTranslate2. This happens once.", self.name)
+            self.config.save_pretrained(draft)
+            self.tokenizer.save_pretrained(draft)
+            _Converter(draft, prepare, self.tokenizer).convert(str(draft / "int8"), quantization="int8")
+
+        try:
+            return cached_folder(self.folder, convert) / "int8"
+        except (ValueError, NotImplementedError, AttributeError, KeyError, AssertionError) as error:
+            logger.info("transformers runs %s, which CTranslate2 cannot: %.80s", self.name, first_line(error))
+            return None
+
+    def _description(self) -> str:
+        return str(self.folder) if self.folder.exists() else self.source()
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            raise SearchfitError(
+                f"Cannot load '{self.name}': {first_line(error)} Check {self.flag}, which takes a hub name "
+                "or a folder; a hub model needs the network the first time."
+            ) from error
+
+
+class _Converter(TransformersConverter):
+    """Converts the model and tokenizer that we load, not the ones that it would find."""
+
+    def __init__(self, folder: Path, prepare: Callable[[Path], Any], tokenizer: Any) -> None:
+        super().__init__(str(folder))
+        self._folder, self._prepare, self._tokenizer = folder, prepare, tokenizer
+
+    def load_model(self, *_: Any, **__: Any) -> Any:
+        return self._prepare(self._folder)
+
+    def load_tokenizer(self, *_: Any, **__: Any) -> Any:
+        return self._tokenizer

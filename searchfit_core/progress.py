@@ -1,0 +1,39 @@
+"""Progress of long steps. It goes to the log unless the application installs a display."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+
+from searchfit_core.logs import logger
+
+Advance = Callable[[float], None]
+Display = Callable[[str, float], AbstractContextManager[Advance]]
+
+LOG_EVERY_SECONDS = 30
+
+
+@contextmanager
+def _log_lines(label: str, total: float) -> Iterator[Advance]:
+    started = logged = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done, logged
+        done += amount
+        now = time.monotonic()
+        if now - logged >= LOG_EVERY_SECONDS and 0 < done < total:
+            logged = now
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            logger.info("%s: %.0f%%, about %s left", label, 100 * done / total, left)
+
+    yield advance
+
+
+display: ContextVar[Display] = ContextVar("display", default=_log_lines)
+
+
+def progress(label: str, total: float) -> AbstractContextManager[Advance]:
+    """Track a step of `total` units. The context yields a function to call with each amount done."""
+    return display.get()(label, total)

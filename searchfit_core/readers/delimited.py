@@ -1,0 +1,74 @@
+"""CSV and TSV, with whichever separator they turn out to have."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from searchfit_core.errors import SearchfitError
+from searchfit_core.readers import limits
+from searchfit_core.readers.grid import HEAD_LINES, Line, grid_rows, usual_header
+from searchfit_core.readers.names import is_usual
+from searchfit_core.readers.rows import Reading, Row
+from searchfit_core.readers.text import lines
+
+SEPARATORS = "\t;,|"
+
+
+def delimited_rows(name: str, text: str, reading: Reading) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARACTERS))
+    separator = max(SEPARATORS, key=lambda separator: _fit(name, text, separator))
+    return grid_rows(_grid(name, text, separator), reading)
+
+
+def starts_with_tabbed_header(text: str) -> bool:
+    """Whether a .txt file is a table: a spreadsheet gives that ending to what it saves with tabs."""
+    cells = next(lines(text[:2000]), "").split("\t")
+    return len(cells) > 1 and any(is_usual(cell.strip('"\n')) for cell in cells)
+
+
+def _fit(name: str, text: str, separator: str) -> tuple[int, float, bool]:
+    """How well a separator suits the first lines: known names in a header, then lines of even width.
+
+    `csv.Sniffer` is not used, because it takes the commas in prose, or even a letter, for the separator.
+    """
+    head: list[list[str]] = []
+    with suppress(SearchfitError):
+        head.extend(
+            islice((cells for _, cells in _grid(name, text[: 2**20], separator) if any(cells)), HEAD_LINES)
+        )
+    start = usual_header(head)
+    known = 0 if start is None else sum(map(is_usual, head[start]))
+    widths = Counter(len(cells) for cells in head[start:] if len(cells) > 1)
+    evenness = max(widths.values(), default=0) / max(len(head[start:]), 1)
+    if start is not None and len(head[start]) == 1:  # One column, so no separator should split it.
+        return known, -evenness, separator == ","
+    return known, evenness if evenness > 0.5 else 0, not widths
+
+
+def _grid(name: str, text: str, separator: str) -> Iterator[Line]:
+    quote = None if separator == "\t" and not _is_well_quoted(text) else '"'
+    reader = csv.reader(lines(text), delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
+    where = f"{name} line 1"
+    try:
+        for cells in reader:
+            yield where, [cell.strip() for cell in cells]
+            where = f"{name} line {reader.line_num + 1}"
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise limits.too_long(where) from error
+        raise SearchfitError(
+            f"{where}: a double quote is not closed, or is followed by more text ({error}). "
+            'Put quotes around the whole cell, and write each one inside it as "".'
+        ) from error
+
+
+def _is_well_quoted(text: str) -> bool:
+    """Spreadsheets quote tab-separated cells. Most data sets do not, and there a quote is plain text."""
+    try:
+        for _ in csv.reader(lines(text), delimiter="\t", strict=True, skipinitialspace=True):
+            pass
+    except csv.Error:
+        return False
+    return True

@@ -1,0 +1,96 @@
+"""Rows from a grid of cells, such as a CSV file or a sheet: finding the header and naming the cells."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.names import is_usual
+from searchfit_core.readers.rows import Reading, Row, make_row
+from searchfit_core.readers.tally import Tally
+
+Line = tuple[str, list[str]]  # Where it is, and its trimmed cells.
+
+HEAD_LINES = 30
+_NUMBER_OR_SENTENCE = re.compile(r"[-+]?[\d.,]+|(\S+\s+){9}.*", re.DOTALL)
+
+
+def grid_rows(grid: Iterable[Line], reading: Reading) -> Iterator[Row]:
+    lines = _without_empty(grid, reading.skipped)
+    head = list(islice(lines, HEAD_LINES))
+    if not head:
+        return
+    start, header = _find_header([cells for _, cells in head], reading.headerless)
+    for where, _ in head[:start]:
+        reading.skipped.add("above the header", where)
+    width = max(index for _, cells in head[start:] for index, cell in enumerate(cells, 1) if cell)
+    names = _names(head[start][0], header or column_names(width, reading.headerless))
+    for where, cells in chain(head[start + bool(header) :], lines):
+        if any(cells[len(names) :]):
+            raise SearchfitError(
+                f"{where}: {len(cells)} cells, but the table has {len(names)} columns. "
+                "Put double quotes around a cell that holds the separator."
+            )
+        if cells == header:
+            reading.skipped.add("the header again", where)
+        else:
+            yield make_row(where, dict(zip(names, chain(cells, [""] * len(names)), strict=False)))
+
+
+def column_names(width: int, headerless: Sequence[str]) -> list[str]:
+    """Names for cells that have none: the caller's where they fit, or else their numbers."""
+    if 0 < len(headerless) - width <= 1 < width or len(headerless) == width:
+        return list(headerless[:width])
+    return [f"column {number}" for number in range(1, width + 1)]
+
+
+def usual_header(head: Sequence[list[str]]) -> int | None:
+    """Which line is plainly the header, because it holds column names that we know."""
+    usual = [sum(map(is_usual, cells)) for cells in head]
+    if usual and usual[0] and (usual[0] > 1 or _filled(head[0]) >= min(2, _typical_width(head))):
+        return 0
+    several = next((index for index, count in enumerate(usual) if count > 1), None)
+    alone = next((index for index, cells in enumerate(head[:4]) if usual[index] == _filled(cells) == 1), None)
+    return alone if several is None else several
+
+
+def _find_header(head: Sequence[list[str]], headerless: Sequence[str]) -> tuple[int, list[str] | None]:
+    """Where the table starts, and its header if it has one. A title above it fills fewer cells."""
+    if (start := usual_header(head)) is not None:
+        return start, head[start]
+    width = _typical_width(head)
+    start = next(index for index, cells in enumerate(head) if _filled(cells) + _unnamed_index(cells) >= width)
+    cells = head[start]
+    is_data = not any(map(is_usual, cells)) and (headerless or any(map(_NUMBER_OR_SENTENCE.fullmatch, cells)))
+    return (0, None) if is_data and len(head[0]) == len(cells) else (start, None if is_data else cells)
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _unnamed_index(cells: list[str]) -> bool:
+    """pandas leaves the first cell of a header blank."""
+    return not cells[0] and all(cells[1:])
+
+
+def _typical_width(head: Sequence[list[str]]) -> int:
+    widths = Counter(map(_filled, head))
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _names(where: str, header: list[str]) -> list[str]:
+    names = [cell or f"column {number}" for number, cell in enumerate(header, 1)]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise SearchfitError(f"{where}: {count} columns are named {name!r}. Rename all but one.")
+    return names
+
+
+def _without_empty(grid: Iterable[Line], skipped: Tally) -> Iterator[Line]:
+    for where, cells in grid:
+        if any(cells):
+            yield where, cells
+        else:
+            skipped.add("empty row", where)

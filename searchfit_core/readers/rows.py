@@ -1,0 +1,106 @@
+"""A row of any source, and its values as text."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from searchfit_core.readers import limits
+from searchfit_core.readers.names import find_column
+from searchfit_core.readers.tally import Tally
+
+# Half of a surrogate pair is legal in JSON, but no tokenizer or UTF-8 file accepts it.
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One record. `where` names it in messages; `values` has nested fields under dotted names.
+
+    Cells of CSV and Excel files are strings. Other sources keep their types, with None for what is missing.
+    """
+
+    where: str
+    values: dict[str, Any]
+
+    def get(self, *names: str) -> Any:
+        """The value under the first of `names` that the row has, whatever its case or spaces, or None."""
+        column = names[0] if names[0] in self.values else find_column(self.values, *names)
+        return None if column is None else self.values[column]
+
+    def text(self, *names: str) -> str:
+        """The same value as text: trimmed, with a list's items joined by a space, and "" if missing."""
+        return " ".join(texts(self.get(*names)))
+
+    def id(self, *names: str) -> str:
+        """The same value as an id, which is not trimmed, since it must match one elsewhere."""
+        value = self.get(*names)
+        return value if isinstance(value, str) and value.strip() else " ".join(texts(value))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What each format's reader is told. `read_rows` describes the fields."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    headerless: tuple[str, ...] = ()
+    skipped: Tally = field(default_factory=Tally)
+
+
+def texts(value: Any) -> list[str]:
+    """The trimmed, non-blank texts in a value or a list. 3.0 is "3": one gap turns ids into floats."""
+    if isinstance(value, list):
+        return [text for item in value for text in texts(item)]
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = "" if value is None else str(value).strip()
+    return [text] if text else []
+
+
+def make_row(where: str, record: Mapping[Any, Any]) -> Row:
+    """Flatten a record and hold it to the limits. As in OpenSearch, a list of objects gives lists."""
+    values: dict[str, Any] = {}
+    size = 0
+    for name, value in _fields(record, "", 1, where):
+        size += sum(len(item) for item in _as_list(value) if isinstance(item, str))
+        if size > limits.MAX_RECORD_CHARACTERS:
+            raise limits.too_long(where)
+        if name in values:
+            values[name] = _as_list(values[name])
+            values[name].extend(_as_list(value))
+        else:
+            values[name] = value
+    return Row(where, values)
+
+
+def _fields(value: Any, name: str, depth: int, where: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if not isinstance(value, Mapping | list | tuple):
+        yield name, _plain(value)
+    elif depth > limits.MAX_NESTING:
+        raise limits.too_deep(where)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _fields(item, _plain(f"{name}.{key}" if name else str(key)), depth + 1, where)
+    elif set(map(type, value)) <= {float}:  # A stored vector is too long to visit item by item.
+        yield name, list(value)
+    else:
+        for item in value:
+            yield from ((key, _as_list(leaf)) for key, leaf in _fields(item, name, depth + 1, where))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        return value if value.isascii() else _HALF_CHARACTER.sub("\ufffd", value)
+    return None if pd.isna(value) is True else value
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

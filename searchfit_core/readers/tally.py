@@ -1,0 +1,35 @@
+"""Counting what a reader passes over, so that nothing goes in silence."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from searchfit_core.logs import logger
+
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Counted:
+    """How often something happened, and the first few places where it did."""
+
+    reason: str
+    count: int
+    examples: tuple[str, ...]
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, reason: str, where: str) -> None:
+        self._counts[reason] += 1
+        if self._counts[reason] <= EXAMPLES:
+            self._examples[reason].append(where)
+
+    def counted(self) -> tuple[Counted, ...]:
+        return tuple(Counted(why, count, tuple(self._examples[why])) for why, count in self._counts.items())
+
+    def log(self, verb: str = "Skipped") -> None:
+        for item in self.counted():
+            logger.warning("%s %d (%s), such as %s", verb, item.count, item.reason, "; ".join(item.examples))

@@ -1,0 +1,26 @@
+"""What each process runs under --num-gpus: the job that `processes.together` left in a folder."""
+
+import logging
+import os
+import pickle
+import sys
+from pathlib import Path
+
+from searchfit_core.errors import SearchfitError
+from searchfit_core.logs import quieten_libraries
+
+
+def main(folder: Path) -> None:
+    first = os.environ["RANK"] == "0"
+    quieten_libraries(logging.StreamHandler(), logging.INFO if first else logging.ERROR)
+    try:
+        result = pickle.loads((folder / "job").read_bytes())()
+    except SearchfitError as error:
+        (folder / "failure").write_text(str(error), encoding="utf-8")
+        sys.exit(1)
+    if first:
+        (folder / "result").write_bytes(pickle.dumps(result))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,137 @@
+"""The generate stage: queries for every passage, scored and marked by the filters."""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from searchfit_core.corpus.sampling import varied_sample
+from searchfit_core.corpus.terms import Vocabulary, words
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
+from searchfit_core.pairs import QUERY_COLUMNS, Pairs
+from searchfit_core.settings import ComputeSettings
+from sqg.filters.generic import drop_reasons
+from sqg.filters.toxicity import ToxicityScorer, check_toxicity_model
+from sqg.generation import manifest
+from sqg.generation.languages import corpus_language, warn_of_language
+from sqg.generation.ranks import Ranks
+from sqg.generation.settings import GenerateSettings
+from sqg.generation.shards import Shards
+from sqg.generators.interface import Generator, Query
+from sqg.generators.loading import check_generator, load_generator
+from sqg.generators.text import TextQueries
+
+logger = logging.getLogger(__name__)
+
+# Shards of the cheaper steps hold this many times --shard-size, so that they take about as long.
+CHEAP_SHARD = 8
+
+
+def check_models(settings: GenerateSettings) -> None:
+    """Fail now if the toxicity model or the generator is unknown, or is the wrong kind of model."""
+    if settings.toxicity_filter:
+        check_toxicity_model(settings.toxicity_model)
+    check_generator(settings)
+
+
+def generate_pairs(
+    passages: pd.DataFrame, settings: GenerateSettings, compute: ComputeSettings, work: Path
+) -> Pairs | None:
+    """Write and score queries, reusing the shards in `work`. Ranks other than the first return None."""
+    if passages.empty:
+        raise SearchfitError("There are no passages to write queries for. `searchfit inspect` shows why.")
+    ranks = Ranks(compute.device)
+    # The filter loads first, so that a fault in it costs no generation.
+    scorer = ToxicityScorer(settings.toxicity_model, ranks.device) if settings.toxicity_filter else None
+    generator = load_generator(settings, compute.seed, ranks.device)
+    if ranks.index > 0:
+        if generator:
+            ranks.serve(generator)
+        if scorer:
+            ranks.serve(scorer)
+        return None
+
+    texts = passages["text"].tolist()
+    language = corpus_language(texts)
+    warn_of_language(language, settings)
+    vocabulary = Vocabulary(texts, language)
+    found = [_text_queries(passages, vocabulary, settings, compute.seed, work)]
+    if generator:
+        found.append(_questions(texts, generator, ranks, settings, compute.seed, work))
+    queries = _without_repeats(pd.concat(found))
+    queries["passage_id"] = passages["id"].array.take(queries["row"].to_numpy(int))
+    queries["dropped"] = drop_reasons(queries, passages, vocabulary) if settings.drop_generic else ""
+    queries["toxicity"] = _toxicity(queries, scorer, ranks, settings, work) if scorer else float("nan")
+    queries = queries[QUERY_COLUMNS].astype({"query": str, "kind": str, "probability": float})
+    pairs = Pairs(passages, queries, manifest.manifest(settings, compute.seed, language))
+    _report(pairs)
+    return pairs
+
+
+def _text_queries(
+    passages: pd.DataFrame, vocabulary: Vocabulary, settings: GenerateSettings, seed: int, work: Path
+) -> pd.DataFrame:
+    """These are stored too: keywords depend on the corpus, and would need scoring again if it grew."""
+    draw = TextQueries(vocabulary, settings, seed)
+    titled = list(zip(passages["title"], passages["text"], strict=True))
+    keys = [fingerprint(*passage) for passage in titled]
+    shards = Shards(
+        work / manifest.text_key(settings, seed), Query._fields, CHEAP_SHARD * settings.shard_size
+    )
+    rows = shards.fill(
+        "Drawing queries from the text", dict(zip(keys, titled, strict=True)), partial(map, draw)
+    )
+    return pd.DataFrame({"key": keys, "row": range(len(keys))}).merge(rows, on="key")
+
+
+def _questions(
+    texts: list[str], generator: Generator, ranks: Ranks, settings: GenerateSettings, seed: int, work: Path
+) -> pd.DataFrame:
+    chosen = varied_sample(texts, settings.generator_passages or len(texts), seed)
+    inputs = {fingerprint(text): text for text in _longest_first({texts[row] for row in chosen})}
+    shards = Shards(work / manifest.questions_key(settings, seed), Query._fields, settings.shard_size)
+    rows = shards.fill("Writing questions", inputs, partial(ranks.map, generator))
+    keys = [fingerprint(texts[row]) for row in chosen]
+    return pd.DataFrame({"key": keys, "row": chosen}).merge(rows, on="key")
+
+
+def _toxicity(
+    queries: pd.DataFrame, scorer: ToxicityScorer, ranks: Ranks, settings: GenerateSettings, work: Path
+) -> pd.Series:
+    """Each distinct query is scored once. One that another filter dropped is not worth the time."""
+    wanted = queries["query"].where(queries["dropped"] == "")
+    inputs = {query: query for query in _longest_first(set(wanted.dropna()))}
+    shards = Shards(work / manifest.toxicity_key(settings), ("max", "sum"), CHEAP_SHARD * settings.shard_size)
+    scores = shards.fill("Scoring toxicity", inputs, partial(ranks.map, scorer))
+    return wanted.map(scores.set_index("key")[settings.toxicity_labels]).astype(float)
+
+
+def _longest_first(texts: set[str]) -> list[str]:
+    """Like lengths batch well, and too little memory shows at once."""
+    return sorted(texts, key=lambda text: (-len(text), text))
+
+
+def _without_repeats(queries: pd.DataFrame) -> pd.DataFrame:
+    """In corpus order, each query once for its passage, whatever its case and punctuation."""
+    queries = queries.assign(plain=[" ".join(words(query)) for query in queries["query"]])
+    queries = queries[queries["plain"] != ""].drop_duplicates(["row", "plain"])
+    return queries.sort_values("row", kind="stable", ignore_index=True)
+
+
+def _report(pairs: Pairs) -> None:
+    reasons = pairs.drop_reasons()
+    dropped = ", ".join(f"{count} {reason}" for reason, count in reasons.value_counts().items() if reason)
+    logger.info(
+        "Kept %d of %d queries (dropped: %s).", (reasons == "").sum(), len(reasons), dropped or "none"
+    )
+    bare = pairs.passages["id"][~pairs.passages["id"].isin(pairs.kept()["passage_id"])]
+    if len(bare):
+        logger.warning("%d passages have no query, such as %s.", len(bare), ", ".join(map(repr, bare[:5])))
+    questions = reasons[pairs.queries["kind"] == "question"]
+    if (questions == "generic").sum() > len(questions) / 2:
+        logger.warning(
+            "Most questions share no telling word with their passage, and were dropped. Try another "
+            "--generator, or --no-drop-generic if they are meant to be in another language."
+        )

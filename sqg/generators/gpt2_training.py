@@ -1,0 +1,138 @@
+"""Teaching a GPT-2 to write queries in OpenSearch's format."""
+
+import logging
+import math
+import random
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GPT2LMHeadModel, get_linear_schedule_with_warmup
+
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import read_json, write_json, written_whole
+from searchfit_core.models.checkpoints import Checkpoint
+from searchfit_core.models.devices import resolve_device, torch_dtype
+from searchfit_core.pairs import Pairs
+from searchfit_core.progress import progress
+from searchfit_core.settings import ComputeSettings
+from sqg.generation.settings import GeneratorTrainingSettings
+from sqg.generators.opensearch_gpt2 import MARKER, PAD, PROMPT, START, add_format_tokens
+from sqg.generators.prompts import PASSAGE, Prompt
+
+logger = logging.getLogger(__name__)
+
+RECORD = "searchfit-generator.json"
+QUERY_TOKENS = 48
+# The embeddings stay frozen, so each new token starts from, and keeps, the mean of some related ones.
+# Each needs several: a copy of one token's embedding would be written as often as that token.
+RELATED_TEXT = {START: "<|endoftext|>Text:", PAD: "padding token", MARKER: " Question:"}
+
+
+class Example(NamedTuple):
+    prompt: list[int]
+    query: list[int]
+
+
+def train_generator(
+    pairs: Pairs, out: Path, settings: GeneratorTrainingSettings, compute: ComputeSettings
+) -> Path:
+    """Train on the kept pairs, with the loss on the query alone, and write a folder for --generator."""
+    _refuse_foreign_files(out)
+    device = resolve_device(compute.device)
+    kept = pairs.kept()
+    if kept.empty:
+        raise SearchfitError(
+            "There are no pairs to train a generator on. Give a table of queries and passages."
+        )
+    kept = kept.sample(min(len(kept), settings.max_pairs or len(kept)), random_state=compute.seed)
+    passages = kept["passage_id"].map(pairs.passages.set_index("id")["text"])
+    model, tokenizer = _base_model(settings.base)
+    room = model.config.n_positions - QUERY_TOKENS - 1
+    before, after = PROMPT.split(PASSAGE)
+    prompts = Prompt.build(tokenizer, before, after, settings.generator_tokens, room).encode(
+        passages.tolist()
+    )
+    queries = Prompt(tokenizer, [], [tokenizer.eos_token_id], QUERY_TOKENS).encode(kept["query"].tolist())
+    examples = [Example(*pair) for pair in zip(prompts, queries, strict=True)]
+    losses = _fit(model.to(device), _batches(examples, settings, compute.seed), settings.learning_rate)
+    _refuse_foreign_files(out)
+    with written_whole(out) as draft:
+        model.save_pretrained(draft)
+        tokenizer.save_pretrained(draft)
+        files = sorted([RECORD, *(path.name for path in draft.iterdir())])
+        record = {"settings": settings.model_dump(), "pairs": len(kept), "losses": losses, "files": files}
+        write_json(draft / RECORD, record)
+    logger.info("Trained on %d pairs. The loss went from %.2f to %.2f.", len(kept), losses[0], losses[-1])
+    return out
+
+
+def query_loss(model: Any, batch: list[Example]) -> torch.Tensor:
+    """Cross-entropy of the queries' tokens. The costly vocabulary logits are computed only for those."""
+    rows = [torch.tensor(prompt + query[:-1]) for prompt, query in batch]
+    asked = [
+        torch.arange(len(row)) >= len(example.prompt) - 1 for row, example in zip(rows, batch, strict=True)
+    ]
+    # Padding on the right needs no mask: no real token attends to it.
+    ids = pad_sequence(rows, batch_first=True).to(model.device)
+    hidden = model.transformer(ids, use_cache=False).last_hidden_state
+    logits = model.lm_head(hidden[pad_sequence(asked, batch_first=True)])
+    targets = torch.tensor([token for example in batch for token in example.query], device=model.device)
+    return torch.nn.functional.cross_entropy(logits.float(), targets)
+
+
+def _refuse_foreign_files(out: Path) -> None:
+    ours = read_json(out / RECORD)["files"] if (out / RECORD).is_file() else []
+    if out.is_file() or (out.is_dir() and any(path.name not in ours for path in out.iterdir())):
+        raise SearchfitError(f"{out} holds files that train-generator did not write. Choose another --out.")
+
+
+def _base_model(name: str) -> tuple[Any, Any]:
+    checkpoint = Checkpoint(name, "--base")
+    if checkpoint.config.model_type != "gpt2":
+        raise SearchfitError(f"'{name}' is not a GPT-2. Give --base one, such as distilbert/distilgpt2.")
+    model, tokenizer = checkpoint.load(GPT2LMHeadModel), checkpoint.tokenizer
+    new = [token for token in RELATED_TEXT if token not in tokenizer.get_vocab()]
+    add_format_tokens(tokenizer)
+    table = model.resize_token_embeddings(len(tokenizer), mean_resizing=False).weight.requires_grad_(False)
+    for token in new:
+        table[tokenizer.convert_tokens_to_ids(token)] = table[tokenizer.encode(RELATED_TEXT[token])].mean(0)
+    for block in model.transformer.h:
+        if model.config.activation_function == "gelu_new":
+            block.mlp.act = torch.nn.GELU("tanh")  # The same function, in one kernel.
+    return model, tokenizer
+
+
+def _batches(examples: list[Example], settings: GeneratorTrainingSettings, seed: int) -> list[list[Example]]:
+    """Every epoch's batches, each of like lengths, in random order."""
+    rng, size, batches = random.Random(seed), settings.batch_size, []
+    for _ in range(settings.epochs):
+        ordered = sorted(
+            examples, key=lambda example: len(example.prompt + example.query) + rng.uniform(0, 3)
+        )
+        epoch = [ordered[start : start + size] for start in range(0, len(ordered), size)]
+        batches += rng.sample(epoch, len(epoch))
+    return batches
+
+
+def _fit(model: Any, batches: list[list[Example]], learning_rate: float) -> list[float]:
+    """The model stays in eval mode: dropout costs time, and a short run does not overfit."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(weights, lr=learning_rate, fused=True)
+    schedule = get_linear_schedule_with_warmup(optimizer, len(batches) // 20, len(batches))
+    device, losses = model.device.type, []
+    with progress("Training the generator", len(batches)) as advance:
+        for batch in batches:
+            with torch.autocast(device, torch.bfloat16, enabled=torch_dtype(device) == torch.bfloat16):
+                loss = query_loss(model, batch)
+            losses.append(round(loss.item(), 4))
+            if not math.isfinite(losses[-1]):
+                raise SearchfitError("The generator's loss is no longer finite. Lower --learning-rate.")
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+            advance(1)
+    return losses

@@ -1,1 +1,0 @@
-"""What every stage needs. It lives in the lowest package so that all of them may import it."""

@@ -1,0 +1,215 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+
+from finetune.encoder.settings import EncoderSettings
+from finetune.head import distillation
+from finetune.head.imputation import with_guesses
+from finetune.head.teacher import FusedTeacher
+from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.keywords import KeywordIndex
+from finetune.training import holdout, selection
+from finetune.training import train as stage
+from finetune.training.settings import RecipeSettings
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.corpus.reading import read_corpus
+from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import content_hash
+from searchfit_core.settings import ComputeSettings
+from tests import tiny
+
+
+@pytest.fixture
+def train(tiny_encoder, tmp_path):
+    def train(pairs=None, real=None, encoder=None, name="model", **recipe):
+        recipe = RecipeSettings(**{"base": str(tiny_encoder), "head_steps": 10} | recipe)
+        settings = EncoderSettings(**encoder or {}), ComputeSettings(device="cpu")
+        return stage.train_model(
+            pairs or tiny.pairs(), real, tmp_path / name, recipe, *settings, tmp_path / "cache"
+        )
+
+    return train
+
+
+@pytest.fixture
+def trained_on(monkeypatch):
+    """The queries and passages that reach the head's training."""
+    seen, fit = {}, stage.fit_head
+
+    def recording(encoder, passages, queries, *rest):
+        seen.update(passages=passages, queries=queries)
+        return fit(encoder, passages, queries, *rest)
+
+    monkeypatch.setattr(stage, "fit_head", recording)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("base", "options", "recipe"),
+    [
+        ("plain", {}, {}),
+        ("plain", {}, {"lexical_weight": 0}),
+        ("dot", {"pooling": "cls", "normalize": False}, {}),
+        ("e5-small-v2", {}, {"head_passages": 20}),
+    ],
+)
+def test_the_saved_model_gives_the_vectors_that_training_computed(train, tmp_path, base, options, recipe):
+    train(base=str(tiny.save_encoder(tmp_path / base, **options)), **recipe)
+    texts = tiny.pairs().passages["text"].tolist()
+    model = SentenceTransformer(str(tmp_path / "model"))
+    stored = Encoder(str(tmp_path / "model"), tmp_path / "cache", "cpu")
+    stored.model.encode_document = None
+    assert model.encode_document(texts) == pytest.approx(stored.encode(texts, "document"), abs=2e-4)
+    assert model.get_embedding_dimension() == 32
+    assert model.prompts["query"] == ("query: " if "e5" in base else "")
+
+
+def test_the_head_learns_and_the_same_seed_gives_the_same_model(train, tmp_path):
+    losses = train(head_steps=30).curves["head"]
+    train(head_steps=30, name="again")
+    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+    assert content_hash(tmp_path / "model") == content_hash(tmp_path / "again")
+
+
+def test_a_head_trained_on_a_sample_starts_from_the_whole_corpus(train, trained_on, tmp_path, monkeypatch):
+    train(head_steps=0, name="whole")
+    train(head_steps=0, head_passages=20, name="sample")
+    assert len(trained_on["passages"]) == 20
+    monkeypatch.setattr(selection, "START_PASSAGES", 30)
+    train(head_steps=0, head_passages=20, name="capped")
+    whole, sample, capped = (
+        SentenceTransformer(str(tmp_path / name)).encode_document(tiny.pairs().passages["text"].tolist())
+        for name in ("whole", "sample", "capped")
+    )
+    assert sample == pytest.approx(whole)
+    assert capped != pytest.approx(whole, abs=0.01)
+
+
+def budgeted(sampled):
+    """The tiny pairs, as if a budget had allowed queries for only the first passages."""
+    pairs = tiny.pairs()
+    return replace(pairs, queries=pairs.queries[: 3 * sampled], manifest=pairs.manifest | {"sampled": True})
+
+
+@pytest.mark.parametrize("recipe", [{}, {"lexical_weight": 0}, {"head_passages": 20}])
+def test_under_a_budget_the_head_trains_on_passages_that_are_never_encoded(
+    train, trained_on, monkeypatch, recipe
+):
+    encoded, encode = set(), Encoder.encode
+    monkeypatch.setattr(
+        Encoder, "encode", lambda self, texts, side: encoded.update(texts) or encode(self, texts, side)
+    )
+    assert np.isfinite(train(budgeted(12), **recipe).curves["head"]).all()
+    texts = tiny.pairs().passages["text"]
+    assert encoded & set(texts) == set(texts[:12])
+    assert set(trained_on["passages"]["text"]) > set(texts[:12])
+    assert len(trained_on["passages"]) == recipe.get("head_passages", 48)
+
+
+def test_a_real_pair_may_name_a_document_that_the_budget_left_out(train, trained_on):
+    train(budgeted(12), real=load_pairs([("one", "d40"), ("another", "d41")]), tune_encoder=False)
+    named = trained_on["passages"].iloc[trained_on["queries"].query("kind == 'real'")["row"]]
+    assert named["text"].tolist() == tiny.pairs().passages["text"][40:42].tolist()
+    assert named["encoded"].all()
+
+
+def test_a_guess_follows_the_encoded_passage_that_shares_its_words():
+    texts = ["yeast dough", "wing lift", "dough crust", "lift drag", "nothing shared"]
+    vectors = np.array([[3, 1], [1, 3]], np.float32)
+    guesses = with_guesses(vectors, np.arange(5) < 2, KeywordIndex(texts, "en").weights)
+    assert guesses == pytest.approx(np.array([[3, 1], [1, 3], [3, 1], [1, 3], [2, 2]]), abs=1e-5)
+
+
+def test_no_held_out_or_toxic_query_is_trained_on(train, trained_on):
+    pairs = tiny.pairs()
+    pairs.queries.loc[::7, "toxicity"] = 0.3
+    training = train(pairs, toxic_cutoff=0.2)
+    _, held_out = holdout.split(holdout.with_documents(pairs, 0.2), training.held_out)
+    assert len(held_out) > 5
+    assert not set(held_out["query"]) & set(trained_on["queries"]["query"])
+    assert not set(training.held_out) & set(trained_on["queries"]["doc_id"])
+    assert trained_on["queries"]["toxicity"].max() < 0.2
+
+
+def test_real_pairs_are_mixed_in_with_their_weight_and_train_the_encoder(train, trained_on):
+    known = tiny.pairs().passages["text"][3]
+    real = load_pairs([("by text", known), ("by id", "d5"), ("a stranger", "A passage from elsewhere.")])
+    training = train(real=real, real_weight=4)
+    rows = trained_on["queries"].query("kind == 'real'")
+    texts = trained_on["passages"]["text"].iloc[rows["row"]].tolist()
+    assert texts == [known, tiny.pairs().passages["text"][5], "A passage from elsewhere."]
+    assert set(rows["weight"]) == {4}
+    assert set(training.curves) == {"encoder", "head"}
+
+
+def test_queries_are_drawn_in_proportion_to_their_weight():
+    drawn = distillation.draw_batches(pd.Series([1.0, 3.0, 1.0, 5.0]), steps=25, seed=0)
+    assert np.bincount(drawn.ravel()) == pytest.approx([10, 30, 10, 50], abs=1)
+
+
+def test_a_teacher_trains_the_encoder_and_the_base_keeps_its_share(
+    train, tiny_encoder, tiny_reranker, tmp_path
+):
+    recipe = {
+        "head": False,
+        "teacher": str(tiny_reranker),
+        "encoder": {"learning_rate": 1e-2, "batch_size": 8},
+    }
+    assert "listwise" in train(name="whole", **recipe).loss
+    train(name="blend", base_share=0.75, **recipe)
+    base, whole, blend = (
+        next(SentenceTransformer(str(path)).parameters()).detach()
+        for path in (tiny_encoder, tmp_path / "whole", tmp_path / "blend")
+    )
+    assert not torch.allclose(base, whole)
+    assert torch.allclose(blend, 0.75 * base + 0.25 * whole, atol=1e-6)
+
+
+def test_five_passages_with_a_copy_and_forty_queries_each_train(train):
+    passages = tiny.pairs(5).passages
+    passages.loc[4, "text"] = passages["text"][3]
+    queries = pd.concat([tiny.pairs(5).queries] * 14, ignore_index=True)
+    queries["query"] += queries.index.map(" {}".format)
+    training = train(replace(tiny.pairs(5), passages=passages, queries=queries), tune_encoder=True)
+    assert np.isfinite([*training.curves["head"], *training.curves["encoder"]]).all()
+
+
+def test_a_corpus_of_long_documents_is_read_to_the_servers_limit(train, tmp_path):
+    short = tiny.pairs()
+    passages = read_corpus(tiny.documents(), CorpusSettings(passage_tokens=30)).passages
+    first = passages.drop_duplicates("doc_id").set_index("doc_id")["id"]
+    queries = short.queries.assign(passage_id=short.queries["passage_id"].map(first))
+    train(replace(short, passages=passages, queries=queries), name="long")
+    train(short, name="short")
+    assert [SentenceTransformer(str(tmp_path / name)).max_seq_length for name in ("long", "short")] == [
+        512,
+        128,
+    ]
+
+
+def test_too_few_queries_is_an_error(train):
+    with pytest.raises(SearchfitError, match="0 of the 144 queries pass"):
+        train(toxic_cutoff=0)
+
+
+def test_the_teachers_targets_ignore_the_scale_of_its_parts_and_survive_unknown_words():
+    texts = tiny.pairs().passages["text"].tolist()
+    vectors = np.random.default_rng(0).normal(size=(len(texts), 8)).astype(np.float32)
+    queries, asked = ["yeast dough", "zzz"], torch.tensor(vectors[:2])
+    small, large = (
+        FusedTeacher(scale * vectors, KeywordIndex(texts, "en"), 0.2, 0).scores(queries, asked)
+        for scale in (1, 50)
+    )
+    assert small.isfinite().all()
+    assert torch.allclose(small, large, atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [0.5, np.nan])
+def test_a_base_with_constant_or_nan_vectors_cannot_teach(value):
+    with pytest.raises(SearchfitError, match="cannot teach"):
+        FusedTeacher(np.full((3, 4), value, np.float32), KeywordIndex(["one", "two", "six"], "en"), 0.2, 0)
