@@ -22,8 +22,8 @@ from deploy.export import layout
 from deploy.export.exporter import export_model
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
+from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.documents import documents
-from searchfit_core.corpus.reading import read_corpus
 from searchfit_core.models.embedding import load_model, prefixes
 from searchfit_core.readers.judgments import Judgments, read_judgments
 

@@ -29,10 +29,10 @@ from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.labels.evaluation import evaluate_labelled
-from finetune.labels.reading import read_labelled
 from finetune.labels.sampling import draw_partners
 from finetune.labels.settings import LabelSettings
 from finetune.labels.stage import train_labelled
+from finetune.labels.tables import read_labelled
 from finetune.tuners.contrastive import ContrastiveTuner
 from finetune.tuners.contrastive_learner import ContrastiveLearner
 from finetune.tuners.feed_forward import FeedForwardTuner

@@ -24,7 +24,7 @@ from speed_training import training_rates
 
 from finetune.retrieval.searcher import Searcher
 from finetune.training.settings import RecipeSettings
-from searchfit_core.corpus.reading import read_corpus
+from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.embedding import load_model
 from searchfit_core.pairs import Pairs
 

@@ -17,7 +17,7 @@ import pandas as pd
 import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
-from searchfit_core.corpus.terms import Vocabulary
+from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.models.devices import resolve_device
 from sqg.filters.detoxify_models import ToxicityCheckpoint
 from sqg.filters.toxicity import ToxicityScorer

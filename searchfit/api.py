@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from deploy.export.exporter import Export
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
-    from searchfit_core.corpus.reading import Corpus
+    from searchfit_core.corpus.corpus import Corpus
 
 COMMON = (RunSettings, ComputeSettings)
 GENERATING = (CorpusSettings, GenerateSettings, ArchiveSettings)

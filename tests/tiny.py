@@ -69,7 +69,7 @@ def pairs(count=48, seed=0):
     """Those documents, with the title and two sentences of each as its queries."""
     import pandas as pd
 
-    from searchfit_core.corpus.reading import read_corpus
+    from searchfit_core.corpus.corpus import read_corpus
     from searchfit_core.pairs import QUERY_COLUMNS, Pairs
 
     made = documents(count, seed)

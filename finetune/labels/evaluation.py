@@ -10,9 +10,9 @@ import numpy as np
 from finetune.encoder.preparation import set_pooling
 from finetune.labels.data import Table
 from finetune.labels.metrics import Outcome
-from finetune.labels.reading import read_held_out
 from finetune.labels.settings import LabelSettings
 from finetune.labels.stage import load_for_labels
+from finetune.labels.tables import read_held_out
 from finetune.labels.validation import Judge
 from searchfit_core.files import read_json
 from searchfit_core.progress import progress

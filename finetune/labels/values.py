@@ -11,8 +11,8 @@ import numpy as np
 from finetune.labels.columns import YES_OR_NO
 from finetune.labels.settings import Kind, LabelSettings
 from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.inputs import Row
 from searchfit_core.readers.names import find_column
-from searchfit_core.readers.reading import Row
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from searchfit.run_folder import PAIRS, RunFolder
 from searchfit.settings import ArchiveSettings, RunSettings
 from searchfit_core.archive.legacy import write_legacy_archive
 from searchfit_core.archive.storage import write_archive
-from searchfit_core.corpus.reading import Corpus
+from searchfit_core.corpus.corpus import Corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.files import model_identity, table_hash
 from searchfit_core.pairs import Pairs

@@ -12,7 +12,7 @@ from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, R
 from searchfit.stages import deployment, evaluation, exporting, generation, training
 from searchfit.stages.sources import open_corpus, optional_cluster
 from searchfit_core.archive.loading import load_pairs
-from searchfit_core.corpus.reading import Corpus
+from searchfit_core.corpus.corpus import Corpus
 from searchfit_core.errors import SearchfitError, import_extra
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.settings import ComputeSettings

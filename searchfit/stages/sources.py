@@ -15,7 +15,7 @@ from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 
 if TYPE_CHECKING:
-    from searchfit_core.corpus.reading import Corpus
+    from searchfit_core.corpus.corpus import Corpus
 
 INDEX_URL = re.compile(r"(?P<cluster>https?://[^/]+(/.*)?)/(?P<index>[^/@]+)/?")
 
@@ -37,7 +37,7 @@ def optional_cluster(options: Options, client: Any) -> Any:
 
 def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
     """Read files or a table; or an index, named by its address or, with a cluster given, by its name."""
-    from searchfit_core.corpus.reading import read_corpus
+    from searchfit_core.corpus.corpus import read_corpus
 
     settings = options[CorpusSettings]
     if isinstance(source, str) and source.startswith(("http://", "https://")):

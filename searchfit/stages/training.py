@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from finetune.encoder.settings import EncoderSettings
-from finetune.labels.reading import read_labelled
 from finetune.labels.settings import LabelSettings
+from finetune.labels.tables import read_labelled
 from finetune.training.settings import RecipeSettings
 from searchfit.options import Options
 from searchfit.results import Generated, Trained

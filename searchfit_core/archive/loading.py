@@ -13,9 +13,9 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
 from searchfit_core.readers import names
 from searchfit_core.readers.files import TABLE_SUFFIXES, File, set_rows, zip_members
+from searchfit_core.readers.inputs import Source, read_rows, single_file, source_name
 from searchfit_core.readers.judgments import grade_of
 from searchfit_core.readers.limits import is_hidden
-from searchfit_core.readers.reading import Source, read_rows, single_file, source_name
 from searchfit_core.readers.rows import Reading, Row, texts
 from searchfit_core.readers.tally import Tally
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from searchfit_core.corpus.terms import STOP_WORDS, words
+from searchfit_core.corpus.vocabulary import STOP_WORDS, words
 from searchfit_core.files import fingerprint
 
 

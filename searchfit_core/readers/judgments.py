@@ -8,8 +8,8 @@ from pathlib import Path
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
 from searchfit_core.readers.delimited import delimited_rows
+from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.queries import plain_text, queries_by_id, read_queries
-from searchfit_core.readers.reading import Source, read_rows, source_name
 from searchfit_core.readers.rows import Reading, Row, texts
 from searchfit_core.readers.tally import Tally
 from searchfit_core.readers.text import lines

@@ -7,8 +7,8 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
 from searchfit_core.readers.delimited import delimited_rows
 from searchfit_core.readers.files import TABLE_SUFFIXES
+from searchfit_core.readers.inputs import Source, read_rows, single_file, source_name
 from searchfit_core.readers.json_files import json_rows
-from searchfit_core.readers.reading import Source, read_rows, single_file, source_name
 from searchfit_core.readers.rows import Reading, Row, make_row
 from searchfit_core.readers.tally import Tally
 from searchfit_core.readers.text import decode, lines

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from searchfit_core.corpus.terms import Vocabulary
+from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.models.devices import resolve_device
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer

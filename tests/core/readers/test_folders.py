@@ -3,7 +3,7 @@ import sys
 import pytest
 from matplotlib.figure import Figure
 
-from searchfit_core.corpus.reading import read_corpus
+from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.errors import SearchfitError
 
 PAGE = """<html><head><title>Flow</title><style>p {color: red}</style></head>

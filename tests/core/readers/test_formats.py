@@ -12,7 +12,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from searchfit_core.corpus.reading import read_corpus
+from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import limits
-from searchfit_core.readers.reading import read_rows
+from searchfit_core.readers.inputs import read_rows
 
 
 @pytest.fixture(scope="module")

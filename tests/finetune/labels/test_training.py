@@ -13,10 +13,10 @@ from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.labels.data import Example, Table
 from finetune.labels.evaluation import evaluate_labelled
-from finetune.labels.reading import read_labelled
 from finetune.labels.settings import LabelSettings
 from finetune.labels.splitting import split
 from finetune.labels.stage import train_labelled
+from finetune.labels.tables import read_labelled
 from finetune.labels.validation import Judge
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings

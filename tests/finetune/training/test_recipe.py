@@ -16,7 +16,7 @@ from finetune.training import holdout, selection
 from finetune.training import train as stage
 from finetune.training.settings import RecipeSettings
 from searchfit_core.archive.loading import load_pairs
-from searchfit_core.corpus.reading import read_corpus
+from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from searchfit_core.corpus.terms import Vocabulary
+from searchfit_core.corpus.vocabulary import Vocabulary
 from sqg.filters.generic import drop_reasons, names_something
 from tests.tiny_generators import untitled
 

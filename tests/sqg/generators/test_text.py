@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchfit_core.corpus.terms import Vocabulary, words
+from searchfit_core.corpus.vocabulary import Vocabulary, words
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.text import MAX_CHARACTERS, TextQueries
 from tests.tiny_generators import passages

@@ -16,8 +16,8 @@ from searchfit_core.corpus.words import has_words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import PASSAGE_COLUMNS
 from searchfit_core.progress import progress
+from searchfit_core.readers.inputs import Row, Source, read_rows, source_name
 from searchfit_core.readers.names import listed
-from searchfit_core.readers.reading import Row, Source, read_rows, source_name
 from searchfit_core.readers.rows import texts
 from searchfit_core.readers.tally import Tally
 

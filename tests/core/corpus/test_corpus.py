@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.documents import documents
-from searchfit_core.corpus.reading import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 
