@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from finetune.evaluation.metrics import per_query
-from finetune.evaluation.systems import Runs
+from finetune.evaluation.systems import SYSTEMS, Runs
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection
 from searchfit.commands import COMMANDS
@@ -18,6 +18,7 @@ from searchfit_core.archive.loading import load_pairs
 from searchfit_core.files import read_json
 from searchfit_core.logs import quieten_libraries
 from searchfit_core.readers.judgments import read_judgments
+from searchfit_core.search_system import BASE, TUNED, SearchSystem
 
 SPLITS = {"test": ("test",), "dev": ("dev", "train", "test")}
 
@@ -51,10 +52,8 @@ def real_scores(run: Path, beir: Path, split: str, neural_weight: float) -> pd.D
     qrels = next(path for name in SPLITS[split] if (path := beir / "qrels" / f"{name}.tsv").exists())
     judgments, folder = read_judgments(beir / "queries.jsonl", qrels), RunFolder(run)
     pairs = load_pairs(folder / PAIRS)
-    models = [
-        Encoder(name, folder.cache, "auto")
-        for name in (read_json(folder / TRAINING)["base"], str(folder / MODEL))
-    ]
-    runs = Runs.search(judgments.queries, Collection(pairs.passages, pairs.language), *models)
-    systems = runs.systems(dict.fromkeys(judgments.queries, neural_weight))
+    names = {BASE: read_json(folder / TRAINING)["base"], TUNED: str(folder / MODEL)}
+    models = {key: Encoder(name, folder.cache, "auto") for key, name in names.items()}
+    runs = Runs.search(judgments.queries, Collection(pairs.passages, pairs.language), models)
+    systems = {one.name: runs.of(one) for one in (*SYSTEMS, SearchSystem.hybrid(TUNED, neural_weight))}
     return pd.DataFrame({name: per_query(hits, judgments.qrels) for name, hits in systems.items()})

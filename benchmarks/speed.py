@@ -27,6 +27,7 @@ from finetune.training.settings import RecipeSettings
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.embedding import load_model
 from searchfit_core.pairs import Pairs
+from searchfit_core.search_system import BASE, SearchSystem
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests import tiny
@@ -97,7 +98,7 @@ def search(out: Path) -> str:
     (out / "search").mkdir()
     np.save(out / "search" / "random.npy", rng.standard_normal((len(texts), 384), np.float32))
     seconds = timeit.repeat(
-        partial(searcher.search, "how does yeast work", "neural", 10), number=1, repeat=21
+        partial(searcher.search, "how does yeast work", SearchSystem.alone(BASE), 10), number=1, repeat=21
     )
     return f"{1000 * np.median(seconds):.0f} ms among {len(texts):,} passages"
 

@@ -8,7 +8,7 @@ from finetune.evaluation.metrics import summarise
 from finetune.evaluation.recommendation import recommend
 from finetune.evaluation.result import Evaluation, Systems
 from finetune.evaluation.settings import EvaluateSettings
-from finetune.evaluation.systems import LEXICAL_MODEL_WEIGHT, Runs, choose_weight
+from finetune.evaluation.systems import LEXICAL_MODEL_WEIGHT, SYSTEMS, Runs, choose_weight
 from finetune.evaluation.trials import (
     Trial,
     check_judgments,
@@ -18,13 +18,14 @@ from finetune.evaluation.trials import (
 )
 from finetune.evaluation.verdict import FEWEST_QUERIES, Evidence, verdict_without_labels
 from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import EQUAL_WEIGHT, Collection
+from finetune.retrieval.ranking import Collection
 from finetune.retrieval.reranker import Reranker
 from finetune.training import holdout
 from finetune.training.record import Training
 from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
+from searchfit_core.search_system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +49,11 @@ def evaluate_model(
     )
     reranker = None if real else Reranker(settings.judge, "--judge", cache, device)
     collection = Collection(pairs.passages if real else pairs.sampled_passages(), pairs.language)
-    encoders = Encoder(training.base, cache, device), Encoder(str(model), cache, device)
+    encoders = {BASE: Encoder(training.base, cache, device), TUNED: Encoder(str(model), cache, device)}
 
     def trial(measure: str, judgments: Judgments) -> Trial:
         return Trial(
-            measure, judgments.queries, judgments.qrels, Runs.search(judgments.queries, collection, *encoders)
+            measure, judgments.queries, judgments.qrels, Runs.search(judgments.queries, collection, encoders)
         )
 
     held_out = held_out_judgments(pairs, training)
@@ -64,7 +65,7 @@ def evaluate_model(
         basis = f"It rests on {len(real.queries)} real queries and their judgments."
     elif own and reranker:
         deciding, reported = judged_trial(own, collection, reranker, settings.judge_queries), own
-        agreed = consensus_trial(deciding, own.qrels, collection, encoders[0])
+        agreed = consensus_trial(deciding, own.qrels, collection, encoders[BASE])
         evidence = [deciding.evidence(), agreed.evidence(), own.evidence()]
         verdict = verdict_without_labels(*evidence)
         basis = (
@@ -84,19 +85,22 @@ def evaluate_model(
     default = LEXICAL_MODEL_WEIGHT if training.lexical else EQUAL_WEIGHT
     weight, crossed = choose_weight(deciding.runs, deciding.score, default)
 
-    def systems(of: Trial) -> Systems:
-        weights = dict.fromkeys(of.queries, weight) | (crossed if of is reported else {})
-        return {name: summarise(run, of.qrels) for name, run in of.runs.systems(weights).items()}
+    chosen = SearchSystem.hybrid(TUNED, weight)
 
-    change = deciding.score(deciding.runs.tuned) - deciding.score(deciding.runs.base)
+    def systems(of: Trial) -> Systems:
+        runs = {system.name: of.runs.of(system) for system in (*SYSTEMS, chosen)}
+        runs |= {chosen.name: crossed} if of is deciding else {}
+        return {name: summarise(run, of.qrels) for name, run in runs.items()}
+
+    untuned = deciding.score(deciding.runs.of(SearchSystem.hybrid(BASE)))
+    hybrids = Evidence.of(deciding.measure, untuned, deciding.score(crossed)) if real else None
+    change = deciding.score(deciding.runs[TUNED]) - deciding.score(deciding.runs[BASE])
     wins, losses = extremes(change, deciding.runs, deciding.queries, deciding.qrels, collection.documents)
     return Evaluation(
         verdict=verdict,
         judged_by="real" if real else "synthetic",
         basis=basis,
-        recommendation=recommend(
-            verdict, training.base, weight, _hybrids(deciding, crossed) if real else None
-        ),
+        recommendation=recommend(verdict, training.base, weight, hybrids),
         base=training.base,
         evidence=evidence,
         systems=systems(reported),
@@ -106,11 +110,6 @@ def evaluate_model(
         losses=losses,
         warnings=warnings,
     )
-
-
-def _hybrids(trial: Trial, weights: dict[str, float]) -> Evidence:
-    runs = trial.runs.systems(weights)
-    return Evidence.of(trial.measure, trial.score(runs["base+bm25"]), trial.score(runs["tuned+bm25"]))
 
 
 def _judge_warnings(pairs: Pairs, training: Training, settings: EvaluateSettings) -> list[str]:

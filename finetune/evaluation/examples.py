@@ -10,6 +10,7 @@ import pandas as pd
 from finetune.evaluation.metrics import Qrels
 from finetune.evaluation.systems import Runs
 from finetune.retrieval.ranking import Hits
+from searchfit_core.search_system import BASE, TUNED
 
 QUERIES_SHOWN = 5
 HITS_SHOWN = 5
@@ -38,8 +39,8 @@ def extremes(
             {
                 "query": queries[query],
                 "change": round(value, 4),
-                "before": shown(query, runs.base[query]),
-                "after": shown(query, runs.tuned[query]),
+                "before": shown(query, runs[BASE][query]),
+                "after": shown(query, runs[TUNED][query]),
             }
             for query, value in changes.items()
         ]

@@ -24,7 +24,7 @@ def without_own(runs: Runs, own: Qrels) -> Runs:
     def others(run: Run) -> Run:
         return {query: {key: run[query][key] for key in run[query] if key not in own[query]} for query in own}
 
-    return Runs(others(runs.bm25), others(runs.base), others(runs.tuned))
+    return Runs({name: others(run) for name, run in runs.items()})
 
 
 def grade(

@@ -1,4 +1,4 @@
-"""Putting queries to the five systems: real ones with their judgments, or held-out ones with a judge."""
+"""Putting queries to the search systems: real ones with their judgments, or held-out ones with a judge."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
+from searchfit_core.search_system import BASE, TUNED, SearchSystem
 
 AGREED = 10
 
@@ -39,7 +40,7 @@ class Trial:
         return self.scorer(run, self.qrels)
 
     def evidence(self) -> Evidence:
-        return Evidence.of(self.measure, self.score(self.runs.base), self.score(self.runs.tuned))
+        return Evidence.of(self.measure, self.score(self.runs[BASE]), self.score(self.runs[TUNED]))
 
 
 def held_out_judgments(pairs: Pairs, training: Training) -> Judgments:
@@ -56,7 +57,7 @@ def judged_trial(held_out: Trial, collection: Collection, reranker: Reranker, mo
     """The first held-out queries again, with the other documents that they find graded by the judge."""
     queries = dict(list(held_out.queries.items())[:most])
     runs = judge.without_own(held_out.runs, {key: held_out.qrels[key] for key in queries})
-    pooled = [runs.base, runs.tuned, *(runs.blend(runs.tuned, weight) for weight in WEIGHTS)]
+    pooled = [runs[BASE], runs[TUNED], *(runs.of(SearchSystem.hybrid(TUNED, weight)) for weight in WEIGHTS)]
     grades = judge.grade(reranker, queries, collection.documents, pooled)
     measure = f"nDCG@{judge.JUDGED_DEPTH} of the other documents found, graded by the judge"
     return Trial(measure, queries, grades, runs, judge.judged_score)

@@ -1,6 +1,6 @@
 """Ranking documents as OpenSearch will: by their best passage, by keywords, or by a blend of the two."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,12 +8,12 @@ import pandas as pd
 
 from finetune.retrieval.keywords import KeywordIndex
 from searchfit_core.corpus.documents import documents
+from searchfit_core.search_system import SearchSystem
 
 Hits = dict[str, float]
 """Scores by document id, best first."""
 
 DEPTH = 100
-EQUAL_WEIGHT = 0.5
 SCORES_AT_ONCE = 2**24
 LOWEST_NORMALISED_SCORE = 0.001
 
@@ -72,10 +72,13 @@ class Collection:
         return ranked
 
 
-def hybrid(neural: Hits, keyword: Hits, neural_weight: float) -> Hits:
-    """OpenSearch's normalization-processor with min_max and arithmetic_mean."""
+def fuse(system: SearchSystem, found: Mapping[str, Hits]) -> Hits:
+    """A system's hits from its retrievers', by OpenSearch's min_max and arithmetic_mean."""
+    if len(system.weights) == 1:
+        return found[next(iter(system.weights))]
     blended: Hits = {}
-    for hits, weight in ((neural, neural_weight), (keyword, 1 - neural_weight)):
+    for retriever, weight in system.weights.items():
+        hits = found[retriever]
         low, high = min(hits.values(), default=0), max(hits.values(), default=0)
         for key, score in hits.items():
             scaled = (score - low) / (high - low) if high > low else 1

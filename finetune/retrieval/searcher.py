@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import DEPTH, EQUAL_WEIGHT, Collection, Hits, hybrid
+from finetune.retrieval.ranking import DEPTH, Collection, Hits, fuse
 from searchfit_core.files import written_whole
 from searchfit_core.pairs import Pairs
+from searchfit_core.search_system import BM25, SearchSystem
 
 
 class Searcher:
@@ -27,15 +28,13 @@ class Searcher:
                 np.save(draft, self._encoder.for_search(self.collection.texts, "document"))
         return np.load(self._file, mmap_mode="r")
 
-    def search(self, text: str, mode: str, count: int, neural_weight: float | None = None) -> Hits:
-        """The best `count` documents by "neural", "keyword" or "hybrid" scores."""
+    def search(self, text: str, system: SearchSystem, count: int) -> Hits:
         depth = max(count, DEPTH)
-        keyword = {} if mode == "neural" else self.collection.by_keywords([text], depth)[0]
-        neural = {} if mode == "keyword" else self._neural(text, depth)
-        hits = (
-            hybrid(neural, keyword, neural_weight or EQUAL_WEIGHT) if mode == "hybrid" else neural or keyword
-        )
-        return dict(islice(hits.items(), count))
+        found = {
+            name: self.collection.by_keywords([text], depth)[0] if name == BM25 else self._neural(text, depth)
+            for name in system.weights
+        }
+        return dict(islice(fuse(system, found).items(), count))
 
     def _neural(self, text: str, depth: int) -> Hits:
         # `@` would wake BLAS's threads, which go on spinning and starve torch's for the next query.

@@ -2,21 +2,19 @@
 
 import logging
 import sys
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from deploy.aws.settings import SageMakerSettings
 from deploy.export.layout import MODEL_ZIP
-from deploy.export.settings import ExportSettings
+from deploy.export.manifest import Manifest, read_manifest
 from deploy.index.plan import SearchPlan
 from deploy.release.deployment import Deployment, preflight, release
 from deploy.release.rollback import Rollback, rollback
 from deploy.release.settings import DeploySettings
 from finetune.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
-from searchfit.results import Report
 from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS, RECORD, RunFolder
 from searchfit.settings import ReleaseSettings
 from searchfit.stages import evaluation, exporting
@@ -37,18 +35,20 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
         raise SearchfitError(
             f"{path} has no model to deploy. Make one with `searchfit run` or `searchfit export`."
         )
-    if run and run.current("evaluate"):
-        _refuse_worse(evaluation.read_report(run), consent)
+    manifest = exporting.describe(run) if run else read_manifest(export)
+    _refuse_worse(manifest, consent)
     cluster = require_cluster(options, client)
     with folder.locked():
         if run and not (run.current("evaluate") and folder.current("export")):
             preflight(cluster, settings)
-            _catch_up(folder, run, consent)
-        if run is None:
-            logger.warning(
-                "This model has no run folder, so nothing shows whether it is better than another."
-            )
-        plan, corpus = _search_plan(run, options) if settings.index else (SearchPlan(()), None)
+            manifest = _catch_up(folder, run, consent)
+        if manifest.verdict is None:
+            logger.warning("This model has no verdict, so nothing shows whether it is better than another.")
+        fields = consent.index_fields or tuple(manifest.layout["text_fields"])
+        plan = SearchPlan(
+            **manifest.layout | {"text_fields": fields}, neural_weight=manifest.system.neural_weight
+        )
+        corpus = (lambda: documents(load_pairs(run / PAIRS).passages)) if run else None
         confirm = partial(_confirm, consent)
         return release(
             cluster, export, folder / DEPLOYMENT, settings, plan, corpus, confirm, options[SageMakerSettings]
@@ -85,46 +85,26 @@ def _trained_in(folder: RunFolder) -> RunFolder | None:
     )
 
 
-def _catch_up(folder: RunFolder, run: RunFolder, consent: ReleaseSettings) -> None:
+def _catch_up(folder: RunFolder, run: RunFolder, consent: ReleaseSettings) -> Manifest:
     """Evaluate and export the current model, with the settings that those stages had last."""
     if not run.current("evaluate") and not consent.force:
         logger.info("This model has no verdict yet, so it is evaluated first.")
         last = Options([EvaluateSettings], run.last_settings("evaluate"))
-        _refuse_worse(evaluation.evaluate(run, last, evaluation.real_judgments(last)), consent)
-    if not folder.current("export"):
-        logger.info("This model has no export yet, so it is exported first.")
-        exporting.export(
-            str(run.path), folder.path, Options([ExportSettings], folder.last_settings("export"))
-        )
+        evaluation.evaluate(run, last, evaluation.real_judgments(last))
+        _refuse_worse(exporting.describe(run), consent)
+    exporting.renew(run, folder)
+    return exporting.describe(run)
 
 
-def _refuse_worse(report: Report, consent: ReleaseSettings) -> None:
-    if report.verdict != "worse":
+def _refuse_worse(manifest: Manifest, consent: ReleaseSettings) -> None:
+    if manifest.verdict != "worse":
         return
     if not consent.force:
         raise SearchfitError(
-            f"The verdict on this model is 'worse', so it was not deployed. See {report.path}. "
+            "The verdict on this model is 'worse', so it was not deployed. Its run's report.html says why. "
             "To deploy it all the same, pass --force."
         )
     logger.warning("Deploying a model whose verdict is 'worse', because of --force.")
-
-
-def _search_plan(run: RunFolder | None, options: Options) -> tuple[SearchPlan, Any]:
-    """Passages and weights as the run had them, and its documents, for an index that does not exist yet."""
-    fields = options[ReleaseSettings].index_fields
-    if run is None:
-        return SearchPlan(fields or ("text",)), None
-    pairs = load_pairs(run / PAIRS)
-    layout = pairs.manifest.get("layout", {"text_fields": ["text"]})
-    weight = evaluation.read_report(run).neural_weight if run.current("evaluate") else None
-    chosen = {"text_fields": fields or tuple(layout["text_fields"])} | (
-        {"neural_weight": weight} if weight else {}
-    )
-
-    def corpus() -> Iterator[dict[str, str]]:
-        return documents(pairs.passages)
-
-    return SearchPlan(**layout | chosen), corpus
 
 
 def _confirm(consent: ReleaseSettings, question: str) -> bool:

@@ -12,6 +12,7 @@ from searchfit.options import Options
 from searchfit.results import Report
 from searchfit.run_folder import DEPLOYMENT, HELD_OUT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.settings import IndexSettings
+from searchfit.stages import exporting
 from searchfit.stages.sources import optional_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
@@ -52,9 +53,8 @@ def evaluate(folder: RunFolder, options: Options, real: Judgments | None) -> Rep
     if real and labelled:
         raise SearchfitError("This model was trained on a labelled table. Judge it on another with --table.")
     if not real and not labelled and folder.current("evaluate") and read_report(folder).judged_by == "real":
-        logger.warning(
-            "The last verdict rested on real queries. Without --queries and --qrels, this one will not."
-        )
+        logger.info("The report on this model rests on real queries, so it stands.")
+        return read_report(folder)
     training, started = read_json(folder / TRAINING), time.monotonic()
 
     def make(draft: Path) -> None:
@@ -92,6 +92,11 @@ def evaluate(folder: RunFolder, options: Options, real: Judgments | None) -> Rep
         settings=options.values(EvaluateSettings),
         sources=[real and asdict(real), settings.judge_queries, named],
     )
+    if (exported := folder.current("export")) and exported["inputs"]:
+        try:
+            exporting.renew(folder, folder)
+        except SearchfitError as error:
+            logger.warning("The export does not carry this verdict. %s", error)
     return read_report(folder)
 
 

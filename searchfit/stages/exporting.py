@@ -1,16 +1,20 @@
 """export: a model to export/."""
 
 import re
+import shutil
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from deploy.export.manifest import MANIFEST, Manifest
 from deploy.export.settings import ExportSettings
 from searchfit.options import Options
-from searchfit.run_folder import EXPORT, MODEL, RECORD, RunFolder
+from searchfit.run_folder import EXPORT, MODEL, PAIRS, RECORD, REPORT, RunFolder
+from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import model_identity
+from searchfit_core.files import fingerprint, model_identity, read_json, write_json
+from searchfit_core.search_system import EQUAL_WEIGHT, TUNED, SearchSystem
 
 if TYPE_CHECKING:
     from deploy.export.exporter import Export
@@ -35,12 +39,22 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
         settings = settings.model_copy(update={"model_name": _name(run)})
     from deploy.export.exporter import Export, export_model
 
+    manifest = (describe(run) if run else Manifest()).model_dump()
+    traced = fingerprint(settings.model_dump(), model_identity(model))
+
     def make(draft: Path) -> dict[str, Any]:
-        made = asdict(export_model(model, draft / EXPORT, settings))
+        last = (folder.current("export") or {}).get("result", {})
+        if last.get("traced") == traced:
+            shutil.copytree(folder / EXPORT, draft / EXPORT)
+            made = last["export"]
+        else:
+            made = asdict(export_model(model, draft / EXPORT, settings))
+        write_json(draft / EXPORT / MANIFEST, manifest)
         return {
             "export": made | {"folder": EXPORT},
             "run": str(run.path.resolve()) if run and not in_place else None,
             "model": model_identity(model),
+            "traced": traced,
         }
 
     entry = folder.produce(
@@ -49,9 +63,23 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
         inputs=[MODEL] if in_place else [],
         outputs=[EXPORT],
         settings=options.values(ExportSettings),
-        sources=[settings.model_dump(), model_identity(model)],
+        sources=[traced, manifest],
     )
     return Export(**entry["result"]["export"] | {"folder": str(folder / EXPORT)})
+
+
+def renew(run: RunFolder, folder: RunFolder) -> None:
+    """Bring the export in `folder` up to date with the run's model and verdict, with its last settings."""
+    export(str(run.path), folder.path, Options([ExportSettings], folder.last_settings("export")))
+
+
+def describe(run: RunFolder) -> Manifest:
+    report = read_json(run / REPORT) if run.current("evaluate") else {}
+    return Manifest(
+        verdict=report.get("verdict"),
+        system=SearchSystem.hybrid(TUNED, report.get("neural_weight") or EQUAL_WEIGHT),
+        layout=load_pairs(run / PAIRS).manifest.get("layout", Manifest().layout),
+    )
 
 
 def _run_behind(source: Path) -> RunFolder | None:

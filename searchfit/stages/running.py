@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
 from deploy.release.settings import DeploySettings
 from finetune.evaluation.settings import EvaluateSettings
@@ -10,7 +11,7 @@ from searchfit.options import Options
 from searchfit.results import Run
 from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.stages import deployment, evaluation, exporting, generation, training
-from searchfit.stages.sources import open_corpus, optional_cluster
+from searchfit.stages.sources import names_an_index, open_corpus, optional_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import Corpus
 from searchfit_core.errors import SearchfitError, import_extra
@@ -20,20 +21,26 @@ from searchfit_core.settings import ComputeSettings
 
 def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Run:
     cluster = optional_cluster(options, client)
-    if cluster:
-        deployment.preflight(cluster, options[DeploySettings])
-    elif options[DeploySettings].index:
+    settings = options[DeploySettings]
+    if settings.index and not cluster:
         raise SearchfitError("--index needs --url, the cluster to deploy to.")
+    # A client that the corpus is read through does not by itself ask for a deployment.
+    only_read = (
+        names_an_index(source) and not options[ConnectionSettings].url and settings == DeploySettings()
+    )
+    target = None if only_read else cluster
+    if target:
+        deployment.preflight(target, settings)
     folder.refuse_foreign([PAIRS, MODEL, TRAINING, REPORT, PAGE, EXPORT])
     real = evaluation.real_judgments(options)
     corpus = open_corpus(source, options, cluster)
-    _check(corpus, real, folder, options, cluster)
+    _check(corpus, real, folder, options, target)
     with folder.locked():
         generated = generation.generate(corpus, folder, options, whole_run=True)
         trained = training.train(generated, folder, options)
         report = evaluation.evaluate(folder, options, real)
         exported = exporting.export(str(folder.path), None, options)
-        deployed = deployment.deploy(folder.path, options, cluster) if cluster else None
+        deployed = deployment.deploy(folder.path, options, target) if target else None
     return Run(generated, trained, report, exported, deployed)
 
 

@@ -11,6 +11,7 @@ from searchfit.settings import IndexSettings, SearchSettings
 from searchfit.stages.sources import optional_cluster
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash, fingerprint, model_identity, read_json
+from searchfit_core.search_system import BM25, EQUAL_WEIGHT, TUNED, SearchSystem
 from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
@@ -38,7 +39,12 @@ def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
     searcher = _searcher(folder.path.resolve(), model, key, options[ComputeSettings].device)
     weighed = folder.current("evaluate") and not settings.untuned
     weight = read_json(folder / REPORT)["neural_weight"] if weighed else None
-    hits = searcher.search(text, settings.mode, settings.top_k, weight)
+    system = {
+        "keyword": SearchSystem.alone(BM25),
+        "neural": SearchSystem.alone(TUNED),
+        "hybrid": SearchSystem.hybrid(TUNED, weight or EQUAL_WEIGHT),
+    }[settings.mode]
+    hits = searcher.search(text, system, settings.top_k)
     return Hits(Hit(key, score, searcher.collection.documents[key]) for key, score in hits.items())
 
 

@@ -46,7 +46,7 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
                 "A corpus's address must end with an index, as in https://localhost:9200/articles."
             )
         cluster, index = require_cluster(options, None, address["cluster"]), unquote(address["index"])
-    elif _names_an_index(source) and (cluster := optional_cluster(options, client)):
+    elif names_an_index(source) and (cluster := optional_cluster(options, client)):
         index = source
     else:
         return read_corpus(source, settings)
@@ -58,7 +58,7 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
         raise SearchfitError(f"'{index}' is not a file, so it was read as an index. {error}") from error
 
 
-def _names_an_index(source: Any) -> bool:
+def names_an_index(source: Any) -> bool:
     return (
         isinstance(source, str) and bool(re.match(INDEX_NAME, source)) and not os.path.lexists(Path(source))
     )

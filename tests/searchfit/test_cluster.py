@@ -1,6 +1,7 @@
 """The commands against the test cluster."""
 
 import json
+import shutil
 import socket
 from pathlib import Path
 
@@ -44,6 +45,21 @@ def test_one_call_goes_from_a_live_index_to_hybrid_search(cluster, unique_name, 
     assert [hit.id for hit in served] == [hit.id for hit in local]
     assert [2 * hit.score - 1 for hit in served] == pytest.approx([hit.score for hit in local], abs=1e-3)
     assert searchfit.search(tmp_path, QUERIES[0], client=cluster, mode="hybrid")[0].text.startswith("baking")
+
+
+def test_a_client_that_only_reads_deploys_nothing_and_a_copied_export_cuts_passages_as_its_run(
+    cluster, unique_name, fast, tmp_path
+):
+    documents = [{"body": d["text"]} for d in tiny.documents(12)]
+    cluster.bulk(index=unique_name, body=[x for d in documents for x in ({"index": {}}, d)], refresh=True)
+    settings = fast["run"] | {"model_name": unique_name, "passage_tokens": 30}
+    assert searchfit.run(unique_name, tmp_path / "run", client=cluster, **settings).deployed is None
+    copy = shutil.copytree(tmp_path / "run" / "export", tmp_path / "copy")
+    shutil.rmtree(tmp_path / "run")
+    planned = searchfit.deploy(copy, client=cluster, index=unique_name, dry_run=True, force=True)
+    sent = json.dumps([request.body for request in planned.requests], default=str)
+    assert '"token_limit": 30' in sent
+    assert '"fields": ["body"]' in sent
 
 
 def test_a_cluster_that_is_down_stops_a_run_before_any_work(corpus, tmp_path, monkeypatch):

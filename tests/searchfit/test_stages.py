@@ -1,6 +1,7 @@
 import json
 import logging
 import random
+import shutil
 
 import pandas as pd
 import pytest
@@ -38,13 +39,37 @@ def test_training_on_shuffled_pairs_is_judged_worse_and_not_deployed(tmp_path):
         searchfit.deploy(tmp_path)
 
 
-def test_a_worse_verdict_follows_an_export_to_another_folder(run, tmp_path):
-    report = json.loads((run / "report.json").read_text())
-    (run / "report.json").write_text(json.dumps(report | {"verdict": "worse"}))
+def judge_worse(run):
+    """Real judgments that agree with the base wherever it differs from the tuned model."""
+    rows = []
+    for text in (
+        " ".join(d["text"].split()[start : start + 2]) for d in tiny.documents() for start in (0, 4)
+    ):
+        base, tuned = (searchfit.search(run, text, top_k=1, untuned=one)[0].id for one in (True, False))
+        rows += [{"query": text, "doc_id": base}] * (base != tuned)
+    report = searchfit.evaluate(run, qrels=rows)
+    assert (report.verdict, report.judged_by) == ("worse", "real")
+
+
+def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, tmp_path):
+    judge_worse(run)
     searchfit.export(run / "model", tmp_path / "elsewhere")
-    for folder in (run / "export", tmp_path / "elsewhere", tmp_path / "elsewhere" / "export"):
+    shutil.copytree(run / "export", tmp_path / "copy")
+    moved = run.rename(tmp_path / "moved")
+    for folder in (
+        moved / "export",
+        tmp_path / "copy",
+        tmp_path / "elsewhere",
+        tmp_path / "elsewhere/export",
+    ):
         with pytest.raises(SearchfitError, match="--force"):
             searchfit.deploy(folder)
+
+
+def test_evaluating_without_queries_leaves_a_verdict_from_real_ones(run, fast):
+    judge_worse(run)
+    report = searchfit.evaluate(run, **fast["evaluate"])
+    assert (report.verdict, report.judged_by) == ("worse", "real")
 
 
 def test_the_cutoff_changes_without_generating_again(fast, tmp_path):

@@ -76,12 +76,12 @@ def test_a_hybrid_that_clearly_loses_to_the_bases_is_not_recommended(verdict, hy
 def test_each_query_is_reported_at_a_weight_chosen_without_it():
     queries = [str(number) for number in range(40)]
     tuned = {query: {"neural": 1.0, "other": 0.0} for query in queries}
-    runs = Runs({query: {"keyword": 1.0, "other": 0.0} for query in queries}, tuned, tuned)
+    runs = Runs(bm25={query: {"keyword": 1.0, "other": 0.0} for query in queries}, tuned=tuned)
     qrels = {query: {"neural" if int(query) % 2 else "keyword": 1} for query in queries}
     weight, crossed = choose_weight(runs, lambda run: per_query(run, qrels), default=0.7)
     assert weight == 0.7
-    assert crossed["0"] == 0.7
-    assert crossed["1"] < 0.5
+    assert crossed["0"]["neural"] == 0.7
+    assert crossed["1"]["neural"] < 0.5
 
 
 def test_judgments_for_another_corpus_are_refused_and_a_partial_match_is_reported():

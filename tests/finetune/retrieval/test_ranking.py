@@ -7,8 +7,9 @@ import pytest
 
 from finetune.retrieval import ranking
 from finetune.retrieval.keywords import KeywordIndex
-from finetune.retrieval.ranking import Collection, hybrid
+from finetune.retrieval.ranking import Collection, fuse
 from searchfit_core.pairs import Pairs
+from searchfit_core.search_system import SearchSystem
 
 
 def test_a_document_scores_as_its_best_passage():
@@ -18,6 +19,9 @@ def test_a_document_scores_as_its_best_passage():
 
 
 def test_hybrid_follows_opensearchs_min_max_and_arithmetic_mean():
+    def hybrid(neural, keyword, weight):
+        return fuse(SearchSystem.hybrid("model", weight), {"model": neural, "bm25": keyword})
+
     blended = hybrid({"a": 0.9, "b": 0.7, "c": 0.5}, {"b": 12.0, "d": 2.0}, 0.7)
     assert list(blended) == ["a", "b", "c", "d"]
     assert blended == pytest.approx({"a": 0.7, "b": 0.35 + 0.3, "c": 0.7 * 0.001, "d": 0.3 * 0.001})

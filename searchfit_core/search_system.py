@@ -1,0 +1,30 @@
+"""A search system: what evaluation scores, an export stores and a deployment serves."""
+
+from dataclasses import dataclass
+
+BM25, BASE, TUNED = "bm25", "base", "tuned"
+EQUAL_WEIGHT = 0.5
+
+
+@dataclass(frozen=True)
+class SearchSystem:
+    """Retrievers by name, each with its share of the score. Any but BM25 is an embedding model."""
+
+    name: str
+    weights: dict[str, float]
+
+    @classmethod
+    def alone(cls, retriever: str) -> "SearchSystem":
+        return cls(retriever, {retriever: 1.0})
+
+    @classmethod
+    def hybrid(cls, model: str, weight: float = EQUAL_WEIGHT) -> "SearchSystem":
+        return cls(f"{model}+{BM25}", {model: weight, BM25: round(1 - weight, 6)})
+
+    @property
+    def model(self) -> str | None:
+        return next((name for name in self.weights if name != BM25), None)
+
+    @property
+    def neural_weight(self) -> float:
+        return self.weights[self.model] if self.model else 0.0
