@@ -62,7 +62,7 @@ def distil(
                 torch.tensor((batch["kind"] == "real").to_numpy()),
             )
             related = torch.stack([ids[own, None] == ids for ids in sameness]).any(0)
-            scores = SCALE * head(normalize(vectors), asked.terms[rows]) @ head(units, corpus.vocabulary).T
+            scores = SCALE * head(normalize(vectors), asked.terms[rows]) @ head(units, corpus.terms).T
             taught = SHARPNESS * teacher.scores(batch["query"].tolist(), vectors)
             columns, partners = own.unique(return_inverse=True)
             loss = _soft_loss(scores, taught, own, related, real)

@@ -75,10 +75,10 @@ def fit_head(
     if not encoded.all():
         vectors = with_guesses(vectors, encoded, KeywordIndex(texts, language).weights)
     corpus = Encoded(torch.from_numpy(vectors), _terms(lexicon, texts, "document"))
-    head = Head.fitted_to(normalize(corpus.vectors), corpus.vocabulary, recipe.lexical_weight, seed)
+    head = Head.fitted_to(normalize(corpus.vectors), corpus.terms, recipe.lexical_weight, seed)
     if len(passages) < len(start_from):
         rows = pd.Index(start_from["id"]).get_indexer(pd.Index(passages["id"]))
-        texts, corpus = passages["text"].tolist(), Encoded(corpus.vectors[rows], corpus.vocabulary[rows])
+        texts, corpus = passages["text"].tolist(), Encoded(corpus.vectors[rows], corpus.terms[rows])
     teacher = FusedTeacher(
         corpus.vectors.numpy(), KeywordIndex(texts, language), recipe.neighbour_weight, seed
     )
