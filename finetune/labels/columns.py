@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from finetune.labels.settings import LabelSettings
-from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.names import BODY, PASSAGE, QUERY, find_column, listed
+from searchfit_core.readers.names import BODY, GRADE, PASSAGE, QUERY, find_column, named_column
 
 STEMS = ("sentence", "question", "text", "sent", "query", "title", "q", "s")
 TWINS = [(stem + one, stem + two) for stem in STEMS for one, two in ("12", "ab")] + [("left", "right")]
-YES_OR_NO = ("label", "is_duplicate", "duplicate", "is_similar", "match", "relevant", "clicked")
-SCORES = ("score", "similarity", "similarity_score", "relatedness_score", "relevance", "rating", "grade")
 CLASSES = ("label", "category", "class", "intent", "topic", "label_text", "target")
 
 
@@ -25,23 +22,17 @@ class Columns:
 
 def choose_columns(names: Sequence[str], settings: LabelSettings) -> Columns | None:
     """The columns that the settings name, or else those with usual names. None if there are none."""
-    label = _named(names, settings.label_column, "--label-column") if settings.label_column else None
-    texts = tuple(_named(names, name, "--text-columns") for name in settings.text_columns)
+    label = named_column(names, settings.label_column, "--label-column") if settings.label_column else None
+    texts = tuple(named_column(names, name, "--text-columns") for name in settings.text_columns)
     texts = texts or _usual_texts([name for name in names if name != label], settings)
     if not texts:
         return None
     if settings.label_kind == "pairs":
         label = None
     elif label is None:
-        usual = CLASSES if len(texts) == 1 else YES_OR_NO + SCORES
+        usual = CLASSES if len(texts) == 1 else GRADE
         label = find_column([name for name in names if name not in texts], *usual)
     return Columns(texts, label, symmetric=texts != _query_and_passage(texts))
-
-
-def _named(names: Sequence[str], wanted: str, flag: str) -> str:
-    if (found := find_column(names, wanted)) is None:
-        raise SearchfitError(f"The table has no column {wanted!r}. Give {flag} from: {listed(names)}.")
-    return found
 
 
 def _usual_texts(names: Sequence[str], settings: LabelSettings) -> tuple[str, ...]:

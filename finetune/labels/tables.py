@@ -10,8 +10,9 @@ from finetune.labels.data import KIND_NAMES, Example, Labelled, Table
 from finetune.labels.settings import Kind, LabelSettings
 from finetune.labels.values import cell, class_labels, pair_labels
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.inputs import Row, Source, read_rows, source_name
+from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.names import find_column, listed
+from searchfit_core.readers.rows import Row
 
 HEAD_ROWS = 100
 

@@ -1,22 +1,17 @@
 """Turning a column of cells into labels, or naming the row that is wrong."""
 
-import logging
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from finetune.labels.columns import YES_OR_NO
 from finetune.labels.settings import Kind, LabelSettings
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.inputs import Row
-from searchfit_core.readers.names import find_column
-
-logger = logging.getLogger(__name__)
-
-WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+from searchfit_core.logs import logger
+from searchfit_core.readers.grades import grade_of
+from searchfit_core.readers.names import YES_OR_NO, find_column
+from searchfit_core.readers.rows import Row
 
 
 def cell(row: Row, column: str) -> str:
@@ -39,12 +34,12 @@ def class_labels(rows: Sequence[Row], column: str) -> list[str]:
 
 def pair_labels(rows: Sequence[Row], column: str, settings: LabelSettings) -> tuple[Kind, list[Any]]:
     """Whether the column holds 0/1 labels or scores, and its values from 0 to 1."""
-    values = np.array([_number(row, column) for row in rows])
+    values = np.array([grade_of(row, column) for row in rows])
     outside = ~np.isin(values, (0, 1))
     meant_as_binary = find_column([column], *YES_OR_NO) and (values % 1 == 0).all()
     looks_binary = settings.score_max is None and (meant_as_binary or not outside.any())
     if settings.label_kind == "binary" or (settings.label_kind is None and looks_binary):
-        _refuse(rows, column, outside, "not 0 or 1. Mend it or, for graded labels, pass --label-kind scored")
+        _refuse(rows, column, outside, "not 0 or 1. Fix it or, for graded labels, pass --label-kind scored")
         return "binary", values.tolist()
 
     low, high = settings.score_min, settings.score_max
@@ -53,24 +48,10 @@ def pair_labels(rows: Sequence[Row], column: str, settings: LabelSettings) -> tu
         high = 1 if np.percentile(values, 90) <= 1 else 5
     if high <= low:
         raise SearchfitError(f"The scores cannot run from {low:g} to {high:g}. Raise --score-max.")
-    advice = f"outside {low:g} to {high:g}. Mend it, or set --score-min and --score-max"
+    advice = f"outside {low:g} to {high:g}. Fix it, or set --score-min and --score-max"
     _refuse(rows, column, (values < low) | (values > high), advice)
     logger.info("Reading %r as scores from %g to %g", column, low, high)
     return "scored", ((values - low) / (high - low)).tolist()
-
-
-def _number(row: Row, column: str) -> float:
-    text = cell(row, column)
-    try:
-        value = float(WORDS.get(text.casefold(), text.replace(",", ".")))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise SearchfitError(
-            f"{row.where}: {column!r} is {text[:40]!r}, but a pair's label is a number, such as 0 or 1. "
-            "Mend it, or choose another --label-column."
-        )
-    return value
 
 
 def _refuse(rows: Sequence[Row], column: str, wrong: np.ndarray, advice: str) -> None:

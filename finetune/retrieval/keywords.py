@@ -1,6 +1,5 @@
 """BM25, with OpenSearch's formula and default parameters."""
 
-import re
 from collections.abc import Sequence
 
 import bm25s
@@ -8,9 +7,7 @@ import numpy as np
 import Stemmer
 from scipy import sparse
 
-# As in OpenSearch's standard tokenizer, each Chinese character or hiragana is a word of its own.
-ONE_CHARACTER_WORDS = r"\u3040-\u309f\u3400-\u9fff"
-WORD = re.compile(rf"[{ONE_CHARACTER_WORDS}]|[^\W{ONE_CHARACTER_WORDS}]{{2,}}")
+from searchfit_core.corpus.words import words
 
 
 def stemmer(language: str | None) -> Stemmer.Stemmer | None:
@@ -30,7 +27,7 @@ class KeywordIndex:
 
     def __init__(self, texts: Sequence[str], language: str | None) -> None:
         self._tokenizer = bm25s.tokenization.Tokenizer(
-            splitter=WORD.findall,
+            splitter=lambda text: words(text.replace("’", "'")),  # Stemmers know only the plain apostrophe.
             stopwords="en" if language in (None, "en") else None,
             stemmer=stemmer(language),
         )

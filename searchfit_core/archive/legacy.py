@@ -11,7 +11,7 @@ from searchfit_core.archive.zips import write_zip
 from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers import limits
-from searchfit_core.readers.files import File
+from searchfit_core.readers.file import File, numbered
 from searchfit_core.readers.rows import Row, make_row
 
 START, MARKER, END = "<|startoftext|>", "QRY:", "<|endoftext|>"
@@ -27,14 +27,9 @@ def write_legacy_archive(pairs: Pairs, path: Path | str) -> None:
     passages = zip(pairs.passages["id"], pairs.passages["text"], strict=True)
     marked = {passage_id: f"{START}{text} {MARKER} " for passage_id, text in passages}
     records = [
-        {"query": query, "passage": marked[passage_id]}
-        | ({} if math.isnan(chance) else {"probability": chance})
-        for query, passage_id, chance in zip(
-            kept["query"].tolist(),
-            kept["passage_id"],
-            kept["probability"].astype(float).tolist(),
-            strict=True,
-        )
+        {"query": row.query, "passage": marked[row.passage_id]}
+        | ({} if math.isnan(row.probability) else {"probability": float(row.probability)})
+        for row in kept.itertuples()
     ]
     write_zip(Path(path), {"synthetic_queries_batch.p": [pickle.dumps(records, protocol=4)]})
 
@@ -43,30 +38,19 @@ def legacy_rows(name: str, members: Iterable[File]) -> Iterator[Row]:
     for member in members:
         place, data = f"{name}: {member.name}", member.read()
         records = load_plain(place, data)
-        if not isinstance(records, list):
-            raise SearchfitError(f"{place} is not a list of pairs. Zip only the files of queries.")
+        if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+            raise SearchfitError(
+                f"{place} is not a list of dicts with 'query' and 'passage'. Zip only the files of queries."
+            )
         unpacked = 0
-        for number, record in enumerate(records, 1):
-            row = _row(f"{place} item {number}", record)
-            unpacked += len(row.values["query"]) + len(row.values["passage"])  # A pickle stores repeats once.
+        for where, record in numbered(f"{place} item", records):
+            query = _typed(record, "query", "").partition(END)[0].replace("<|pad|>", "")
+            passage = _typed(record, "passage", "").strip().removeprefix(START).removesuffix(MARKER)
+            unpacked += len(query) + len(passage)  # A pickle stores repeats once.
             limits.check_unpacked(place, len(data), unpacked)
-            yield row
+            chance = _typed(record, "probability", math.nan)
+            yield make_row(where, {"query": query, "passage": passage, "probability": chance})
 
 
-def _row(where: str, record: Any) -> Row:
-    if not isinstance(record, dict):
-        raise SearchfitError(
-            f"{where} is not a dict with 'query' and 'passage'. Zip only the files of queries."
-        )
-    query, passage = (
-        value if isinstance(value := record.get(key), str) else "" for key in ("query", "passage")
-    )
-    chance = record.get("probability")
-    return make_row(
-        where,
-        {
-            "query": query.partition(END)[0].replace("<|pad|>", ""),
-            "passage": passage.strip().removeprefix(START).removesuffix(MARKER),
-            "probability": chance if isinstance(chance, float) else None,
-        },
-    )
+def _typed(record: dict[str, Any], key: str, default: Any) -> Any:
+    return value if isinstance(value := record.get(key), type(default)) else default

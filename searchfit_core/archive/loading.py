@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
@@ -12,11 +11,11 @@ from searchfit_core.archive.storage import MANIFEST, read_archive
 from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
 from searchfit_core.readers import names
-from searchfit_core.readers.files import TABLE_SUFFIXES, File, set_rows, zip_members
-from searchfit_core.readers.inputs import Source, read_rows, single_file, source_name
-from searchfit_core.readers.judgments import grade_of
-from searchfit_core.readers.limits import is_hidden
-from searchfit_core.readers.rows import Reading, Row, texts
+from searchfit_core.readers.file import File, Reading
+from searchfit_core.readers.grades import grade_of
+from searchfit_core.readers.inputs import Source, inside, locate, read_rows, source_name
+from searchfit_core.readers.registry import TABLES, zip_members
+from searchfit_core.readers.rows import Row, texts
 from searchfit_core.readers.tally import Tally
 
 
@@ -24,24 +23,17 @@ def load_pairs(source: Source | Pairs) -> Pairs:
     """Load pairs.zip, a run folder, clean_synthetic_queries.zip, or a table of queries and passages."""
     if isinstance(source, Pairs):
         return source
-    if isinstance(source, str | os.PathLike) and os.path.isfile(inside := Path(source, "pairs.zip")):  # noqa: PTH113
-        source = inside
+    source = inside(source, "pairs.zip") or source
     name, skipped = source_name(source), Tally()
-    file = single_file(source)
-    if file is not None and file.suffix == ".zip":
-        return _from_zip(name, file, skipped)
-    rows = read_rows(source, headerless=() if file else ("query", "passage"), skipped=skipped)
+    if name.lower().endswith(".zip") and isinstance(file := locate(name), File):
+        members = {member.name: member for member in zip_members(file)}
+        if MANIFEST in members:
+            return read_archive(name, members)
+        if not any(member.path.suffix in TABLES for member in members.values()):
+            return _from_rows(name, legacy_rows(name, members.values()), "question", skipped)
+    headerless = () if isinstance(source, str | os.PathLike) else ("query", "passage")
+    rows = read_rows(source, Reading(headerless=headerless, skipped=skipped))
     return _from_rows(name, rows, "real", skipped)
-
-
-def _from_zip(name: str, file: File, skipped: Tally) -> Pairs:
-    members = [member for member in zip_members(name, file.read()) if not is_hidden(member.name)]
-    by_name = {member.name: member for member in members}
-    if MANIFEST in by_name:
-        return read_archive(name, by_name)
-    if any(member.suffix in TABLE_SUFFIXES for member in members):
-        return _from_rows(name, set_rows(name, members, Reading(skipped=skipped)), "real", skipped)
-    return _from_rows(name, legacy_rows(name, members), "question", skipped)
 
 
 def _from_rows(name: str, rows: Iterable[Row], kind: str, skipped: Tally) -> Pairs:
@@ -57,7 +49,7 @@ def _from_rows(name: str, rows: Iterable[Row], kind: str, skipped: Tally) -> Pai
             doc_ids.setdefault(passages[0], doc_id)
         if not asked or not passages:
             skipped.add("no query or no passage", row.where)
-        elif (grade := grade_of(row)) is not None and grade <= 0:
+        elif grade_of(row) <= 0:
             skipped.add("labelled as not relevant", row.where)
         else:
             chance = value if isinstance(value := row.values.get("probability"), float) else math.nan

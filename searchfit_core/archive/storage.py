@@ -9,26 +9,17 @@ import pandas as pd
 
 from searchfit_core.archive.zips import write_zip
 from searchfit_core.errors import SearchfitError
-from searchfit_core.pairs import Pairs
-from searchfit_core.readers.files import File
-from searchfit_core.readers.json_files import json_values
+from searchfit_core.pairs import PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
+from searchfit_core.readers.file import File
+from searchfit_core.readers.formats.json_files import json_values
 
 FORMAT = "searchfit-pairs"
 VERSION = 1
 MANIFEST = "manifest.json"
 
-# Each table's columns and their types. A float may be null, and `start` may be absent.
-_COLUMNS: dict[str, dict[str, type]] = {
-    "passages": {"id": str, "doc_id": str, "title": str, "text": str, "start": int},
-    "queries": {
-        "query": str,
-        "passage_id": str,
-        "kind": str,
-        "toxicity": float,
-        "probability": float,
-        "dropped": str,
-    },
-}
+# A float may be null, and `start` may be absent.
+_COLUMNS = {"passages": [*PASSAGE_COLUMNS, "start"], "queries": QUERY_COLUMNS}
+_NUMBERS = {"start": int, "toxicity": float, "probability": float}
 _ACCEPTED: dict[type, tuple[type, ...]] = {str: (str,), int: (int,), float: (float, int, type(None))}
 
 
@@ -68,7 +59,7 @@ def read_archive(name: str, members: Mapping[str, File]) -> Pairs:
 
 
 def _types(table: str, has_start: bool) -> dict[str, type]:
-    return {column: kind for column, kind in _COLUMNS[table].items() if column != "start" or has_start}
+    return {column: _NUMBERS.get(column, str) for column in _COLUMNS[table] if column != "start" or has_start}
 
 
 def _lines(table: str, frame: pd.DataFrame) -> Iterator[bytes]:
@@ -76,20 +67,14 @@ def _lines(table: str, frame: pd.DataFrame) -> Iterator[bytes]:
     blanks = {column: "" for column, kind in types.items() if kind is str}
     columns = frame[list(types)].astype(types).fillna(blanks)
     encoder = json.JSONEncoder(ensure_ascii=False)
-    for values in zip(*(columns[column].tolist() for column in types), strict=True):
-        record = {
-            column: None if pd.isna(value) else value for column, value in zip(types, values, strict=True)
-        }
-        yield encoder.encode(record).encode() + b"\n"
+    for record in columns.astype(object).where(columns.notna(), None).itertuples(index=False):
+        yield encoder.encode(dict(zip(types, record, strict=True))).encode() + b"\n"
 
 
 def _values(name: str, members: Mapping[str, File], member: str) -> Iterator[tuple[str, Any]]:
     if member not in members:
         raise _broken(name, f"it has no {member}")
-    try:
-        return json_values(f"{name}: {member}", members[member].read().decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise _broken(name, f"its {member} is not UTF-8") from error
+    return json_values(f"{name}: {member}", members[member].text)
 
 
 def _read_table(name: str, members: Mapping[str, File], table: str) -> pd.DataFrame:
@@ -115,5 +100,5 @@ def _check_ids(name: str, pairs: Pairs) -> None:
 
 def _broken(name: str, cause: str) -> SearchfitError:
     return SearchfitError(
-        f"{name} is not a sound archive: {cause}. Mend that, or run `searchfit generate` again."
+        f"{name} is not a sound archive: {cause}. Fix that, or run `searchfit generate` again."
     )

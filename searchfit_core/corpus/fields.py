@@ -1,11 +1,13 @@
 """Choosing which fields of a corpus hold the id, the title and the text."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
+from searchfit_core.readers.rows import Row
 
 
 @dataclass(frozen=True)
@@ -17,33 +19,37 @@ class Fields:
     text: tuple[str, ...]
 
 
+def survey(rows: Iterable[Row]) -> tuple[dict[str, int], list[str]]:
+    """How many rows fill each field, and the fields that hold letters anywhere."""
+    filled: Counter[str] = Counter()
+    textual: set[str] = set()
+    for row in rows:
+        for name, value in row.values.items():
+            text = row.text(name)
+            filled[name] += bool(text)
+            if name not in textual and isinstance(value, str | list) and any(map(str.isalpha, text)):
+                textual.add(name)
+    return dict(filled), [name for name in filled if name in textual]
+
+
 def choose_fields(found: Sequence[str], textual: Sequence[str], settings: CorpusSettings) -> Fields:
     """Follow the settings, and fill in the rest from the fields `found`, of which `textual` hold words."""
     id_field = names.find_column(found, *names.ID)
     if list(found) == ["column 1", "column 2"] and list(textual) == ["column 2"]:  # A number and its text.
         id_field = "column 1"
     if settings.id_field:
-        id_field = _named(found, settings.id_field, "--id-field")
-    text = [_named(found, name, "--fields") for given in settings.fields for name in _split(found, given)]
+        id_field = names.named_column(found, settings.id_field, "--id-field")
+    # Allow `--fields title,text`, unless a field has that very name.
+    given = ([name] if names.find_column(found, name) else name.split(",") for name in settings.fields)
+    text = [names.named_column(found, name, "--fields") for group in given for name in group]
     candidates = text or [name for name in textual if name != id_field]
     title = _usual(candidates, names.TITLE)
     if settings.title_field:
-        title = _named(found, settings.title_field, "--title-field")
+        title = names.named_column(found, settings.title_field, "--title-field")
     text = text or _main_text([name for name in candidates if name != title], found)
     if title and not settings.title_field and text in ([], [title]) and names.loose(title) != "title":
         text, title = [title], None  # A lone "question" or "name" is the document, not its title.
     return Fields(id_field, title, tuple(dict.fromkeys([title, *text] if title else text)))
-
-
-def _split(found: Sequence[str], given: str) -> list[str]:
-    """Allow `--fields title,text`, unless a field has that very name."""
-    return [given] if names.find_column(found, given) else given.split(",")
-
-
-def _named(found: Sequence[str], name: str, flag: str) -> str:
-    if (column := names.find_column(found, name)) is None:
-        raise SearchfitError(f"The corpus has no field {name!r}. Give {flag} one of: {names.listed(found)}.")
-    return column
 
 
 def _usual(candidates: Sequence[str], usual: Sequence[str]) -> str | None:

@@ -4,8 +4,29 @@ Training and the cluster then embed the same passages.
 """
 
 import math
+from collections.abc import Sequence
 
+import pandas as pd
+
+from searchfit_core.corpus.documents import Document
+from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.corpus.words import has_words, most_words, word_starts
+from searchfit_core.pairs import PASSAGE_COLUMNS
+from searchfit_core.progress import progress
+
+
+def passage_table(documents: Sequence[Document], settings: CorpusSettings) -> pd.DataFrame:
+    mark, rows = "#", []
+    while any(mark in document.id for document in documents):  # No document's id can then be a passage's.
+        mark *= 2
+    with progress("Splitting documents", len(documents)) as advance:
+        for doc_id, title, text in documents:
+            spans = passage_spans(text, settings.passage_tokens, settings.passage_overlap)
+            for number, (start, end) in enumerate(spans, 1):
+                passage_id = doc_id if len(spans) == 1 else f"{doc_id}{mark}{number}"
+                rows.append((passage_id, doc_id, "" if start else title[:end], text[start:end], start))
+            advance(1)
+    return pd.DataFrame(rows, columns=[*PASSAGE_COLUMNS, "start"])
 
 
 def passage_spans(text: str, tokens: int, overlap: float) -> list[tuple[int, int]]:

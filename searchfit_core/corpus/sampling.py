@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from searchfit_core.corpus.vocabulary import STOP_WORDS, words
+from searchfit_core.corpus.vocabulary import STOP_WORDS
+from searchfit_core.corpus.words import words
 from searchfit_core.files import fingerprint
 
 

@@ -1,18 +1,12 @@
-"""Words in any script, and how much each tells about a passage."""
+"""How much each word tells about a passage."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
-import regex
 from bm25s import stopwords
 
-# Scripts written without spaces are cut into pieces of about a word's length.
-_IDEOGRAPHS = r"\p{Han}\p{Hiragana}\p{Katakana}ー"
-_UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-WORD = regex.compile(
-    rf"[{_IDEOGRAPHS}]{{1,2}}|(?:(?=[{_UNSPACED}])\X){{1,4}}|[\w--[{_IDEOGRAPHS}{_UNSPACED}]]+", regex.V1
-)
+from searchfit_core.corpus.words import words
 
 STOP_WORDS = {
     "en": frozenset(stopwords.STOPWORDS_EN_PLUS),
@@ -31,10 +25,6 @@ STOP_WORDS = {
 COUNTED_PASSAGES = 20_000
 # In fewer passages than this, being in most of them says little about a word.
 ENOUGH_PASSAGES = 50
-
-
-def words(text: str) -> list[str]:
-    return WORD.findall(text.lower())
 
 
 class Vocabulary:

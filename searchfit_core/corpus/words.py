@@ -40,7 +40,7 @@ _FORMER_EMOJI = (
 _EMOJI = rf"(?:\u200d{{0,8}}[\p{{Extended_Pictographic}}{_FORMER_EMOJI}]|\p{{Emoji_Modifier}})"
 _PICTURE = rf"{_EMOJI}[[{_MARKS}]--[\ufe0e\ufe0f]]*+\ufe0f?"
 
-_WORD = regex.compile(
+WORD = regex.compile(
     "|".join(
         [
             f"(?:{_UNDERSCORES})?+{_PART}(?:{_UNDERSCORES}{_PART}?)*+",
@@ -59,8 +59,19 @@ _KEEP_ALPHANUMERIC = bytes(
 )
 
 
+def words(text: str) -> list[str]:
+    """The words in lower case, as the `standard` analyzer gives them, but never cut for their length."""
+    found = []
+    for chunk in text.lower().split(" "):  # No word spans a space, and most chunks need no closer look.
+        if chunk.isascii() and chunk.isalnum():
+            found.append(chunk)
+        else:
+            found += WORD.findall(chunk)
+    return found
+
+
 def has_words(text: str) -> bool:
-    return _WORD.search(text) is not None
+    return WORD.search(text) is not None
 
 
 def most_words(text: str) -> int:
@@ -72,7 +83,7 @@ def most_words(text: str) -> int:
 
 def word_starts(text: str) -> list[int]:
     starts: list[int] = []
-    for match in _WORD.finditer(text):
+    for match in WORD.finditer(text):
         start, end = match.span()
         if end - start <= MAX_WORD_UNITS // 2:
             starts.append(start)
@@ -86,6 +97,6 @@ def _pieces(text: str, start: int, end: int) -> Iterator[int]:
     while start < end:
         units = text[start : min(end, start + MAX_WORD_UNITS)].encode("utf-16-le", "surrogatepass")
         window = units[: 2 * MAX_WORD_UNITS].decode("utf-16-le", "ignore")
-        if match := _WORD.match(window):
+        if match := WORD.match(window):
             yield start
         start += match.end() if match else 1

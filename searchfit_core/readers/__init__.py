@@ -1,1 +1,1 @@
-"""One reader for every kind of table and file: corpora, pairs, queries and judgments."""
+"""Reading any input, one way: a source gives files, a file gives records, and a record becomes a row."""

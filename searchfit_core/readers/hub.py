@@ -1,7 +1,7 @@
 """Hugging Face datasets, on the hub or saved on disk."""
 
+import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -11,43 +11,26 @@ from searchfit_core.readers.names import listed
 _FORM = "hf://datasets/OWNER/NAME[/FILE][?config=NAME&split=NAME&revision=NAME]"
 
 
-def is_saved_dataset(folder: Path) -> bool:
-    return (folder / "dataset_dict.json").is_file() or all(
-        (folder / name).is_file() for name in ("state.json", "dataset_info.json")
-    )
-
-
-def saved_dataset(folder: Path) -> Iterable[Any]:
+def dataset(source: str) -> Iterable[Any]:
+    """The only split of the dataset at an `hf://` address or in a folder."""
     import datasets
 
+    on_hub, path = source.startswith("hf://"), os.path.expanduser(source)  # noqa: PTH111
     try:
-        loaded = datasets.load_from_disk(str(folder))
-    except (OSError, ValueError, KeyError) as error:
-        raise SearchfitError(
-            f"Cannot load the dataset in {folder}: {first_line(error)}. Save it again."
-        ) from error
-    return _one_split(loaded, f"Name one, as in {folder / 'SPLIT'}")
+        loaded = datasets.load_dataset(**_address(source)) if on_hub else datasets.load_from_disk(path)
+    except Exception as error:  # The hub's client, its HTTP library and each file format raise their own.
+        way_out = f"The form is {_FORM}" if on_hub else "Save it again."
+        raise SearchfitError(f"Cannot load {source}: {first_line(error)} {way_out}") from error
+    if isinstance(loaded, Mapping) and len(loaded) != 1:
+        ending = "?split=NAME" if on_hub else "/NAME"
+        raise SearchfitError(f"The dataset has the splits {listed(loaded)}. Name one by adding {ending}")
+    return next(iter(loaded.values())) if isinstance(loaded, Mapping) else loaded
 
 
-def hub_dataset(url: str) -> Iterable[Any]:
-    import datasets
-
+def _address(url: str) -> dict[str, Any]:
     path, _, query = url.removeprefix("hf://").removeprefix("datasets/").partition("?")
     parts, options = path.strip("/").split("/", 2), dict(parse_qsl(query))
     if len(parts) < 2 or not set(options) <= {"config", "split", "revision"}:
-        raise SearchfitError(f"{url} is not of the form {_FORM}")
-    try:
-        loaded = datasets.load_dataset(
-            "/".join(parts[:2]), name=options.pop("config", None), data_files=parts[2:] or None, **options
-        )
-    except Exception as error:  # The hub's client, its HTTP library and each file format raise their own.
-        raise SearchfitError(f"Cannot load {url}: {first_line(error)} The form is {_FORM}") from error
-    return _one_split(loaded, "Name one by adding ?split=NAME")
-
-
-def _one_split(loaded: Any, way_out: str) -> Iterable[Any]:
-    if not isinstance(loaded, Mapping):
-        return loaded
-    if len(loaded) != 1:
-        raise SearchfitError(f"The dataset has the splits {listed(loaded)}. {way_out}")
-    return next(iter(loaded.values()))
+        raise ValueError("that is not a dataset's address.")
+    name = options.pop("config", None)
+    return {"path": "/".join(parts[:2]), "name": name, "data_files": parts[2:] or None, **options}

@@ -1,24 +1,22 @@
 """Relevance judgments: BEIR's files, TREC's, or one table of query and document."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import islice
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
-from searchfit_core.readers.delimited import delimited_rows
-from searchfit_core.readers.inputs import Source, read_rows, source_name
-from searchfit_core.readers.queries import plain_text, queries_by_id, read_queries
-from searchfit_core.readers.rows import Reading, Row, texts
+from searchfit_core.readers.file import File, Reading, Record, numbered
+from searchfit_core.readers.formats import delimited
+from searchfit_core.readers.formats.grid import HEAD_LINES, grid_records
+from searchfit_core.readers.grades import grade_of
+from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
+from searchfit_core.readers.queries import add_query, queries_by_id
+from searchfit_core.readers.rows import Row, texts
 from searchfit_core.readers.tally import Tally
-from searchfit_core.readers.text import lines
-
-__all__ = ["Judgments", "read_judgments", "read_queries"]
 
 _COLUMNS = ("query_id", "doc_id", "relevance")
 _DOCUMENT = (*names.DOC_ID, "document", "doc", "doc_ids", "relevant_docs")
-_WORDS = {"true": 1.0, "yes": 1.0, "relevant": 1.0, "false": 0.0, "no": 0.0, "irrelevant": 0.0}
 
 
 @dataclass(frozen=True)
@@ -35,34 +33,17 @@ def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
     if table is None:
         raise SearchfitError("There are no judgments to read. Pass --queries and --qrels.")
     if qrels is None or queries is None:
-        queries = table if _in_beir_folder(table, "queries.jsonl") else None
-    skipped = Tally()
-    known = (
-        {}
-        if queries is None
-        else queries_by_id(_in_beir_folder(queries, "queries.jsonl") or queries, skipped)
-    )
-    rows = _rows(_in_beir_folder(table, "qrels/test.tsv", "qrels/dev.tsv", "test.tsv") or table, skipped)
-    judgments = _join(rows, known, skipped)
-    skipped.log()
+        queries = inside(table, "queries.jsonl")
+    skipped, ids = Tally(), (*names.QUERY_ID, "_id", "id")
+    known = {} if queries is None else queries_by_id(queries, skipped, *ids)
+    judgments = _join(_rows(table, skipped), known, skipped)
     if not judgments.qrels:
-        reasons = "".join(f" Skipped {item.count}: {item.reason}." for item in skipped.counted())
         raise SearchfitError(
-            f"{source_name(table)} gives no query a relevant document.{reasons} "
+            f"{source_name(table)} gives no query a relevant document.{skipped} "
             "Check that --queries and --qrels use the same query ids, and that some grades are 1 or more."
         )
+    skipped.log()
     return judgments
-
-
-def grade_of(row: Row) -> float | None:
-    """A row's grade as a number: 1 if it has no such column, and None if its value is no grade."""
-    if names.find_column(row.values, *names.GRADE) is None:
-        return 1.0
-    text = row.text(*names.GRADE).casefold()
-    try:
-        return _WORDS[text] if text in _WORDS else float(text.replace(",", "."))
-    except ValueError:
-        return None
 
 
 def _join(rows: Iterable[Row], known: dict[str, str], skipped: Tally) -> Judgments:
@@ -80,8 +61,7 @@ def _join(rows: Iterable[Row], known: dict[str, str], skipped: Tally) -> Judgmen
         elif not text:
             skipped.add("its query id is not among the queries", row.where)
         elif (grade := _whole_grade(row)) > 0:
-            if queries.setdefault(key, text) != text:
-                raise SearchfitError(f"{row.where}: the id {key!r} is already another query's. Change one.")
+            add_query(queries, key, text, row.where)
             grades = qrels.setdefault(key, {})
             grades.update({document: max(grade, grades.get(document, 0)) for document in documents})
     return Judgments(queries, qrels)
@@ -97,39 +77,30 @@ def _check_columns(row: Row, has_queries: bool) -> None:
 
 
 def _whole_grade(row: Row) -> int:
-    grade = grade_of(row)
-    if grade is None or not grade.is_integer() or grade > 1000:
-        raise SearchfitError(
-            f"{row.where}: the grade {row.text(*names.GRADE)!r} is not a whole number up to 1000. "
-            "Use 0 for not relevant, and 1 or more for relevant."
-        )
+    if not (grade := grade_of(row)).is_integer() or grade > 1000:
+        raise SearchfitError(f"{row.where}: the grade {grade:g} is not a whole number up to 1000. Round it.")
     return int(grade)
 
 
-def _in_beir_folder(source: Source, *members: str) -> Path | None:
-    if not isinstance(source, str | os.PathLike):
-        return None
-    return next((path for member in members if os.path.isfile(path := Path(source, member))), None)  # noqa: PTH113
-
-
-def _rows(source: Source, skipped: Tally) -> Iterator[Row]:
+def _rows(source: Source, skipped: Tally) -> Iterable[Row]:
     if isinstance(source, Mapping) and all(isinstance(grades, Mapping) for grades in source.values()):
-        source = [
-            (key, document, grade) for key, grades in source.items() for document, grade in grades.items()
-        ]
-    if (plain := plain_text(source)) is None:
-        return map(_without_iteration, read_rows(source, headerless=_COLUMNS, skipped=skipped))
-    name, text = plain
-    if not any(separator in text.lstrip()[:1000].partition("\n")[0] for separator in ",;") and all(
-        len(line.split()) in (0, 3, 4) for line in lines(text[:1000].rpartition("\n")[0] or text)
-    ):
-        text = "\n".join("\t".join(line.split()) for line in lines(text))
-    return map(_without_iteration, delimited_rows(name, text, Reading(headerless=_COLUMNS, skipped=skipped)))
+        source = [(key, *graded) for key, grades in source.items() for graded in grades.items()]
+    source = inside(source, "qrels/test.tsv", "qrels/dev.tsv", "test.tsv") or source
+    reading = Reading(headerless=_COLUMNS, plain=_plain, skipped=skipped)
+    return map(_without_iteration, read_rows(source, reading))
+
+
+def _plain(file: File, reading: Reading) -> Iterable[Record]:
+    """TREC's judgments are separated by any white space."""
+    is_spaced = all(len(line.split()) in (0, 3, 4) for line in islice(file.lines(), HEAD_LINES))
+    if not is_spaced or set(file.first_line) & set(",;"):
+        return delimited.read(file, reading)
+    return grid_records(numbered(f"{file.name} line", map(str.split, file.lines())), reading)
 
 
 def _without_iteration(row: Row) -> Row:
     """TREC's four unnamed columns are the query, an unused iteration, the document and the grade."""
-    if list(row.values) != [f"column {number}" for number in (1, 2, 3, 4)]:
+    if list(row.values) != names.column_names(4, ()):
         return row
     query, _, document, grade = row.values.values()
     return Row(row.where, dict(zip(_COLUMNS, (query, document, grade), strict=True)))

@@ -2,9 +2,10 @@
 
 import gzip
 import io
-import zlib
-from pathlib import PurePosixPath, PureWindowsPath
-from zipfile import BadZipFile, ZipFile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PureWindowsPath
+from zipfile import ZipFile
 
 from searchfit_core.errors import SearchfitError, first_line
 
@@ -13,9 +14,6 @@ MAX_NESTING = 50
 MAX_UNPACKED_BYTES = 32 * 2**30
 MAX_UNPACKED_RATIO = 200
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
-
-# What zipfile and gzip raise for a file that is cut short, encrypted or packed by an unknown method.
-UNPACKING_ERRORS = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
 def too_long(where: str) -> SearchfitError:
@@ -31,16 +29,21 @@ def too_deep(where: str) -> SearchfitError:
     )
 
 
-def damaged(name: str, error: BaseException) -> SearchfitError:
-    return SearchfitError(f"{name} is damaged or locked ({first_line(error)}). Copy or export it again.")
-
-
-def _unpacked_limit(packed: int) -> int:
-    return min(MAX_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed))
+@contextmanager
+def unpacking(name: str) -> Iterator[None]:
+    """Around a library that opens a binary format. For a broken file they raise errors of almost any type."""
+    try:
+        yield
+    except SearchfitError:
+        raise
+    except Exception as error:
+        cause = first_line(error)
+        raise SearchfitError(f"{name} is damaged or locked ({cause}). Copy or export it again.") from error
 
 
 def check_unpacked(name: str, packed: int, unpacked: int) -> None:
-    if unpacked > (limit := _unpacked_limit(packed)):
+    limit = min(MAX_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed))
+    if unpacked > limit:
         raise SearchfitError(
             f"{name} unpacks to more than {limit:,} bytes, the limit for a file of its size. "
             "If it is sound, save it without compression or in several parts."
@@ -50,22 +53,17 @@ def check_unpacked(name: str, packed: int, unpacked: int) -> None:
 def gunzip(name: str, data: bytes) -> bytes:
     """Unpack gzip, stopping at the limit, since its header does not give a size to trust."""
     unpacked = io.BytesIO()
-    try:
-        with gzip.open(io.BytesIO(data)) as file:
-            while block := file.read(2**22):
-                unpacked.write(block)
-                check_unpacked(name, len(data), unpacked.tell())
-    except UNPACKING_ERRORS as error:
-        raise damaged(name, error) from error
+    with unpacking(name), gzip.open(io.BytesIO(data)) as file:
+        while block := file.read(2**22):
+            unpacked.write(block)
+            check_unpacked(name, len(data), unpacked.tell())
     return unpacked.getvalue()
 
 
 def open_zip(name: str, data: bytes) -> ZipFile:
     """Open a zip once its listing is within the limit and no member's name climbs out of it."""
-    try:
+    with unpacking(name):
         archive = ZipFile(io.BytesIO(data))
-    except UNPACKING_ERRORS as error:
-        raise damaged(name, error) from error
     check_unpacked(name, len(data), sum(member.file_size for member in archive.infolist()))
     for member in archive.namelist():
         if PureWindowsPath(member).anchor or ".." in PureWindowsPath(member).parts:
@@ -78,13 +76,5 @@ def open_zip(name: str, data: bytes) -> ZipFile:
 
 def read_member(name: str, archive: ZipFile, member: str) -> bytes:
     """A member's bytes, in memory. Asking for the listed size keeps a false listing from unpacking more."""
-    try:
-        with archive.open(member) as file:
-            return file.read(archive.getinfo(member).file_size + 1)
-    except (KeyError, *UNPACKING_ERRORS) as error:
-        raise damaged(name, error) from error
-
-
-def is_hidden(member: str) -> bool:
-    """Whether a file is what an operating system or an editor leaves beside the user's own."""
-    return any(part.startswith((".", "~$", "__MACOSX")) for part in PurePosixPath(member).parts)
+    with unpacking(name), archive.open(member) as file:
+        return file.read(archive.getinfo(member).file_size + 1)

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+
+from searchfit_core.errors import SearchfitError
 
 DOC_ID = ("doc_id", "corpus_id", "document_id", "docno", "passage_id", "pid")
 ID = ("_id", "id", *DOC_ID)
@@ -15,7 +17,11 @@ BODY = (
 QUERY_ID = ("query_id", "qid", "topic_id", "question_id")
 QUERY = ("query", "queries", "query_text", "question", "anchor", "search_query", "search_term")
 PASSAGE = ("passage", "passages", "positive", "pos", "context", "document", "doc", *BODY)
-GRADE = ("relevance", "grade", "rel", "relevant", "label", "judgment", "judgement", "rating", "score")
+YES_OR_NO = ("relevant", "label", "is_duplicate", "duplicate", "is_similar", "match", "clicked")
+GRADE = (
+    *("relevance", "grade", "rel", *YES_OR_NO, "judgment", "judgement", "rating", "score"),
+    *("similarity", "similarity_score", "relatedness_score"),
+)
 
 
 @lru_cache(maxsize=4096)
@@ -34,6 +40,20 @@ def find_column(columns: Iterable[str], *names: str) -> str | None:
         if loose(name) in by_loose_name:
             return by_loose_name[loose(name)]
     return None
+
+
+def named_column(columns: Iterable[str], name: str, flag: str) -> str:
+    """The column, field or sheet that the user named with a flag."""
+    if (found := find_column(columns := list(columns), name)) is None:
+        raise SearchfitError(f"There is no {name!r} for {flag}. Give it one of: {listed(columns)}.")
+    return found
+
+
+def column_names(width: int, headerless: Sequence[str]) -> list[str]:
+    """Names for cells that have none: the caller's where they fit, or else their numbers."""
+    if 0 < len(headerless) - width <= 1 < width or len(headerless) == width:
+        return list(headerless[:width])
+    return [f"column {number}" for number in range(1, width + 1)]
 
 
 def listed(columns: Iterable[str], most: int = 30) -> str:

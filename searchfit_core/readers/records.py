@@ -1,4 +1,4 @@
-"""Rows from JSON or Python values, among them OpenSearch's hits and bulk lines."""
+"""From records to rows. OpenSearch's hits and bulk lines give the documents that they hold."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.grid import column_names
-from searchfit_core.readers.rows import Reading, Row, make_row
-
-Item = tuple[str, Any]  # Where it is, and its value.
+from searchfit_core.readers.file import Record
+from searchfit_core.readers.names import column_names
+from searchfit_core.readers.rows import Row, make_row
 
 _BULK_ACTIONS = {"index", "create", "update", "delete"}
 _BULK_OPTIONS = {"routing", "pipeline", "version", "version_type", "if_seq_no", "if_primary_term"}
 
 
-def record_rows(items: Iterable[Item], reading: Reading) -> Iterator[Row]:
-    items = iter(items)
-    for where, value in items:
+def record_rows(records: Iterable[Record], headerless: tuple[str, ...] = ()) -> Iterator[Row]:
+    records = iter(records)
+    for where, value in records:
         if isinstance(value, list | tuple | np.ndarray):
-            yield make_row(where, dict(zip(column_names(len(value), reading.headerless), value, strict=True)))
+            yield make_row(where, dict(zip(column_names(len(value), headerless), value, strict=True)))
         elif not isinstance(value, Mapping):
             yield make_row(where, {"text": _text(where, value)})
         elif (hits := search_hits(value)) is not None:
@@ -27,7 +26,7 @@ def record_rows(items: Iterable[Item], reading: Reading) -> Iterator[Row]:
         elif isinstance(value.get("_source"), Mapping):
             yield _hit(where, value)
         elif _is_bulk_action(value):
-            yield _bulk_document(where, value, next(items, None))
+            yield _bulk_document(where, value, next(records, None))
         else:
             yield make_row(where, value)
 
@@ -38,8 +37,8 @@ def search_hits(value: Mapping[Any, Any]) -> list[Any] | None:
     return outer["hits"] if isinstance(outer, Mapping) and isinstance(outer.get("hits"), list) else None
 
 
-def keyed_items(name: str, documents: Mapping[Any, Any]) -> Iterator[Item]:
-    """The items of `{id: text}` or `{id: {field: value}}`."""
+def keyed_records(name: str, documents: Mapping[Any, Any]) -> Iterator[Record]:
+    """The records of `{id: text}` or `{id: {field: value}}`."""
     for key, value in documents.items():
         where = f"{name} key {key!r}"
         yield where, {**(value if isinstance(value, Mapping) else {"text": _text(where, value)}), "_id": key}
@@ -69,7 +68,7 @@ def _is_bulk_action(value: Mapping[Any, Any]) -> bool:
     )
 
 
-def _bulk_document(where: str, line: Mapping[Any, Any], following: Item | None) -> Row:
+def _bulk_document(where: str, line: Mapping[Any, Any], following: Record | None) -> Row:
     [(action, details)] = line.items()
     if action in ("update", "delete"):
         raise SearchfitError(

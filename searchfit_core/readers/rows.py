@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 
 from searchfit_core.readers import limits
 from searchfit_core.readers.names import find_column
-from searchfit_core.readers.tally import Tally
 
 # Half of a surrogate pair is legal in JSON, but no tokenizer or UTF-8 file accepts it.
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+# A longer list is a stored embedding, which would take many times the memory of its text.
+_LONGEST_NUMBER_LIST = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,16 +40,6 @@ class Row:
         """The same value as an id, which is not trimmed, since it must match one elsewhere."""
         value = self.get(*names)
         return value if isinstance(value, str) and value.strip() else " ".join(texts(value))
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What each format's reader is told. `read_rows` describes the fields."""
-
-    encoding: str | None = None
-    sheet: str | None = None
-    headerless: tuple[str, ...] = ()
-    skipped: Tally = field(default_factory=Tally)
 
 
 def texts(value: Any) -> list[str]:
@@ -87,8 +78,9 @@ def _fields(value: Any, name: str, depth: int, where: str) -> Iterator[tuple[str
     elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from _fields(item, _plain(f"{name}.{key}" if name else str(key)), depth + 1, where)
-    elif set(map(type, value)) <= {float}:  # A stored vector is too long to visit item by item.
-        yield name, list(value)
+    elif set(map(type, value)) <= {float}:
+        if len(value) <= _LONGEST_NUMBER_LIST:
+            yield name, list(value)
     else:
         for item in value:
             yield from ((key, _as_list(leaf)) for key, leaf in _fields(item, name, depth + 1, where))

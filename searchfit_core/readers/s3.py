@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from searchfit_core.errors import SearchfitError, first_line, import_extra
-from searchfit_core.readers.files import File
+from searchfit_core.readers.file import File
 
 
 def s3_files(url: str) -> File | list[File]:
@@ -16,24 +16,18 @@ def s3_files(url: str) -> File | list[File]:
     boto3 = import_extra("boto3", "aws")
     with _explained(url):
         client = boto3.client("s3")
-        if key != folder and _exists(client, bucket, key):
-            return File(url, partial(_download, client, bucket, key))
+        if key != folder:
+            try:  # Asked without a listing, which a user who may read one object is often not allowed.
+                client.head_object(Bucket=bucket, Key=key)
+                return File(url, partial(_download, client, bucket, key))
+            except client.exceptions.ClientError as error:
+                if error.response["Error"]["Code"] != "404":
+                    raise
         pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=folder)
         keys = [item["Key"] for page in pages for item in page.get("Contents", []) if item["Key"][-1] != "/"]
     if not keys:
         raise SearchfitError(f"There is nothing at {url}. Check the key.")
     return [File(key.removeprefix(folder), partial(_download, client, bucket, key)) for key in keys]
-
-
-def _exists(client: Any, bucket: str, key: str) -> bool:
-    """Asked without a listing, which a user who may read one object is often not allowed."""
-    try:
-        client.head_object(Bucket=bucket, Key=key)
-    except client.exceptions.ClientError as error:
-        if error.response["Error"]["Code"] != "404":
-            raise
-        return False
-    return True
 
 
 def _download(client: Any, bucket: str, key: str) -> bytes:

@@ -16,6 +16,9 @@ class Counted:
     count: int
     examples: tuple[str, ...]
 
+    def __str__(self) -> str:
+        return f"{self.count} ({self.reason}), such as {'; '.join(self.examples)}"
+
 
 class Tally:
     def __init__(self) -> None:
@@ -30,6 +33,10 @@ class Tally:
     def counted(self) -> tuple[Counted, ...]:
         return tuple(Counted(why, count, tuple(self._examples[why])) for why, count in self._counts.items())
 
-    def log(self, verb: str = "Skipped") -> None:
+    def __str__(self) -> str:
+        """Sentences to put in an error, each after a space."""
+        return "".join(f" Skipped {item}." for item in self.counted())
+
+    def log(self) -> None:
         for item in self.counted():
-            logger.warning("%s %d (%s), such as %s", verb, item.count, item.reason, "; ".join(item.examples))
+            logger.warning("Skipped %s", item)

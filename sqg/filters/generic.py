@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from searchfit_core.corpus.vocabulary import STOP_WORDS, Vocabulary, words
+from searchfit_core.corpus.vocabulary import STOP_WORDS, Vocabulary
+from searchfit_core.corpus.words import words
 
 # What an exam question says about any text. Such a word does not tie a question to its passage.
 EXAM_WORDS = STOP_WORDS["en"] | frozenset(

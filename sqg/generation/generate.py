@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from searchfit_core.corpus.sampling import varied_sample
-from searchfit_core.corpus.vocabulary import Vocabulary, words
+from searchfit_core.corpus.vocabulary import Vocabulary
+from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import QUERY_COLUMNS, Pairs

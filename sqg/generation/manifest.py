@@ -6,8 +6,9 @@ from typing import Any
 from searchfit_core.files import content_hash, fingerprint, model_identity
 from sqg.generation.settings import GenerateSettings
 
-# Raise this when a change to the code alters the queries or scores, so that older shards are not reused.
+# Raise these when a change to the code alters the queries or scores, so that older shards are not reused.
 REVISION = 1
+TEXT_REVISION = 2
 
 TEXT_FIELDS = {"text_queries", "sentences_per_passage", "keyword_sets_per_passage"}
 QUESTION_FIELDS = {
@@ -26,7 +27,7 @@ QUESTION_FIELDS = {
 
 
 def text_key(settings: GenerateSettings, seed: int) -> str:
-    return "text-" + fingerprint(REVISION, settings.model_dump(include=TEXT_FIELDS), seed)
+    return "text-" + fingerprint(TEXT_REVISION, settings.model_dump(include=TEXT_FIELDS), seed)
 
 
 def questions_key(settings: GenerateSettings, seed: int) -> str:

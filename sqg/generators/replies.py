@@ -3,7 +3,7 @@
 import json
 import re
 
-from searchfit_core.corpus.vocabulary import words
+from searchfit_core.corpus.words import words
 
 THINKING = re.compile(r"<think>.*?(</think>|$)", re.S)
 BOLD = re.compile(r"\*\*(.+?)\*\*")

@@ -9,7 +9,8 @@ from itertools import islice
 
 import regex
 
-from searchfit_core.corpus.vocabulary import WORD, Vocabulary, words
+from searchfit_core.corpus.vocabulary import Vocabulary
+from searchfit_core.corpus.words import WORD, words
 from searchfit_core.files import fingerprint
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.interface import Query

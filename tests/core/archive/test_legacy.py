@@ -73,7 +73,7 @@ def test_a_member_that_climbs_out_is_refused_and_nothing_is_written(tmp_path, na
         (pickle.dumps({((1,),): 2}), "holds a tuple"),
         (b"\x80\x02]r\x00\x00\x10\x00.", "memo is larger"),
         (pickle.dumps(RECORD), "not a list"),
-        (pickle.dumps(["text"]), "item 1 is not a dict"),
+        (pickle.dumps(["text"]), "not a list of dicts"),
         (pickle.dumps([]), "holds no pairs"),
     ],
     ids=range(7),

@@ -89,7 +89,7 @@ def test_two_unnamed_columns_are_a_number_and_its_text():
     ("source", "settings", "message"),
     [
         ([{"a": "x", "b": "y"}], {}, "--fields some of: 'a', 'b'"),
-        ([{"text": "x"}], {"fields": ("txet",)}, "no field 'txet'. Give --fields one of: 'text'"),
+        ([{"text": "x"}], {"fields": ("txet",)}, "no 'txet' for --fields. Give it one of: 'text'"),
         ([{"text": "x"}], {"id_field": "key"}, "--id-field"),
         ([], {}, "empty"),
         (["", None], {}, r"Skipped 2 \(no text\)"),

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchfit_core.corpus.passages import passage_spans
-from searchfit_core.corpus.words import most_words, word_starts
+from searchfit_core.corpus.words import WORD, most_words, word_starts, words
 
 # Where the StandardTokenizer of Lucene 10.3.2 (OpenSearch 3.5.0) starts each word, in code points.
 LUCENE = [
@@ -44,6 +44,15 @@ def test_words_start_where_lucene_starts_them(case):
 )
 def test_passages_keep_the_signs_between_words_and_round_the_overlap_down(text, tokens, overlap, expected):
     assert split(text, tokens, overlap) == expected
+
+
+@given(TEXTS)
+def test_the_quick_way_to_words_finds_the_tokenizers_own(text):
+    assert words(text) == WORD.findall(text.lower())
+
+
+def test_words_are_those_of_the_standard_analyzer():
+    assert words("Can't fit a TN-200, v1.5 東京") == ["can't", "fit", "a", "tn", "200", "v1.5", "東", "京"]
 
 
 @given(TEXTS)

@@ -129,13 +129,17 @@ def test_a_folder_of_shards_is_one_table(tmp_path):
     assert passages(tmp_path) == EXPECTED
 
 
-def test_another_encoding_is_warned_of_and_can_be_named(tmp_path, caplog):
+def test_another_encoding_can_be_named(tmp_path):
     (path := tmp_path / "russian.csv").write_bytes("text\nПривет мир\n".encode("cp1251"))
-    read_corpus(path)
-    assert "--encoding" in caplog.text
     assert passages(path, encoding="windows-1251") == [["0", "Привет мир"]]
-    with pytest.raises(SearchfitError, match="not text in utf-8"):
-        passages(path, encoding="utf8")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("text", ["é", "Crème brûlée – 5 €", "Größe “Ñandú” œuvre Åse"])
+def test_the_usual_encodings_need_no_flag_however_short_the_file(tmp_path, encoding, text):
+    mark = "\ufeff" if encoding == "utf-16-be" else ""
+    (path := tmp_path / "note.txt").write_bytes(f"{mark}{text}\r\nend".encode(encoding))
+    assert passages(path) == [["note.txt", f"{text}\nend"]]
 
 
 def test_a_sheet_can_be_named_and_the_others_are_counted(tmp_path):
@@ -165,11 +169,9 @@ def test_hugging_face_datasets_in_memory_on_disk_and_by_address(tmp_path, monkey
         passages(tmp_path)
 
     calls = []  # The hub is not reached: this shows only what it is asked for.
-    monkeypatch.setattr(
-        datasets, "load_dataset", lambda *path, **named: calls.append((path, named)) or dataset
-    )
+    monkeypatch.setattr(datasets, "load_dataset", lambda **named: calls.append(named) or dataset)
     assert passages("hf://datasets/owner/set?config=corpus&split=dev") == EXPECTED
-    assert calls == [(("owner/set",), {"name": "corpus", "data_files": None, "split": "dev"})]
+    assert calls == [{"path": "owner/set", "name": "corpus", "data_files": None, "split": "dev"}]
 
 
 def test_an_object_or_a_prefix_in_a_mocked_s3():

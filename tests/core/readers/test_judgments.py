@@ -1,8 +1,12 @@
 import pandas as pd
 import pytest
 
+from finetune.labels.settings import LabelSettings
+from finetune.labels.tables import read_labelled
+from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.judgments import Judgments, read_judgments, read_queries
+from searchfit_core.readers.judgments import Judgments, read_judgments
+from searchfit_core.readers.queries import read_queries
 
 EXPECTED = Judgments({"01": "wing lift", "NA": "heat, flow"}, {"01": {"007": 2, "d2": 1}, "NA": {"null": 1}})
 GRADES = [("01", "007", 2), ("01", "d2", 1), ("01", "d3", 0), ("NA", "null", 1), ("q3", "d2", 0)]
@@ -70,7 +74,7 @@ def test_judgments_of_unknown_queries_are_counted(caplog):
 @pytest.mark.parametrize(
     ("queries", "qrels", "message"),
     [
-        (TEXTS, [("01", "d1", "high")], "item 1: the grade 'high'"),
+        (TEXTS, [("01", "d1", "high")], "item 1: 'relevance' is 'high'"),
         (TEXTS, [("01", "d1", 0.5)], "not a whole number"),
         (TEXTS, [("1", "d1", 1)], "same query ids"),
         (None, GRADES, "both --queries and"),
@@ -82,6 +86,18 @@ def test_judgments_of_unknown_queries_are_counted(caplog):
 def test_judgments_that_cannot_be_used_are_refused(queries, qrels, message):
     with pytest.raises(SearchfitError, match=message):
         read_judgments(queries, qrels)
+
+
+@pytest.mark.parametrize("column", ["clicked", "Relevance", "label", "match", "rel", "judgment"])
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("TRUE", "no"), ("relevant", "0,0")])
+def test_a_grade_means_the_same_in_judgments_pairs_and_labels(column, yes, no):
+    rows = [
+        {"query": "tent", "doc_id": key, "passage": key, column: grade}
+        for key, grade in [("a", yes), ("b", no)]
+    ]
+    assert read_judgments(None, rows).qrels == {"tent": {"a": 1}}
+    assert load_pairs(rows).queries["passage_id"].tolist() == ["0"]
+    assert [row.label for row in read_labelled(rows, LabelSettings()).table.rows] == [1, 0]
 
 
 def test_plain_lines_are_queries(tmp_path):

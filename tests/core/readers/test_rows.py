@@ -72,7 +72,6 @@ def test_untidy_files_are_read_as_meant(read, name, content, expected):
         ("a.csv", "id,text\n1,fine\n2,one, two\n", "a.csv line 3: 3 cells"),
         ("a.csv", 'id,text\n1,fine\n2,"open\n3,next\n', "a.csv line 3: a double quote"),
         ("a.csv", "text,text\na,b\n", "2 columns are named 'text'"),
-        ("a.csv", "id,text\n1,a\n".encode("utf-16-le"), "Save it as UTF-8"),
         ("a.jsonl", '{"a": 1}\n{"a": \n{"a": 3}\n', "a.jsonl line 2: not valid JSON"),
         ("a.jsonl", '{"index": {}}\n{"a": 1}\n{"delete": {"_id": "1"}}\n', "line 3: a bulk 'delete'"),
         ("a.jsonl", '{"index": {}}\n{"index": {}}\n', "line 1: no document follows"),

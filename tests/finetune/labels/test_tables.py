@@ -64,7 +64,7 @@ def test_search_is_among_all_texts_or_only_the_passages(read):
         ("text1,text2,label / a,b,1 / c,,0", {}, "line 3: 'text2' is empty"),
         ("text,label / a,x / b,", {}, "line 3: 'label' is empty"),
         ("text,label / a,x / b,y", {}, "holds no classes"),
-        ("text,label / a,x / b,y", {"label_column": "kind"}, "no column 'kind'.*'text', 'label'"),
+        ("text,label / a,x / b,y", {"label_column": "kind"}, "no 'kind' for --label-column.*'text', 'label'"),
         ("text,label / a,x / b,y", {"label_kind": "scored"}, "name 2 in --text-columns"),
         ("text1,text2 / a,b / c,d", {"label_kind": "binary"}, "--label-column"),
         ("text1,text2 / a,b / c,d", {"text_columns": ("text1", "text1")}, "twice"),

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchfit_core.corpus.vocabulary import Vocabulary, words
+from searchfit_core.corpus.vocabulary import Vocabulary
+from searchfit_core.corpus.words import words
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.text import MAX_CHARACTERS, TextQueries
 from tests.tiny_generators import passages

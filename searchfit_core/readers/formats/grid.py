@@ -1,4 +1,4 @@
-"""Rows from a grid of cells, such as a CSV file or a sheet: finding the header and naming the cells."""
+"""Records from a grid of cells, such as a CSV file or a sheet: finding the header and naming the cells."""
 
 import re
 from collections import Counter
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.names import is_usual
-from searchfit_core.readers.rows import Reading, Row, make_row
+from searchfit_core.readers.file import Reading, Record
+from searchfit_core.readers.names import column_names, is_usual
 from searchfit_core.readers.tally import Tally
 
 Line = tuple[str, list[str]]  # Where it is, and its trimmed cells.
@@ -16,7 +16,7 @@ HEAD_LINES = 30
 _NUMBER_OR_SENTENCE = re.compile(r"[-+]?[\d.,]+|(\S+\s+){9}.*", re.DOTALL)
 
 
-def grid_rows(grid: Iterable[Line], reading: Reading) -> Iterator[Row]:
+def grid_records(grid: Iterable[Line], reading: Reading) -> Iterator[Record]:
     lines = _without_empty(grid, reading.skipped)
     head = list(islice(lines, HEAD_LINES))
     if not head:
@@ -35,14 +35,7 @@ def grid_rows(grid: Iterable[Line], reading: Reading) -> Iterator[Row]:
         if cells == header:
             reading.skipped.add("the header again", where)
         else:
-            yield make_row(where, dict(zip(names, chain(cells, [""] * len(names)), strict=False)))
-
-
-def column_names(width: int, headerless: Sequence[str]) -> list[str]:
-    """Names for cells that have none: the caller's where they fit, or else their numbers."""
-    if 0 < len(headerless) - width <= 1 < width or len(headerless) == width:
-        return list(headerless[:width])
-    return [f"column {number}" for number in range(1, width + 1)]
+            yield where, dict(zip(names, chain(cells, [""] * len(names)), strict=False))
 
 
 def usual_header(head: Sequence[list[str]]) -> int | None:

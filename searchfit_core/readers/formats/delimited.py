@@ -8,36 +8,32 @@ from itertools import islice
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import limits
-from searchfit_core.readers.grid import HEAD_LINES, Line, grid_rows, usual_header
+from searchfit_core.readers.file import File, Reading, Record
+from searchfit_core.readers.formats.grid import HEAD_LINES, Line, grid_records, usual_header
 from searchfit_core.readers.names import is_usual
-from searchfit_core.readers.rows import Reading, Row
-from searchfit_core.readers.text import lines
 
 SEPARATORS = "\t;,|"
 
 
-def delimited_rows(name: str, text: str, reading: Reading) -> Iterator[Row]:
+def read(file: File, reading: Reading) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARACTERS))
-    separator = max(SEPARATORS, key=lambda separator: _fit(name, text, separator))
-    return grid_rows(_grid(name, text, separator), reading)
+    return grid_records(_grid(file, max(SEPARATORS, key=lambda separator: _fit(file, separator))), reading)
 
 
-def starts_with_tabbed_header(text: str) -> bool:
+def has_tabbed_header(file: File) -> bool:
     """Whether a .txt file is a table: a spreadsheet gives that ending to what it saves with tabs."""
-    cells = next(lines(text[:2000]), "").split("\t")
-    return len(cells) > 1 and any(is_usual(cell.strip('"\n')) for cell in cells)
+    cells = file.first_line.split("\t")
+    return len(cells) > 1 and any(is_usual(cell.strip('"')) for cell in cells)
 
 
-def _fit(name: str, text: str, separator: str) -> tuple[int, float, bool]:
+def _fit(file: File, separator: str) -> tuple[int, float, bool]:
     """How well a separator suits the first lines: known names in a header, then lines of even width.
 
     `csv.Sniffer` is not used, because it takes the commas in prose, or even a letter, for the separator.
     """
     head: list[list[str]] = []
     with suppress(SearchfitError):
-        head.extend(
-            islice((cells for _, cells in _grid(name, text[: 2**20], separator) if any(cells)), HEAD_LINES)
-        )
+        head.extend(islice((cells for _, cells in _grid(file, separator, 1000) if any(cells)), HEAD_LINES))
     start = usual_header(head)
     known = 0 if start is None else sum(map(is_usual, head[start]))
     widths = Counter(len(cells) for cells in head[start:] if len(cells) > 1)
@@ -47,14 +43,16 @@ def _fit(name: str, text: str, separator: str) -> tuple[int, float, bool]:
     return known, evenness if evenness > 0.5 else 0, not widths
 
 
-def _grid(name: str, text: str, separator: str) -> Iterator[Line]:
-    quote = None if separator == "\t" and not _is_well_quoted(text) else '"'
-    reader = csv.reader(lines(text), delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
-    where = f"{name} line 1"
+def _grid(file: File, separator: str, most_lines: int | None = None) -> Iterator[Line]:
+    quote = None if separator == "\t" and not _is_well_quoted(islice(file.lines(), most_lines)) else '"'
+    reader = csv.reader(
+        file.lines(), delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True
+    )
+    where = f"{file.name} line 1"
     try:
         for cells in reader:
             yield where, [cell.strip() for cell in cells]
-            where = f"{name} line {reader.line_num + 1}"
+            where = f"{file.name} line {reader.line_num + 1}"
     except csv.Error as error:
         if "field limit" in str(error):
             raise limits.too_long(where) from error
@@ -64,10 +62,10 @@ def _grid(name: str, text: str, separator: str) -> Iterator[Line]:
         ) from error
 
 
-def _is_well_quoted(text: str) -> bool:
+def _is_well_quoted(lines: Iterator[str]) -> bool:
     """Spreadsheets quote tab-separated cells. Most data sets do not, and there a quote is plain text."""
     try:
-        for _ in csv.reader(lines(text), delimiter="\t", strict=True, skipinitialspace=True):
+        for _ in csv.reader(lines, delimiter="\t", strict=True, skipinitialspace=True):
             pass
     except csv.Error:
         return False

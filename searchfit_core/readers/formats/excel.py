@@ -6,38 +6,32 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from searchfit_core.errors import SearchfitError, import_extra
+from searchfit_core.errors import import_extra
 from searchfit_core.readers import limits
-from searchfit_core.readers.grid import HEAD_LINES, Line, grid_rows, usual_header
-from searchfit_core.readers.names import find_column, listed
-from searchfit_core.readers.rows import Reading, Row, texts
+from searchfit_core.readers.file import File, Reading, Record
+from searchfit_core.readers.formats.grid import HEAD_LINES, Line, grid_records, usual_header
+from searchfit_core.readers.names import named_column
+from searchfit_core.readers.rows import texts
 
 
-def excel_rows(name: str, data: bytes, reading: Reading) -> Iterator[Row]:
-    sheets = _sheets(name, data)
+def read(file: File, reading: Reading) -> Iterator[Record]:
+    sheets = _sheets(file.name, file.read())
     if reading.sheet is not None:
-        if (chosen := find_column(sheets, reading.sheet)) is None:
-            raise SearchfitError(
-                f"{name} has no sheet {reading.sheet!r}. Give --sheet one of: {listed(sheets)}."
-            )
-        return grid_rows(sheets[chosen], reading)
+        return grid_records(sheets[named_column(sheets, reading.sheet, "--sheet")], reading)
     heads = {title: [cells for _, cells in grid if any(cells)][:HEAD_LINES] for title, grid in sheets.items()}
     filled = [title for title, head in heads.items() if head]
     ranked = sorted(filled, key=lambda title: usual_header(heads[title]) is None)
     for title in ranked[1:]:
-        reading.skipped.add("another sheet; --sheet chooses", f"{name} sheet {title!r}")
-    return grid_rows(sheets[ranked[0]] if ranked else [], reading)
+        reading.skipped.add("another sheet; --sheet chooses", f"{file.name} sheet {title!r}")
+    return grid_records(sheets[ranked[0]] if ranked else [], reading)
 
 
 def _sheets(name: str, data: bytes) -> dict[str, list[Line]]:
     openpyxl = import_extra("openpyxl", "files")
     limits.open_zip(name, data).close()
-    try:
-        with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions, not values.
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            return {sheet.title: _grid(name, sheet) for sheet in book.worksheets}
-    except Exception as error:  # openpyxl passes on whatever its XML and zip readers raise.
-        raise limits.damaged(name, error) from error
+    with limits.unpacking(name), warnings.catch_warnings(action="ignore"):  # About styles, not values.
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        return {sheet.title: _grid(name, sheet) for sheet in book.worksheets}
 
 
 def _grid(name: str, sheet: Any) -> list[Line]:

@@ -8,21 +8,21 @@ from typing import Any
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import limits
+from searchfit_core.readers.file import File, Reading, Record, numbered
 from searchfit_core.readers.names import is_usual
-from searchfit_core.readers.records import Item, keyed_items, record_rows, search_hits
-from searchfit_core.readers.rows import Reading, Row
+from searchfit_core.readers.records import keyed_records, search_hits
 
 # Joining files leaves their byte-order marks between values.
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-def json_rows(name: str, text: str, reading: Reading) -> Iterator[Row]:
-    values = json_values(name, text)
+def read(file: File, reading: Reading) -> Iterator[Record]:
+    values = json_values(file.name, file.text)
     first = list(islice(values, 2))
-    return record_rows(_contents(name, first[0]) if len(first) == 1 else chain(first, values), reading)
+    return _contents(file.name, first[0]) if len(first) == 1 else chain(first, values)
 
 
-def json_values(name: str, text: str) -> Iterator[Item]:
+def json_values(name: str, text: str) -> Iterator[Record]:
     """Each top-level value, named by the line on which it starts."""
     decoder = json.JSONDecoder()
     line, start, end = 1, 0, 0
@@ -34,11 +34,11 @@ def json_values(name: str, text: str) -> Iterator[Item]:
         except RecursionError:
             raise limits.too_deep(where) from None
         except ValueError as error:
-            raise SearchfitError(f"{where}: not valid JSON ({error}). Mend or remove that record.") from error
+            raise SearchfitError(f"{where}: not valid JSON ({error}). Fix or remove that record.") from error
         yield where, value
 
 
-def _contents(name: str, only: Item) -> Iterator[Item]:
+def _contents(name: str, only: Record) -> Iterator[Record]:
     """The records in a file's only value: an array, `{"data": [...]}`, `{id: {...}}`, or the value itself."""
     value = only[1]
     if isinstance(value, dict) and search_hits(value) is None and not any(map(is_usual, _scalar_keys(value))):
@@ -46,10 +46,8 @@ def _contents(name: str, only: Item) -> Iterator[Item]:
         if len(arrays) == 1:
             value = arrays[0]
         elif len(value) > 1 and all(isinstance(item, dict) for item in value.values()):
-            return keyed_items(name, value)
-    if isinstance(value, list):
-        return ((f"{name} item {number}", item) for number, item in enumerate(value, 1))
-    return iter([only])
+            return keyed_records(name, value)
+    return numbered(f"{name} item", value) if isinstance(value, list) else iter([only])
 
 
 def _scalar_keys(value: dict[str, Any]) -> list[str]:

@@ -1,0 +1,100 @@
+"""Which reader reads which file, and which files of a folder or a zip are read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from searchfit_core.errors import SearchfitError
+from searchfit_core.progress import progress
+from searchfit_core.readers import limits
+from searchfit_core.readers.file import File, Reader, Reading, Record
+from searchfit_core.readers.formats import delimited, excel, json_files, parquet, prose
+
+# A table holds many records, and a document file holds one.
+TABLES: dict[str, Reader] = {
+    **dict.fromkeys((".csv", ".tsv"), delimited.read),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), json_files.read),
+    **dict.fromkeys((".xlsx", ".xlsm"), excel.read),
+    ".parquet": parquet.read,
+}
+DOCUMENTS: dict[str, Reader] = {
+    **dict.fromkeys((".txt", ".text", ".rst"), prose.read_text),
+    **dict.fromkeys((".md", ".markdown"), prose.read_markdown),
+    **dict.fromkeys((".html", ".htm"), prose.read_html),
+    ".pdf": prose.read_pdf,
+}
+_UNREAD = {".xls", ".ods", ".doc", ".docx", ".xml", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".pkl"}
+_NOTES = {"readme", "license", "licence", "notice", "source", "changelog"}
+
+
+def file_records(file: File, reading: Reading) -> Iterable[Record]:
+    file, suffix = replace(file, encoding=reading.encoding), file.path.suffix
+    if suffix == ".zip":
+        return folder_records(file.name, zip_members(file), reading)
+    if reader := TABLES.get(suffix, reading.plain):
+        return reader(file, reading)
+    if suffix in _UNREAD:
+        raise SearchfitError(
+            f"{file.name}: searchfit does not read {suffix} files. "
+            "Unpack it, or save it as JSON Lines, CSV, Parquet, .xlsx, text, HTML or PDF."
+        )
+    if suffix in DOCUMENTS and not (suffix == ".txt" and delimited.has_tabbed_header(file)):
+        return DOCUMENTS[suffix](file, reading)
+    return (json_files if file.first_line.startswith(("{", "[")) else delimited).read(file, reading)
+
+
+def folder_records(name: str, files: Sequence[File], reading: Reading) -> Iterator[Record]:
+    """A BEIR set gives its corpus. Any other gives its documents or, if it has none, its tables."""
+    files = sorted((file for file in files if not _is_hidden(file.name)), key=lambda file: file.name)
+    chosen, reason = _choose(files)
+    if not chosen:
+        endings = " ".join(sorted(DOCUMENTS | TABLES))
+        raise SearchfitError(f"{name} holds no file that searchfit reads. Those end in: {endings}")
+    taken = {file.name for file in chosen}
+    for file in files:
+        if file.name not in taken and not _goes_with_data(file):
+            reading.skipped.add(reason, file.name)
+    with progress("Reading files", len(chosen)) as advance:
+        for file in chosen:
+            yield from (file_records if file.path.suffix in TABLES else _readable_document)(file, reading)
+            advance(1)
+
+
+def zip_members(file: File) -> list[File]:
+    archive = limits.open_zip(file.name, file.read())
+    members = [name for name in archive.namelist() if not name.endswith("/") and not _is_hidden(name)]
+    return [File(member, partial(limits.read_member, file.name, archive, member)) for member in members]
+
+
+def _choose(files: Sequence[File]) -> tuple[list[File], str]:
+    """The files to read, and why the others are not."""
+    tables = [file for file in files if file.path.suffix in TABLES]
+    documents = [file for file in files if file.path.suffix in DOCUMENTS]
+    top = min((file.name.count("/") for file in files), default=0)
+    corpora = [file for file in tables if file.path.stem == "corpus" and file.name.count("/") == top]
+    if len(corpora) == 1:
+        return corpora, f"only {corpora[0].name} is read"
+    if tables and all(map(_goes_with_data, documents)):
+        return tables, "not a table"
+    return documents, "not a text, Markdown, HTML or PDF file"
+
+
+def _is_hidden(name: str) -> bool:
+    """Whether a file is what an operating system or an editor leaves beside the user's own."""
+    return any(part.startswith((".", "~$", "__MACOSX")) for part in name.removeprefix("./").split("/"))
+
+
+def _goes_with_data(file: File) -> bool:
+    """Whether a file is a data set's notes, or BEIR's queries and judgments."""
+    is_query_table = file.path.suffix in TABLES and (file.path.stem == "queries" or "qrels/" in file.name)
+    return is_query_table or file.path.stem in _NOTES
+
+
+def _readable_document(file: File, reading: Reading) -> Iterator[Record]:
+    """One locked PDF should not stop a folder of thousands. A missing extra should."""
+    try:
+        yield from DOCUMENTS[file.path.suffix](replace(file, encoding=reading.encoding), reading)
+    except SearchfitError as error:
+        if isinstance(error.__cause__, ImportError):
+            raise
+        reading.skipped.add("unreadable file", str(error))
