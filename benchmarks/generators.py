@@ -15,7 +15,7 @@ from finetune.evaluation.systems import LEXICAL_MODEL_WEIGHT
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.devices import resolve_device
 from sqg.generation.settings import GenerateSettings
-from sqg.generators.loading import load_generator
+from sqg.generators.catalog import load_generator
 
 TIMED_PASSAGES = 32
 

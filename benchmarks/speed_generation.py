@@ -82,7 +82,7 @@ def plain_scorer(name: str) -> Callable[[Sequence[str]], np.ndarray]:
 
 def _generation(texts: Sequence[str], settings: GenerateSettings, batch_sizes: Sequence[int]) -> Rates:
     checkpoint, device = GeneratorCheckpoint(settings.generator), resolve_device("auto")
-    ours = LocalGenerator(checkpoint, settings, 0, device)
+    ours = LocalGenerator(settings, 0, device)
     peer = _plain_generator(checkpoint, settings, device)
     ours(texts[:1])
     peer(texts[:1], 1)

@@ -13,12 +13,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from searchfit.damage import check_record, check_result
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import (
     STAGING_PREFIX,
     content_hash,
     fingerprint,
-    read_json,
+    refuse_foreign,
     write_json,
     written_whole,
 )
@@ -26,6 +27,8 @@ from searchfit_core.files import (
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
+# Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
+RECIPE_VERSIONS = {"generate": 2, "train": 1, "evaluate": 1, "export": 1}
 RECORD = "run.json"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"
@@ -40,6 +43,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.cache = self.path / ".searchfit"
+        self._warned = False
         if self.path.is_file():
             raise SearchfitError(f"{self.path} is a file, and a run needs a folder. Name another.")
 
@@ -72,13 +76,12 @@ class RunFolder:
     def current(self, stage: str) -> Entry | None:
         """The stage's entry, if its results are there and the files that it read have not changed since."""
         entry = self.stages().get(stage)
-        if (
-            entry
-            and all((self / name).exists() for name in entry["outputs"])
-            and self._unchanged(entry["inputs"])
-        ):
-            return entry
-        return None
+        if not entry or not all((self / name).exists() for name in entry["outputs"]):
+            return None
+        for name, digest in entry["outputs"].items():
+            if not self._unchanged({name: digest}):
+                check_result(self / name)
+        return entry if self._unchanged(entry["inputs"]) else None
 
     def require_model(self) -> Entry:
         """The entry of the training, which must have been on the pairs that are here now."""
@@ -91,6 +94,15 @@ class RunFolder:
             raise SearchfitError(
                 f"The model in {self.path} is missing, or was trained on other pairs than those there now. "
                 f"Run `searchfit train {self / PAIRS} --out {self.path}`."
+            )
+        if _recipe(entry) != RECIPE_VERSIONS["train"] and not self._warned:
+            self._warned = True
+            logger.warning(
+                "The model in %s was trained by version %d of the recipe, and this is version %d. "
+                "It still works. For this version's model, run `searchfit run` or `searchfit train` again.",
+                self.path,
+                _recipe(entry),
+                RECIPE_VERSIONS["train"],
             )
         return entry
 
@@ -106,23 +118,25 @@ class RunFolder:
 
     def reusable(self, stage: str, sources: Any) -> Entry | None:
         entry = self.current(stage)
-        if entry and entry["key"] == fingerprint(sources) and self._unchanged(entry["outputs"]):
-            return entry
-        return None
+        if not entry or (entry["key"], _recipe(entry)) != (fingerprint(sources), RECIPE_VERSIONS[stage]):
+            return None
+        return entry if self._unchanged(entry["outputs"]) else None
 
     def refuse_foreign(self, names: Sequence[str]) -> None:
         """Raise unless each of these is absent or is just as searchfit wrote it."""
         written = self._record()["written"]
+
+        def ours(path: Path) -> bool:
+            if content_hash(path) in written[path.name]:
+                return True
+            check_result(path)
+            return False
+
         for name in names:
-            path = self / name
-            empty = path.is_dir() and not any(path.iterdir())
-            if path.exists() and not empty and content_hash(path) not in written.get(name, []):
-                fault = (
-                    "was changed after searchfit wrote it"
-                    if name in written
-                    else "was not written by searchfit"
-                )
-                raise SearchfitError(f"{path} {fault}, so it is left alone. Move it, or use another --out.")
+            if name in written:
+                refuse_foreign(self / name, ours, "was changed after searchfit wrote it")
+            else:
+                refuse_foreign(self / name, lambda _: False, "was not written by searchfit")
 
     def produce(
         self,
@@ -146,6 +160,7 @@ class RunFolder:
             started = time.monotonic()
             entry = {
                 "key": fingerprint(sources),
+                "recipe": RECIPE_VERSIONS[stage],
                 "inputs": {name: content_hash(self / name) for name in inputs},
             }
             with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=self.path) as draft:
@@ -177,21 +192,20 @@ class RunFolder:
         write_json(self / RECORD, record)
 
     def _unchanged(self, hashes: dict[str, str]) -> bool:
+        """Earlier releases counted a file manager's litter in a folder's hash, so that hash matches too."""
         return all(
-            (self / name).exists() and content_hash(self / name) == digest for name, digest in hashes.items()
+            (self / name).exists()
+            and any(content_hash(self / name, litter) == digest for litter in (False, True))
+            for name, digest in hashes.items()
         )
 
     def _record(self) -> dict[str, Any]:
         path = self / RECORD
         if not path.exists():
             return {"searchfit_format": FORMAT, "stages": {}, "written": {}}
-        try:
-            record = read_json(path)
-            newer = record["searchfit_format"] > FORMAT
-        except (ValueError, KeyError, TypeError) as error:
-            raise SearchfitError(
-                f"{path} is not searchfit's record of a run. Move it, or use another folder."
-            ) from error
-        if newer:
-            raise SearchfitError(f"{self.path} was written by a newer searchfit. Upgrade to open it.")
-        return record
+        return check_record(path, FORMAT)
+
+
+def _recipe(entry: Entry) -> int:
+    """The first release recorded no version."""
+    return entry.get("recipe", 1)

@@ -4,16 +4,35 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from searchfit_core.errors import SearchfitError
+
 if TYPE_CHECKING:
     import pandas as pd
 
 STAGING_PREFIX = ".searchfit-partial-"
+# What Finder and Explorer leave in a folder that was only looked at or copied.
+LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
+RESTORE = "Restore it, or move it away and run the command that wrote it."
+
+
+def files_in(folder: Path, litter: bool = False) -> list[str]:
+    """The relative path of every file below `folder`."""
+    files = (file for file in sorted(folder.rglob("*")) if litter or not file.name.startswith(LITTER))
+    return [file.relative_to(folder).as_posix() for file in files if file.is_file()]
+
+
+def refuse_foreign(
+    path: Path, ours: Callable[[Path], bool], fault: str = "holds something that searchfit did not write"
+) -> None:
+    """The guard before any result is replaced: raise unless nothing is there, or `ours` recognises it."""
+    if (path.is_file() or files_in(path)) and not ours(path):
+        raise SearchfitError(f"{path} {fault}, so it is left alone. Move it, or choose another --out.")
 
 
 @contextmanager
@@ -35,8 +54,18 @@ def write_json(target: Path, value: Any) -> None:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+def read_json(path: Path, remedy: str = RESTORE) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise SearchfitError(f"{path} is cut off or damaged ({error}). {remedy}") from error
+
+
+def check_json_files(folder: Path) -> None:
+    """Name a damaged file, which the libraries that read a model or a checkpoint do not."""
+    for name in files_in(folder):
+        if name.endswith(".json"):
+            read_json(folder / name, f"Restore it, or move {folder} away and run the command that wrote it.")
 
 
 def sha256(path: Path) -> str:
@@ -52,12 +81,11 @@ def _sha256(path: Path, *_version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def content_hash(path: Path) -> str:
+def content_hash(path: Path, litter: bool = False) -> str:
     """A hash of a file, or of the names and contents of all the files in a folder."""
     if path.is_file():
         return sha256(path)
-    files = sorted(file for file in path.rglob("*") if file.is_file())
-    return fingerprint([(file.relative_to(path).as_posix(), sha256(file)) for file in files])
+    return fingerprint([(name, sha256(path / name)) for name in files_in(path, litter)])
 
 
 def fingerprint(*values: Any) -> str:

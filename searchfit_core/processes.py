@@ -1,4 +1,4 @@
-"""Work that several processes share.
+"""Work that several processes share, through Accelerate.
 
 One process leads: it reads, decides and writes. It hands the others each job that they must all run, so
 the machines need no shared disk.
@@ -9,7 +9,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -28,11 +28,15 @@ def launched() -> bool:
     return int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ
 
 
+def rank() -> int:
+    return int(os.environ["RANK"]) if launched() else 0
+
+
 def lead(work: Callable[[], R]) -> R | None:
     """Do `work` in the first process. The others run the jobs that it shares, and return None."""
     if not launched():
         return work()
-    if os.environ["RANK"] != "0":
+    if rank():
         while job := _broadcast(None):
             job()
         return None
@@ -49,13 +53,57 @@ def together(job: partial[R], count: int, device: str) -> R:
     return _launch(job, count, device) if count > 1 else job()
 
 
-def _broadcast(job: Any) -> Any:
+def share_out(job: Callable[[Any], R], shards: Sequence[Any]) -> Iterator[R]:
+    """In the first process: yield `job` of each shard in order, while every other process is in `serve`."""
+    count = _state().num_processes if launched() else 1
+    for start in range(0, len(shards), count):
+        yield from _round(job, shards[start : start + count])
+    _round(job, [])
+
+
+def serve(job: Callable[[Any], Any]) -> None:
+    """In the other processes: do this one's share of one `share_out`."""
+    while _round(job, []):
+        pass
+
+
+def gather(value: R) -> list[R]:
+    """Each process's `value`, in rank order. It also waits for all of them."""
+    return _operations().gather_object([value]) if launched() else [value]
+
+
+def summed(tensor: R) -> R:
+    """The sum of every process's tensor."""
+    return _operations().reduce(tensor, "sum")
+
+
+def own_device(device: str) -> str:
+    """Each of several processes has a GPU of its own."""
+    return str(_state().device) if launched() and device.startswith("cuda") else device
+
+
+def _round(job: Callable[[Any], R], shards: Sequence[Any]) -> list[R]:
+    own = [job(shard) for shard in _broadcast(shards)[rank() : rank() + 1]]
+    return [result for results in gather(own) for result in results]
+
+
+def _broadcast(value: Any) -> Any:
+    return _operations().broadcast_object_list([value])[0] if launched() else value
+
+
+def _state() -> Any:
+    """Joins the others. It is global and fixes the device for later stages, so a lone process avoids it."""
     import torch
     from accelerate import PartialState
-    from accelerate.utils import broadcast_object_list
 
-    PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
-    return broadcast_object_list([job])[0]
+    return PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+
+
+def _operations() -> Any:
+    from accelerate.utils import operations
+
+    _state()
+    return operations
 
 
 def _launch(job: partial[R], count: int, device: str) -> R:
@@ -67,20 +115,15 @@ def _launch(job: partial[R], count: int, device: str) -> R:
             f"--num-gpus is {count}, and torch finds {torch.cuda.device_count()}. "
             "Lower it, or add --device cpu for that many CPU processes."
         )
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    # Without the safe path, a user's finetune.py in the working folder would hide our package.
+    environment = os.environ | {"PYTHONSAFEPATH": "1"}
+    if device == "cpu":
+        environment["CUDA_VISIBLE_DEVICES"] = ""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "job").write_bytes(pickle.dumps(job))
-        launcher = [
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            "--local-addr=127.0.0.1",
-            f"--nproc-per-node={count}",
-        ]
-        worker = ["-m", "searchfit_core.worker", folder]
-        status = subprocess.run(
-            [sys.executable, "-P", *launcher, *worker], env=os.environ | hidden
-        ).returncode
+        launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+        workers = [f"--nproc-per-node={count}", "-m", "searchfit_core.worker", folder]
+        status = subprocess.run([*launcher, *workers], env=environment).returncode
         if (failure := Path(folder, "failure")).exists():
             raise SearchfitError(failure.read_text(encoding="utf-8"))
         if status:

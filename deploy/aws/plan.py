@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from deploy.aws.image import default_image
-from deploy.aws.package import code_files
 from deploy.aws.settings import SageMakerSettings
 from deploy.upload.package import open_package
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import fingerprint
+from searchfit_core.files import fingerprint, read_json
+
+# Never edit this file: a change renames every user's endpoint. The first release hashed its handler's text
+# into the name, so a frozen copy of that text keeps those names. It is a constant, and is never run.
+NAME_SALT = Path(__file__).with_name("name_salt.json")
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Plan:
 
 
 def make_plan(export_dir: Path, settings: SageMakerSettings, region: str | None) -> Plan:
-    """The name hashes all that defines the endpoint, so finding it again means that nothing changed."""
+    """The name hashes the model and its hosting, so finding it again means that neither changed."""
     if not (settings.sagemaker_role and settings.sagemaker_bucket):
         raise SearchfitError("A SageMaker endpoint needs --sagemaker-role and --sagemaker-bucket.")
     if not region:
@@ -57,7 +60,8 @@ def make_plan(export_dir: Path, settings: SageMakerSettings, region: str | None)
         "instances": settings.sagemaker_instances,
         "model_format": config["model_format"],
     }
-    digest = fingerprint(config["model_content_hash_value"], code_files(config["model_format"]), hosting)
+    salt = read_json(NAME_SALT)[config["model_format"]]
+    digest = fingerprint(config["model_content_hash_value"], salt, hosting)
     # SageMaker allows 63 letters, digits and hyphens, and ignores case.
     words = re.findall("[a-z0-9]+", config["name"].lower()[:40])
     name = "-".join(["searchfit", *words, digest[:12]])

@@ -8,8 +8,8 @@ from typing import Any
 
 from botocore.exceptions import ClientError, WaiterError
 
-from deploy.aws.package import write_package
 from deploy.aws.plan import Plan
+from deploy.aws.tarball import write_package
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
 

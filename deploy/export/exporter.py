@@ -7,15 +7,16 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 
 from deploy.export import layout
-from deploy.export.archive import zip_bytes
 from deploy.export.config import describe
+from deploy.export.manifest import MANIFEST
 from deploy.export.overrides import parse_overrides
 from deploy.export.probes import EXACT, INT8, make_probes, verify
 from deploy.export.settings import ExportSettings
 from deploy.export.source import load_source
 from deploy.export.torchscript import to_torchscript
-from searchfit_core.errors import SearchfitError, import_extra
-from searchfit_core.files import sha256, write_json, written_whole
+from searchfit_core.archive.zips import zip_bytes
+from searchfit_core.errors import import_extra
+from searchfit_core.files import files_in, refuse_foreign, sha256, write_json, written_whole
 from searchfit_core.progress import progress
 
 
@@ -37,7 +38,7 @@ class Export:
 
 def export_model(model: str, out: Path, settings: ExportSettings) -> Export:
     """Export a hub model or a model folder to the folder `out`, which is written whole or not at all."""
-    _refuse_foreign_files(out)
+    refuse_foreign(out, _is_export, "holds something other than an export")
     if settings.format == "onnx":
         import_extra("deploy.export.onnx_format", "onnx")
     overrides = parse_overrides(settings.ml_config)
@@ -72,14 +73,9 @@ def export_model(model: str, out: Path, settings: ExportSettings) -> Export:
     )
 
 
-def _refuse_foreign_files(out: Path) -> None:
-    """An earlier export may be replaced. Other tools write the other two names, but no probes."""
-    if out.is_dir():
-        names = {entry.name for entry in out.iterdir()}
-        if not names or {layout.PROBES} <= names <= {layout.MODEL_ZIP, layout.CONFIG, layout.PROBES}:
-            return
-    if out.exists():
-        raise SearchfitError(f"{out} holds something other than an export. Move it, or choose another --out.")
+def _is_export(out: Path) -> bool:
+    """Other tools write the other two names, but no probes."""
+    return {layout.PROBES} <= set(files_in(out)) <= {layout.MODEL_ZIP, layout.CONFIG, layout.PROBES, MANIFEST}
 
 
 def _packed(model: SentenceTransformer, settings: ExportSettings, model_type: str) -> bytes:

@@ -7,8 +7,8 @@ import torch
 from sentence_transformers import SentenceTransformer
 from torch.jit._trace import trace  # torch 2.16 dropped the name torch.jit.trace.
 
-from deploy.export.archive import zip_bytes
 from deploy.export.graph import recording
+from searchfit_core.archive.zips import zip_bytes
 
 # These records hold the exporting process's file paths and call stack, and a hash of them.
 UNSTABLE_RECORDS = (".debug_pkl", "serialization_id")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from finetune.encoder.groups import Group, text_key
-from finetune.losses.distillation import FALSE_NEGATIVE_MARGIN, TeacherScale
+from finetune.losses.listwise import FALSE_NEGATIVE_MARGIN, TeacherScale
 
 
 @dataclass(frozen=True)

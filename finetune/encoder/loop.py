@@ -11,8 +11,8 @@ from sentence_transformers.base.evaluation import BaseEvaluator
 from transformers import PrinterCallback
 
 from finetune.encoder.arguments import arguments, warmup_steps
-from finetune.encoder.checkpoints import Checkpointing, latest_checkpoint, run_key
 from finetune.encoder.reporting import Watch, tracking
+from finetune.encoder.resuming import Checkpointing, latest_checkpoint, run_key
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.trainer import Trainer
 from searchfit_core.errors import SearchfitError

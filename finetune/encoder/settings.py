@@ -4,9 +4,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from finetune.losses.catalog import LOSSES
 from searchfit_core.settings import Settings
 
-LossName = Literal["in-batch", "contrastive", "cosine", "cosent"]
+LossName = Literal[*LOSSES]  # type: ignore[valid-type]
+LOGGING = {"tracker", "checkpoint_seconds"}
+# These leave the result as it is, so they ask for no training, and may change before a run resumes.
+INCIDENTAL = LOGGING | {"mini_batch_size"}
 
 
 class EncoderSettings(Settings):

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 from sentence_transformers import SentenceTransformerTrainer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from finetune.encoder.ranks import sum_gradients
 from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.processes import launched, summed
 
 WEIGHTS = "weights.safetensors"
 
@@ -36,7 +37,11 @@ class Trainer(SentenceTransformerTrainer):
     def training_step(self, model: nn.Module, *args: Any, **kwargs: Any) -> Tensor:
         loss = super().training_step(model, *args, **kwargs)
         # The loss calls the bare model, as often as its share needs, so DDP's own exchange never runs.
-        sum_gradients(self.model)
+        if launched():
+            gradients = [weights.grad for weights in self.model.parameters() if weights.grad is not None]
+            total = summed(torch.cat([gradient.flatten() for gradient in gradients]))
+            for gradient, part in zip(gradients, total.split([g.numel() for g in gradients]), strict=True):
+                gradient.copy_(part.view_as(gradient))
         return loss
 
     def add_model_card_callback(self, default_args_dict: dict[str, Any]) -> None:

@@ -11,10 +11,10 @@ from finetune.encoder.preparation import set_pooling
 from finetune.labels.data import Table
 from finetune.labels.metrics import Outcome
 from finetune.labels.settings import LabelSettings
-from finetune.labels.stage import load_for_labels
 from finetune.labels.tables import read_held_out
 from finetune.labels.validation import Judge
 from searchfit_core.files import read_json
+from searchfit_core.models.embedding import load_model
 from searchfit_core.progress import progress
 from searchfit_core.settings import ComputeSettings
 
@@ -27,7 +27,7 @@ FEW_ROWS = 30
 def evaluate_labelled(
     model: Path, held_out: Path, compute: ComputeSettings, table: Path | None = None
 ) -> dict[str, Any]:
-    """Judge on the test rows that `train_labelled` kept in `held_out`, or on `table`.
+    """Judge on the test rows that training kept in `held_out`, or on `table`.
 
     Returns plain values: `kind`, `rows`, `systems` (each one's metrics), the name of the `headline` metric,
     and its `difference` (tuned less base) with a 95% paired bootstrap interval. A model trained on both
@@ -40,7 +40,7 @@ def evaluate_labelled(
     outcomes = {}
     with progress("Evaluating", 2) as advance:
         for system, name in (("base", kept["base"]), ("tuned", str(model))):
-            encoder = load_for_labels(name, kept["symmetric"], compute)
+            encoder = load_model(name, compute.device, kept["symmetric"])
             outcomes[system] = judge.outcome(encoder)
             if kept["both_poolings"]:
                 set_pooling(encoder, "cls")

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from finetune.retrieval.store import Store
+from searchfit_core.cache import ArrayCache
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity
 from searchfit_core.models.embedding import load_model, prefixes, uses_cosine
@@ -24,7 +24,7 @@ class Encoder:
     def __init__(self, name: str, cache: Path, device: str) -> None:
         self.name = name
         self.model = load_model(name, device)
-        self._store = Store(cache / "vectors" / fingerprint(model_identity(name)))
+        self._store = ArrayCache(cache / "vectors" / fingerprint(model_identity(name)))
 
     def token_ids(self, texts: Sequence[str], side: Side) -> Iterator[np.ndarray]:
         """The tokens of each text that the model reads, its prefix included."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from finetune.retrieval.store import Store
+from searchfit_core.cache import ArrayCache
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.models.checkpoints import Checkpoint
@@ -24,7 +24,7 @@ class Reranker:
         if checkpoint.config.num_labels != 1:
             raise SearchfitError(f"'{name}' does not give one relevance score. Give {flag} a cross-encoder.")
         self._classifier = Classifier(checkpoint, resolve_device(device), MAX_TOKENS)
-        self._store = Store(cache / "relevance" / fingerprint(checkpoint.identity, MAX_TOKENS))
+        self._store = ArrayCache(cache / "relevance" / fingerprint(checkpoint.identity, MAX_TOKENS))
 
     def logits(self, label: str, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
         """Raw scores, whatever activation the checkpoint would put on them."""

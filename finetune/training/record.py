@@ -24,3 +24,18 @@ class Training:
     lexical: bool
     teacher: str | None
     curves: dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class LabelTraining:
+    """How a model was made from labels. `metrics[n]` is validation after epoch n, or before any for 0."""
+
+    base: str
+    examples: int
+    curves: dict[str, list[float]]
+    kind: str
+    loss: str
+    rows: dict[str, int]
+    headline: str
+    metrics: list[dict[str, float]]
+    best_epoch: int

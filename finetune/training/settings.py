@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from finetune.encoder.settings import EncoderSettings
+from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from searchfit_core.settings import Settings
 
 
@@ -47,8 +47,9 @@ class RecipeSettings(Settings):
     """Weight of the symmetric in-batch loss beside the soft targets, in the head's training."""
 
     def tunes_encoder(self, encoder: EncoderSettings, real_pairs: bool = False) -> bool:
-        """Whether the first part runs. A flag that only it would read is taken as asking for it."""
+        """Whether the first part runs. A flag that changes what the encoder learns asks for it."""
         if self.tune_encoder is not None:
             return self.tune_encoder
-        asked = encoder != EncoderSettings() or self.teacher is not None or self.base_share > 0
+        changed = encoder.model_dump(exclude=INCIDENTAL, exclude_defaults=True)
+        asked = bool(changed) or self.teacher is not None or self.base_share > 0
         return asked or real_pairs or self.real_pairs is not None or not self.head

@@ -1,96 +1,159 @@
-"""The train stage for queries and passages."""
+"""The train stage: from a training set to one saved model."""
 
+import logging
 import shutil
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from finetune.encoder.on_queries import LOSSES, group_queries, tune_and_save, with_teacher
-from finetune.encoder.settings import EncoderSettings
+from finetune.encoder.groups import Group
+from finetune.encoder.hard_negatives import with_teacher
+from finetune.encoder.loop import History
+from finetune.encoder.settings import INCIDENTAL, EncoderSettings
+from finetune.encoder.tuning import settle, tune_and_save
 from finetune.head.fitting import fit_head
+from finetune.labels.data import KIND_NAMES, Labelled
+from finetune.labels.sampling import training_pairs
+from finetune.labels.splitting import split
+from finetune.labels.validation import Judge
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.reranker import Reranker
 from finetune.training import holdout, selection
 from finetune.training.model_card import write_card
-from finetune.training.record import Training
+from finetune.training.record import LabelTraining, Training
 from finetune.training.settings import RecipeSettings
+from finetune.training.training_set import TrainingSet
+from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import fingerprint, model_identity, read_json
+from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.models.embedding import lasting_name
 from searchfit_core.pairs import Pairs
 from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
 
+logger = logging.getLogger(__name__)
 
-def train_model(
-    pairs: Pairs,
-    real: Pairs | None,
-    out: Path,
-    recipe: RecipeSettings,
-    settings: EncoderSettings,
-    compute: ComputeSettings,
-    cache: Path,
-    processes: int = 1,
-) -> Training:
-    """Tune the encoder, fit a head to it, or both, and save one model at `out`."""
-    cutoff = pairs.cutoff(recipe.toxic_cutoff)
-    kept = holdout.with_documents(pairs, cutoff)
-    held_out = holdout.choose_documents(kept, compute.seed)
-    passages, queries = selection.with_real(
-        pairs.passages, holdout.split(kept, held_out)[0], real, recipe.real_weight
-    )
-    sampled, asked = pairs.sampled_passages(), passages["id"].isin(queries["passage_id"])
-    passages = passages.assign(encoded=asked | passages["id"].isin(sampled["id"]))
-    tunes = recipe.tunes_encoder(settings, real_pairs=bool((queries["kind"] == "real").any()))
-    if not tunes and not recipe.head:
-        raise SearchfitError("--no-head with --no-tune-encoder leaves nothing to train. Drop one of them.")
-    if passages["text"][asked].nunique() < 2:
-        raise SearchfitError(
-            f"Training needs queries for two different passages, and {len(kept)} of the {len(pairs.queries)} "
-            "queries pass the filters. Add documents, or raise --toxic-cutoff."
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. `cache` keeps vectors and scores, and `work` checkpoints and tuned encoders."""
+
+    settings: RecipeSettings
+    encoder: EncoderSettings
+    compute: ComputeSettings
+    cache: Path
+    work: Path
+    processes: int = 1
+
+    def train(self, data: TrainingSet, out: Path, held_out: Path) -> Training | LabelTraining:
+        """Save a model at `out`. Labelled rows kept for the test go beside it, in the file `held_out`."""
+        if data.labelled:
+            return self._on_labels(data.labelled, out, held_out)
+        return self._on_queries(data.pairs, data.real, out)
+
+    def _tune(self, out: Path, **how: Any) -> History:
+        job = partial(tune_and_save, self.settings.base, out, self.compute, work=self.work, **how)
+        return together(partial(job, settings=self.encoder), self.processes, self.compute.device)
+
+    def _on_labels(self, data: Labelled, out: Path, held_out: Path) -> LabelTraining:
+        """Tune the encoder, and keep its best epoch."""
+        used, seed, symmetric = settle(self.encoder, data.kind), self.compute.seed, data.table.symmetric
+        rows, base = split(data, seed), lasting_name(self.settings.base)
+        judge = Judge(rows.validation, rows.reference, seed)
+        sizes = {name: len(getattr(rows, name).rows) for name in ("train", "validation", "test")}
+        logger.info("Training on %d %s with the %s loss", sizes["train"], KIND_NAMES[data.kind], used.loss)
+        examples = training_pairs(rows.train, data.settings.class_pairs, seed)
+        history = self._tune(out, examples=examples, kind=data.kind, symmetric=symmetric, evaluator=judge)
+        for_evaluation = {
+            "base": base,
+            "symmetric": symmetric,
+            "both_poolings": used.pooling == "both",
+            "settings": data.settings.model_dump(mode="json"),
+            "test": asdict(rows.test),
+            "reference": asdict(rows.reference),
+            "seen": [row.key for row in (*rows.train.rows, *rows.validation.rows)],
+        }
+        write_json(held_out, for_evaluation)
+        curves, outcome = {"encoder": history.losses}, (history.metrics, history.best_epoch)
+        training = LabelTraining(
+            base, sizes["train"], curves, data.kind, str(used.loss), sizes, judge.primary_metric, *outcome
         )
-    encoder = Encoder(recipe.base, cache, compute.device)
-    curves, losses, fitted = {}, [], None
-    if tunes:
-        sample = selection.sample(passages[asked], queries, recipe.encoder_passages, compute.seed)
-        groups = group_queries(sample[0]["text"].tolist(), sample[1])
-        if recipe.teacher:
-            teacher = Reranker(recipe.teacher, "--teacher", cache, compute.device)
-            candidates = passages["text"][passages["encoded"]].tolist()
-            groups = with_teacher(groups, candidates, encoder, teacher, recipe.hard_negatives)
-        key = fingerprint(
-            groups, model_identity(recipe.base), recipe.base_share, settings, compute, processes
+        write_card(out, training, len(data.texts), used)
+        return training
+
+    def _on_queries(self, pairs: Pairs, real: Pairs | None, out: Path) -> Training:
+        """Tune the encoder, fit a head to it, or both."""
+        recipe, compute, cache = self.settings, self.compute, self.cache
+        cutoff = pairs.cutoff(recipe.toxic_cutoff)
+        kept = holdout.with_documents(pairs, cutoff)
+        held_out = holdout.choose_documents(kept, compute.seed)
+        passages, queries = selection.with_real(
+            pairs.passages, holdout.split(kept, held_out)[0], real, recipe.real_weight
         )
-        tuned = cache / "encoders" / key
-        if not tuned.exists():
-            together(
-                partial(tune_and_save, groups, recipe, settings, compute, cache / "training", tuned),
-                processes,
-                compute.device,
+        sampled, asked = pairs.sampled_passages(), passages["id"].isin(queries["passage_id"])
+        passages = passages.assign(encoded=asked | passages["id"].isin(sampled["id"]))
+        tunes = recipe.tunes_encoder(self.encoder, real_pairs=bool((queries["kind"] == "real").any()))
+        if not tunes and not recipe.head:
+            raise SearchfitError(
+                "--no-head with --no-tune-encoder leaves nothing to train. Drop one of them."
             )
-        encoder = Encoder(str(tuned / "model"), cache, compute.device)
-        curves["encoder"] = read_json(tuned / LOSSES)
-        losses.append(
-            "symmetric in-batch" + " with listwise distillation" * bool(recipe.teacher) + " for the encoder"
-        )
-    if recipe.head:
-        most = selection.start_size(len(passages), recipe.head_passages)
-        start_from = selection.varied(passages, queries, most, compute.seed)
-        sample = selection.sample(passages, queries, recipe.head_passages, compute.seed)
-        fitted = fit_head(encoder, *sample, pairs.language, recipe, compute.seed, start_from)
-        texts = sampled["text"].tolist()
-        vectors = fitted.vectors(texts)
-        fitted.save(out)
-        curves |= {"head": fitted.losses} if fitted.losses else {}
-        losses.append(
-            "soft targets" + " and symmetric in-batch" * bool(recipe.symmetric_weight) + " for the head"
-        )
-    else:
-        shutil.copytree(encoder.name, out)
+        if passages["text"][asked].nunique() < 2:
+            raise SearchfitError(
+                f"Training needs queries for two different passages, and {len(kept)} of the "
+                f"{len(pairs.queries)} queries pass the filters. Add documents, or raise --toxic-cutoff."
+            )
+        encoder = Encoder(recipe.base, cache, compute.device)
+        curves, losses, fitted = {}, [], None
+        if tunes:
+            chosen, own = selection.sample(passages[asked], queries, recipe.encoder_passages, compute.seed)
+            groups = [
+                Group(chosen["text"].iloc[row], tuple(part["query"]), tuple(part["weight"]))
+                for row, part in own.groupby("row")
+            ]
+            if recipe.teacher:
+                teacher = Reranker(recipe.teacher, "--teacher", cache, compute.device)
+                candidates = passages["text"][passages["encoded"]].tolist()
+                groups = with_teacher(groups, candidates, encoder, teacher, recipe.hard_negatives)
+            tuned = self._tuned_encoder(groups)
+            encoder = Encoder(str(tuned / "model"), cache, compute.device)
+            curves["encoder"] = read_json(tuned / "losses.json")
+            named = "symmetric in-batch" if self.encoder.loss in (None, "in-batch") else self.encoder.loss
+            losses.append(f"{named}{' with listwise distillation' * bool(recipe.teacher)} for the encoder")
+        elif self.encoder.tracker != "none":
+            logger.warning("--tracker records the encoder's training, and there is none. See --tune-encoder.")
+        if recipe.head:
+            most = selection.start_size(len(passages), recipe.head_passages)
+            start_from = selection.varied(passages, queries, most, compute.seed)
+            sample = selection.sample(passages, queries, recipe.head_passages, compute.seed)
+            fitted = fit_head(encoder, *sample, pairs.language, recipe, compute.seed, start_from)
+            texts = sampled["text"].tolist()
+            vectors = fitted.vectors(texts)
+            fitted.save(out)
+            curves |= {"head": fitted.losses} if fitted.losses else {}
+            losses.append(
+                "soft targets" + " and symmetric in-batch" * bool(recipe.symmetric_weight) + " for the head"
+            )
+        else:
+            shutil.copytree(encoder.name, out)
 
-    lexical = bool(fitted and fitted.lexicon)
-    base, loss = lasting_name(recipe.base), "; ".join(losses)
-    training = Training(base, loss, len(queries), held_out, cutoff, lexical, recipe.teacher, curves)
-    write_card(out, training, len(pairs.passages))
-    if fitted:
-        Encoder(str(out), cache, compute.device).remember(texts, "document", vectors)
-    return training
+        lexical = bool(fitted and fitted.lexicon)
+        base, loss = lasting_name(recipe.base), "; ".join(losses)
+        training = Training(base, loss, len(queries), held_out, cutoff, lexical, recipe.teacher, curves)
+        write_card(out, training, len(pairs.passages), self.encoder)
+        if fitted:
+            Encoder(str(out), cache, compute.device).remember(texts, "document", vectors)
+        return training
+
+    def _tuned_encoder(self, groups: list[Group]) -> Path:
+        """It is kept, so that a change to the head alone does not train it again."""
+        share, how = self.settings.base_share, self.encoder.model_dump(exclude=INCIDENTAL)
+        key = fingerprint(
+            groups, model_identity(self.settings.base), share, how, self.compute, self.processes
+        )
+
+        def make(draft: Path) -> None:
+            history = self._tune(draft / "model", examples=groups, base_share=share)
+            write_json(draft / "losses.json", history.losses)
+
+        return cached_folder(self.work / "encoders" / key, make)

@@ -9,19 +9,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from finetune.encoder.on_labels import treat_sides_alike
 from finetune.tuners.base import UnitLength, VectorTuner
 from finetune.tuners.sbert_learner import SbertLearner
 from finetune.tuners.sentence_encoder import SentenceEncoder
 from searchfit_core.errors import SearchfitError
+from searchfit_core.models.embedding import treat_sides_alike
 
 
 def fold(
     encoder: SentenceEncoder | SbertLearner | SentenceTransformer, *tuners: VectorTuner
 ) -> SentenceTransformer:
     """A new model that encodes as `encoder` and then each tuner would: `fold(*pipeline[:-1]).save(path)`."""
-    model = copy.deepcopy(_model_of(_thawed(encoder)))
-    treat_sides_alike(model)
+    model = treat_sides_alike(copy.deepcopy(_model_of(_thawed(encoder))))
     for tuner in map(_thawed, tuners):
         if not isinstance(tuner, VectorTuner):
             raise SearchfitError(

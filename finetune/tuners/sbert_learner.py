@@ -10,13 +10,12 @@ from sentence_transformers import SentenceTransformer
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from finetune.encoder.on_labels import settle, train_pairs, treat_sides_alike
 from finetune.encoder.settings import EncoderSettings
-from finetune.labels.data import Example
+from finetune.encoder.tuning import tune_encoder
 from finetune.tuners.base import seed_from
 from finetune.tuners.pair_learner import PairLearnerMixin, check_cosines, sides_and_targets
 from finetune.tuners.sentence_encoder import as_texts, encode
-from searchfit_core.models.embedding import load_model
+from searchfit_core.models.embedding import load_model, treat_sides_alike
 from searchfit_core.settings import ComputeSettings
 
 
@@ -46,7 +45,7 @@ class SbertLearner(PairLearnerMixin, TransformerMixin, BaseEstimator):
         """Fit on `(X1, X2, y)`, or on `(X, y)` where X has two columns of texts."""
         first, second, targets = sides_and_targets(X1, X2, y)
         check_cosines(targets)
-        pairs = list(map(Example, as_texts(first), as_texts(second), targets.tolist()))
+        pairs = list(zip(as_texts(first), as_texts(second), targets.tolist(), strict=True))
         settings = EncoderSettings(
             batch_size=self.batch_size,
             epochs=self.epochs,
@@ -58,7 +57,7 @@ class SbertLearner(PairLearnerMixin, TransformerMixin, BaseEstimator):
         treat_sides_alike(model)
         compute = ComputeSettings(seed=seed_from(self.random_state), device="auto")
         with tempfile.TemporaryDirectory() as work:
-            train_pairs(model, pairs, settle(settings, "scored"), compute, Path(work))
+            tune_encoder(model, pairs, settings, compute, Path(work), "scored")
         self.model_ = model
         return self
 

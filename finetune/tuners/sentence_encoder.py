@@ -7,7 +7,6 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from finetune.encoder.on_labels import treat_sides_alike
 from searchfit_core.models.embedding import load_model
 
 
@@ -56,8 +55,7 @@ class SentenceEncoder(TransformerMixin, BaseEstimator):
         """The model that the parameters name."""
         wanted = (str(self.name), "cpu" if self.quantize else str(self.device or "auto"), self.quantize)
         if getattr(self, "_loaded_as", None) != wanted:
-            model = load_model(*wanted[:2])
-            treat_sides_alike(model)
+            model = load_model(*wanted[:2], symmetric=True)
             if self.quantize:
                 torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}, inplace=True)
             self._model, self._loaded_as = model, wanted

@@ -1,6 +1,5 @@
 """generate: a corpus to pairs.zip."""
 
-import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,8 +18,6 @@ from searchfit_core.pairs import Pairs
 from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.settings import GenerateSettings
-
-logger = logging.getLogger(__name__)
 
 LEGACY = "clean_synthetic_queries.zip"
 

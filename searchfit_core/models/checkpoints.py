@@ -10,29 +10,17 @@ import ctranslate2
 import platformdirs
 import torch
 from ctranslate2.converters import TransformersConverter
-from filelock import FileLock
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer
 
+from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError, first_line
-from searchfit_core.files import fingerprint, model_identity, written_whole
+from searchfit_core.files import fingerprint, model_identity
 from searchfit_core.logs import logger
 
 
 def cache_root() -> Path:
     return platformdirs.user_cache_path("searchfit") / "models"
-
-
-def cached_folder(folder: Path, make: Callable[[Path], None]) -> Path:
-    """`folder`, which `make` fills the first time. Processes that start together make it once."""
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                with written_whole(folder) as draft:
-                    draft.mkdir()
-                    make(draft)
-    return folder
 
 
 class Checkpoint:

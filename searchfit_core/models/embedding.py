@@ -9,6 +9,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Normalize
 
 from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.files import check_json_files
 from searchfit_core.models.devices import resolve_device
 
 # The E5 family needs these prefixes, and its checkpoints do not record them.
@@ -19,7 +20,7 @@ DOT_PRODUCT_NAME = re.compile(r"(-tas-b|-dot-v\d)/?$")
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-def load_model(name: str, device: str = "auto") -> SentenceTransformer:
+def load_model(name: str, device: str = "auto", symmetric: bool = False) -> SentenceTransformer:
     """Load a hub model or a local folder, in float32 and with its prefixes set."""
     # None leaves the choice to sentence-transformers, which also knows MPS.
     place = None if device == "auto" else resolve_device(device)
@@ -27,7 +28,9 @@ def load_model(name: str, device: str = "auto") -> SentenceTransformer:
         model = SentenceTransformer(
             name, device=place, local_files_only=_downloaded(name), model_kwargs={"dtype": torch.float32}
         )
-    except (OSError, ValueError) as error:
+    except Exception as error:  # A damaged file may raise anything, and tokenizers raises bare Exception.
+        if Path(name, "modules.json").is_file():
+            check_json_files(Path(name))
         raise SearchfitError(
             f"Cannot load the model '{name}': {first_line(error)} "
             "Give a sentence-transformers model's hub name or folder."
@@ -36,6 +39,14 @@ def load_model(name: str, device: str = "auto") -> SentenceTransformer:
         model.prompts = dict(E5_PROMPTS)
     if DOT_PRODUCT_NAME.search(name):
         model.similarity_fn_name = "dot"
+    return treat_sides_alike(model) if symmetric else model
+
+
+def treat_sides_alike(model: SentenceTransformer) -> SentenceTransformer:
+    """Where neither text is the query, both take the query prefix, as E5's makers advise."""
+    prompt = prefixes(model)[0]
+    model.prompts = {"query": prompt, "document": prompt}
+    model.default_prompt_name = "query" if prompt else None
     return model
 
 

@@ -3,8 +3,9 @@
 import pickle
 from pathlib import Path
 
+from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError, first_line, import_extra
-from searchfit_core.models.checkpoints import Checkpoint, cache_root, cached_folder
+from searchfit_core.models.checkpoints import Checkpoint, cache_root
 
 NAMES = ("original", "unbiased", "multilingual", "original-small", "unbiased-small")
 

@@ -12,7 +12,7 @@ from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation.languages import corpus_language
 from sqg.generation.settings import GenerateSettings
-from sqg.generators.loading import load_generator
+from sqg.generators.catalog import load_generator
 from sqg.generators.text import TextQueries
 
 CPU_TRIAL, GPU_TRIAL = 16, 128

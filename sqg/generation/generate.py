@@ -1,27 +1,29 @@
 """The generate stage: queries for every passage, scored and marked by the filters."""
 
 import logging
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from searchfit_core.cache import RowCache
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
+from searchfit_core.models.devices import resolve_device
 from searchfit_core.pairs import QUERY_COLUMNS, Pairs
+from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.generic import drop_reasons
 from sqg.filters.toxicity import ToxicityScorer, check_toxicity_model
 from sqg.generation import manifest
 from sqg.generation.languages import corpus_language, warn_of_language
-from sqg.generation.ranks import Ranks
 from sqg.generation.settings import GenerateSettings
-from sqg.generation.shards import Shards
+from sqg.generators.catalog import check_generator, load_generator
 from sqg.generators.interface import Generator, Query
-from sqg.generators.loading import check_generator, load_generator
 from sqg.generators.text import TextQueries
 
 logger = logging.getLogger(__name__)
@@ -43,15 +45,13 @@ def generate_pairs(
     """Write and score queries, reusing the shards in `work`. Ranks other than the first return None."""
     if passages.empty:
         raise SearchfitError("There are no passages to write queries for. `searchfit inspect` shows why.")
-    ranks = Ranks(compute.device)
+    device = own_device(resolve_device(compute.device))
     # The filter loads first, so that a fault in it costs no generation.
-    scorer = ToxicityScorer(settings.toxicity_model, ranks.device) if settings.toxicity_filter else None
-    generator = load_generator(settings, compute.seed, ranks.device)
-    if ranks.index > 0:
-        if generator:
-            ranks.serve(generator)
-        if scorer:
-            ranks.serve(scorer)
+    scorer = ToxicityScorer(settings.toxicity_model, device) if settings.toxicity_filter else None
+    generator = load_generator(settings, compute.seed, device)
+    if rank():
+        for job in filter(None, (generator, scorer)):
+            serve(job)
         return None
 
     texts = passages["text"].tolist()
@@ -60,11 +60,11 @@ def generate_pairs(
     vocabulary = Vocabulary(texts, language)
     found = [_text_queries(passages, vocabulary, settings, compute.seed, work)]
     if generator:
-        found.append(_questions(texts, generator, ranks, settings, compute.seed, work))
+        found.append(_questions(texts, generator, settings, compute.seed, work))
     queries = _without_repeats(pd.concat(found))
     queries["passage_id"] = passages["id"].array.take(queries["row"].to_numpy(int))
     queries["dropped"] = drop_reasons(queries, passages, vocabulary) if settings.drop_generic else ""
-    queries["toxicity"] = _toxicity(queries, scorer, ranks, settings, work) if scorer else float("nan")
+    queries["toxicity"] = _toxicity(queries, scorer, settings, work) if scorer else float("nan")
     queries = queries[QUERY_COLUMNS].astype({"query": str, "kind": str, "probability": float})
     pairs = Pairs(passages, queries, manifest.manifest(settings, compute.seed, language))
     _report(pairs)
@@ -78,35 +78,37 @@ def _text_queries(
     draw = TextQueries(vocabulary, settings, seed)
     titled = list(zip(passages["title"], passages["text"], strict=True))
     keys = [fingerprint(*passage) for passage in titled]
-    shards = Shards(
-        work / manifest.text_key(settings, seed), Query._fields, CHEAP_SHARD * settings.shard_size
-    )
-    rows = shards.fill(
-        "Drawing queries from the text", dict(zip(keys, titled, strict=True)), partial(map, draw)
-    )
-    return pd.DataFrame({"key": keys, "row": range(len(keys))}).merge(rows, on="key")
+    cache = RowCache(work / manifest.text_key(settings, seed), Query._fields)
+    inputs = dict(zip(keys, titled, strict=True))
+    cache.fill("Drawing queries from the text", inputs, partial(map, draw), CHEAP_SHARD * settings.shard_size)
+    return _table(cache, enumerate(keys))
 
 
 def _questions(
-    texts: list[str], generator: Generator, ranks: Ranks, settings: GenerateSettings, seed: int, work: Path
+    texts: list[str], generator: Generator, settings: GenerateSettings, seed: int, work: Path
 ) -> pd.DataFrame:
     chosen = varied_sample(texts, settings.generator_passages or len(texts), seed)
     inputs = {fingerprint(text): text for text in _longest_first({texts[row] for row in chosen})}
-    shards = Shards(work / manifest.questions_key(settings, seed), Query._fields, settings.shard_size)
-    rows = shards.fill("Writing questions", inputs, partial(ranks.map, generator))
-    keys = [fingerprint(texts[row]) for row in chosen]
-    return pd.DataFrame({"key": keys, "row": chosen}).merge(rows, on="key")
+    cache = RowCache(work / manifest.questions_key(settings, seed), Query._fields)
+    cache.fill("Writing questions", inputs, partial(share_out, generator), settings.shard_size)
+    return _table(cache, ((row, fingerprint(texts[row])) for row in chosen))
+
+
+def _table(cache: RowCache, keys: Iterable[tuple[int, str]]) -> pd.DataFrame:
+    rows = [(row, *query) for row, key in keys for query in cache.values[key]]
+    return pd.DataFrame(rows, columns=["row", *Query._fields])
 
 
 def _toxicity(
-    queries: pd.DataFrame, scorer: ToxicityScorer, ranks: Ranks, settings: GenerateSettings, work: Path
+    queries: pd.DataFrame, scorer: ToxicityScorer, settings: GenerateSettings, work: Path
 ) -> pd.Series:
     """Each distinct query is scored once. One that another filter dropped is not worth the time."""
     wanted = queries["query"].where(queries["dropped"] == "")
     inputs = {query: query for query in _longest_first(set(wanted.dropna()))}
-    shards = Shards(work / manifest.toxicity_key(settings), ("max", "sum"), CHEAP_SHARD * settings.shard_size)
-    scores = shards.fill("Scoring toxicity", inputs, partial(ranks.map, scorer))
-    return wanted.map(scores.set_index("key")[settings.toxicity_labels]).astype(float)
+    cache = RowCache(work / manifest.toxicity_key(settings), ("max", "sum"))
+    cache.fill("Scoring toxicity", inputs, partial(share_out, scorer), CHEAP_SHARD * settings.shard_size)
+    column = cache.columns.index(settings.toxicity_labels)
+    return wanted.map({query: cache.values[query][0][column] for query in inputs}).astype(float)
 
 
 def _longest_first(texts: set[str]) -> list[str]:

@@ -44,7 +44,7 @@ class RejectedPrompt(SearchfitError):
 class EndpointGenerator:
     """Asks once for all of a passage's queries, since not every server offers several replies."""
 
-    def __init__(self, settings: GenerateSettings, seed: int) -> None:
+    def __init__(self, settings: GenerateSettings, seed: int, device: str = "cpu") -> None:
         self._settings, self._seed = settings, seed
         self._url = f"{str(settings.endpoint).rstrip('/')}/chat/completions"
         self._around = prompts.around_passage(prompts.CHAT_LIST, settings, settings.queries_per_passage)
@@ -56,9 +56,14 @@ class EndpointGenerator:
             self._session.headers["Authorization"] = f"Bearer {key}"
         self._turn, self._next_start = Lock(), 0.0
 
-    def check(self) -> None:
+    @staticmethod
+    def handles(settings: GenerateSettings) -> bool:
+        return bool(settings.endpoint)
+
+    @classmethod
+    def check(cls, settings: GenerateSettings) -> None:
         """Raise unless the server answers. No corpus text is sent."""
-        self._ask("Hello", max_tokens=1)
+        cls(settings, seed=0)._ask("Hello", max_tokens=1)
 
     def __call__(self, passages: Sequence[str]) -> list[list[Query]]:
         with ThreadPoolExecutor(self._settings.endpoint_concurrency) as pool:

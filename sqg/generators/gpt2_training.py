@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GPT2LMHeadModel, get_linear_schedule_with_warmup
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import read_json, write_json, written_whole
+from searchfit_core.files import files_in, read_json, refuse_foreign, write_json, written_whole
 from searchfit_core.models.checkpoints import Checkpoint
 from searchfit_core.models.devices import resolve_device, torch_dtype
 from searchfit_core.pairs import Pairs
@@ -39,7 +39,7 @@ def train_generator(
     pairs: Pairs, out: Path, settings: GeneratorTrainingSettings, compute: ComputeSettings
 ) -> Path:
     """Train on the kept pairs, with the loss on the query alone, and write a folder for --generator."""
-    _refuse_foreign_files(out)
+    refuse_foreign(out, _is_generator)
     device = resolve_device(compute.device)
     kept = pairs.kept()
     if kept.empty:
@@ -57,11 +57,11 @@ def train_generator(
     queries = Prompt(tokenizer, [], [tokenizer.eos_token_id], QUERY_TOKENS).encode(kept["query"].tolist())
     examples = [Example(*pair) for pair in zip(prompts, queries, strict=True)]
     losses = _fit(model.to(device), _batches(examples, settings, compute.seed), settings.learning_rate)
-    _refuse_foreign_files(out)
+    refuse_foreign(out, _is_generator)
     with written_whole(out) as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
-        files = sorted([RECORD, *(path.name for path in draft.iterdir())])
+        files = sorted([RECORD, *files_in(draft)])
         record = {"settings": settings.model_dump(), "pairs": len(kept), "losses": losses, "files": files}
         write_json(draft / RECORD, record)
     logger.info("Trained on %d pairs. The loss went from %.2f to %.2f.", len(kept), losses[0], losses[-1])
@@ -82,10 +82,8 @@ def query_loss(model: Any, batch: list[Example]) -> torch.Tensor:
     return torch.nn.functional.cross_entropy(logits.float(), targets)
 
 
-def _refuse_foreign_files(out: Path) -> None:
-    ours = read_json(out / RECORD)["files"] if (out / RECORD).is_file() else []
-    if out.is_file() or (out.is_dir() and any(path.name not in ours for path in out.iterdir())):
-        raise SearchfitError(f"{out} holds files that train-generator did not write. Choose another --out.")
+def _is_generator(out: Path) -> bool:
+    return (out / RECORD).is_file() and set(files_in(out)) <= set(read_json(out / RECORD)["files"])
 
 
 def _base_model(name: str) -> tuple[Any, Any]:

@@ -1,7 +1,9 @@
 """What every generator offers."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+from sqg.generation.settings import GenerateSettings
 
 
 class Query(NamedTuple):
@@ -17,8 +19,20 @@ class Sample(NamedTuple):
     probability: float = float("nan")
 
 
-Generator = Callable[[Sequence[str]], list[list[Query]]]
-"""Takes passages and gives the queries of each, in the same order."""
+class Generator(Protocol):
+    def __init__(self, settings: GenerateSettings, seed: int, device: str) -> None: ...
+
+    @staticmethod
+    def handles(settings: GenerateSettings) -> bool:
+        """Whether the settings name this kind of generator."""
+
+    @classmethod
+    def check(cls, settings: GenerateSettings) -> None:
+        """Raise if it is unknown or cannot follow the settings. It downloads no weights."""
+
+    def __call__(self, passages: Sequence[str]) -> list[list[Query]]:
+        """The queries of each passage, in the same order."""
+
 
 Engine = Callable[[list[list[int]], int], list[list[Sample]]]
 """Takes prompts as token ids, and a seed, and gives the samples of each, in the same order."""

@@ -26,10 +26,20 @@ SLOT = "\ue000"
 
 
 class LocalGenerator:
-    def __init__(self, checkpoint: Checkpoint, settings: GenerateSettings, seed: int, device: str) -> None:
+    def __init__(self, settings: GenerateSettings, seed: int, device: str) -> None:
+        checkpoint = opensearch_gpt2.GeneratorCheckpoint(settings.generator)
         self._prompt = prompt_for(checkpoint, settings)
         self._engine = _engine(checkpoint, settings, device)
         self._tokenizer, self._is_chat, self._seed = checkpoint.tokenizer, _is_chat(checkpoint), seed
+
+    @staticmethod
+    def handles(settings: GenerateSettings) -> bool:
+        return True
+
+    @classmethod
+    def check(cls, settings: GenerateSettings) -> None:
+        if settings.generator != opensearch_gpt2.PUBLISHED_NAME:
+            prompt_for(opensearch_gpt2.GeneratorCheckpoint(settings.generator), settings)
 
     def __call__(self, passages: Sequence[str]) -> list[list[Query]]:
         seed = int(fingerprint(self._seed, list(passages))[:7], 16)

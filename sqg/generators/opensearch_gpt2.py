@@ -8,8 +8,9 @@ from typing import Any
 import requests
 from transformers import AutoConfig, AutoTokenizer
 
+from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError, first_line
-from searchfit_core.models.checkpoints import Checkpoint, cache_root, cached_folder
+from searchfit_core.models.checkpoints import Checkpoint, cache_root
 from searchfit_core.progress import progress
 
 PUBLISHED_NAME = "opensearch-gpt2-xl"

@@ -23,7 +23,9 @@ def tune(tiny_encoder, tmp_path):
     def run(groups=GROUPS, work="work", seed=0, model=None, **settings):
         model = model or load_model(str(tiny_encoder), "cpu")
         compute = ComputeSettings(seed=seed, device="cpu")
-        return model, tune_encoder(model, groups, EncoderSettings(**settings), compute, tmp_path / work)
+        return model, tune_encoder(
+            model, groups, EncoderSettings(**settings), compute, tmp_path / work
+        ).losses
 
     return run
 
@@ -151,7 +153,7 @@ def test_curves_reach_tensorboard(tune, tmp_path):
     [
         ([], {}, "two different passages"),
         ([Group("One text", ("a",)), Group("one  TEXT", ("b",))], {}, "two different passages"),
-        (GROUPS, {"loss": "cosine"}, "--loss in-batch"),
+        (GROUPS, {"loss": "cosine"}, "Choose from: in-batch"),
         (GROUPS, {"scale": 1e39}, "--scale"),
     ],
 )

@@ -15,9 +15,11 @@ from finetune.labels.data import Example, Table
 from finetune.labels.evaluation import evaluate_labelled
 from finetune.labels.settings import LabelSettings
 from finetune.labels.splitting import split
-from finetune.labels.stage import train_labelled
 from finetune.labels.tables import read_labelled
 from finetune.labels.validation import Judge
+from finetune.training.settings import RecipeSettings
+from finetune.training.train import Recipe
+from finetune.training.training_set import read_training_set
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
 from tests import tiny
@@ -46,11 +48,10 @@ def table(kind, count=300, seed=0):
 
 
 def train(rows, base, folder, labels=None, **settings):
-    data = read_labelled(rows, labels or LabelSettings(held_out_fraction=0.2, class_pairs=1))
+    data = read_training_set(rows, labels or LabelSettings(held_out_fraction=0.2, class_pairs=1))
     chosen = EncoderSettings(**{"learning_rate": 0.01, "batch_size": 16, "dropout": 0, **settings})
-    return train_labelled(
-        data, str(base), folder / "model", chosen, CPU, folder / "work", folder / "rows.json"
-    )
+    steps = Recipe(RecipeSettings(base=str(base)), chosen, CPU, folder / "cache", folder / "work")
+    return steps.train(data, folder / "model", folder / "rows.json")
 
 
 @pytest.mark.parametrize(

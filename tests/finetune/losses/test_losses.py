@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
-from finetune.encoder import embedding
+from finetune.encoder import sub_batches
 from finetune.encoder.batches import BatchBuilder
 from finetune.encoder.groups import Group
 from finetune.encoder.preparation import training_length
 from finetune.encoder.settings import EncoderSettings
-from finetune.losses.distillation import TeacherScale, distillation_loss
-from finetune.losses.groups import GroupLoss
+from finetune.losses.in_batch import GroupLoss
+from finetune.losses.listwise import TeacherScale, distillation_loss
 from finetune.losses.symmetric import symmetric_loss
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models.embedding import load_model
@@ -29,7 +29,8 @@ def model(tiny_encoder):
 
 
 def loss_of(model, groups, **settings):
-    return GroupLoss(embedding.Embedder(model, EncoderSettings(**settings)), groups)(groups)
+    chosen = EncoderSettings(**settings)
+    return GroupLoss(sub_batches.Embedder(model, chosen), groups, chosen)(groups)
 
 
 def published(scores):
@@ -54,7 +55,7 @@ def test_a_passage_s_other_queries_do_not_compete():
 
 @pytest.mark.parametrize(("normalize", "scale"), [(True, 20), (False, 1)])
 def test_a_batch_is_scored_as_the_model_would_serve_it(tmp_path, monkeypatch, normalize, scale):
-    monkeypatch.setattr(embedding, "CPU_SUB_BATCH_TOKENS", 64)
+    monkeypatch.setattr(sub_batches, "CPU_SUB_BATCH_TOKENS", 64)
     model = load_model(str(tiny.save_encoder(tmp_path, normalize=normalize)), "cpu")
     model.prompts = {"query": "query: ", "document": "passage: "}
     scores = model.similarity(model.encode_query(QUERIES), model.encode_document(PASSAGES))
@@ -146,7 +147,7 @@ def test_mini_batches_give_the_whole_batch_s_gradients_in_less_memory(model):
 
 def test_a_batch_too_large_for_memory_is_cached_unasked_and_replays_its_dropout(model, monkeypatch):
     whole, whole_bytes = gradient_and_bytes_kept(model.train())
-    monkeypatch.setattr(embedding, "ACTIVATION_BYTES", 1000)
+    monkeypatch.setattr(sub_batches, "ACTIVATION_BYTES", 1000)
     cached, cached_bytes = gradient_and_bytes_kept(model)
     torch.testing.assert_close(cached, whole)
     assert cached_bytes < whole_bytes / 10

@@ -6,9 +6,9 @@ import torch
 from huggingface_hub import close_session
 from sentence_transformers import CrossEncoder
 
-from finetune.retrieval import store
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.reranker import Reranker
+from searchfit_core import cache
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models.embedding import load_model, prefixes, uses_cosine
 from tests import tiny
@@ -34,7 +34,7 @@ def recorded(encoder, monkeypatch, fail_after=None):
 
 
 def test_an_interrupted_encoding_resumes_and_encodes_nothing_twice(tiny_encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "SHARD", 1)
+    monkeypatch.setattr(cache, "ARRAYS_IN_SHARD", 1)
     first = Encoder(str(tiny_encoder), tmp_path, "cpu")
     done = recorded(first, monkeypatch, fail_after=2)
     with pytest.raises(KeyboardInterrupt):

@@ -15,6 +15,7 @@ from finetune.retrieval.keywords import KeywordIndex
 from finetune.training import holdout, selection
 from finetune.training import train as stage
 from finetune.training.settings import RecipeSettings
+from finetune.training.training_set import TrainingSet
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
@@ -29,9 +30,8 @@ def train(tiny_encoder, tmp_path):
     def train(pairs=None, real=None, encoder=None, name="model", **recipe):
         recipe = RecipeSettings(**{"base": str(tiny_encoder), "head_steps": 10} | recipe)
         settings = EncoderSettings(**encoder or {}), ComputeSettings(device="cpu")
-        return stage.train_model(
-            pairs or tiny.pairs(), real, tmp_path / name, recipe, *settings, tmp_path / "cache"
-        )
+        steps = stage.Recipe(recipe, *settings, tmp_path / "cache", tmp_path / "work")
+        return steps.train(TrainingSet(pairs or tiny.pairs(), real), tmp_path / name, tmp_path / "rows.json")
 
     return train
 

@@ -13,8 +13,8 @@ from searchfit_core.models import devices as hardware
 from sqg.generation.settings import GenerateSettings
 from sqg.generators import local, opensearch_gpt2
 from sqg.generators.batching import sample_in_batches
+from sqg.generators.catalog import check_generator, load_generator
 from sqg.generators.fast_engine import FastEngine
-from sqg.generators.loading import check_generator, load_generator
 from sqg.generators.opensearch_gpt2 import GeneratorCheckpoint
 from sqg.generators.smoothing import smooth_output_layer
 from sqg.generators.torch_engine import TorchEngine

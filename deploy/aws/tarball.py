@@ -2,7 +2,6 @@
 
 import io
 import tarfile
-from importlib.resources import files
 from pathlib import Path
 
 from deploy.export import layout
@@ -14,7 +13,7 @@ ONNX_REQUIREMENTS = b"onnxruntime==1.20.1\n"
 
 def code_files(model_format: str) -> dict[str, bytes]:
     """The package's `code` folder, which the container puts on the import path."""
-    package = files("deploy")
+    package = Path(__file__).parents[1]
     code = {f"code/deploy/{name}": package.joinpath(name).read_bytes() for name in CARRIED}
     code["code/inference.py"] = package.joinpath("aws/handler.py").read_bytes()
     if model_format == "ONNX":

@@ -1,4 +1,8 @@
-"""Encoding a batch with gradients: little padding, bounded memory, shared among processes."""
+"""Encoding a batch with gradients: little padding, bounded memory, shared among processes.
+
+Every process sees the whole batch, encodes its share of the texts, and computes the whole loss. Each then
+holds the part of the gradient that flows through its own texts, and the parts add up to the whole.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,9 +13,9 @@ from sentence_transformers.util import batch_to_device, get_rank, get_world_size
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from finetune.encoder.ranks import add_other_shares
 from finetune.encoder.settings import EncoderSettings
 from searchfit_core.models.embedding import prefixes
+from searchfit_core.processes import launched, summed
 
 # A CPU is fastest on sub-batches that fit its cache; an accelerator needs large ones to be busy.
 CPU_SUB_BATCH_TOKENS = 1024
@@ -60,7 +64,8 @@ class Embedder(nn.Module):
         parts = self._sub_batches(share if len(share) else order[-1:], lengths)
         vectors = torch.cat([self._encode_rows(features, rows) for rows in parts])[: len(share)]
         placed = vectors.new_zeros(len(texts), *vectors.shape[1:])
-        return add_other_shares(placed.index_copy(0, share.to(vectors.device), vectors))
+        placed = placed.index_copy(0, share.to(vectors.device), vectors)
+        return placed + (summed(placed.detach()) - placed.detach()) if launched() else placed
 
     def _sub_batches(self, rows: Tensor, lengths: Tensor) -> Iterator[Tensor]:
         on_cpu = self.model.device.type == "cpu"

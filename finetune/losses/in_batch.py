@@ -7,9 +7,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from finetune.encoder.batches import BatchBuilder
-from finetune.encoder.embedding import Embedder
 from finetune.encoder.groups import Group
-from finetune.losses.distillation import IN_BATCH_WEIGHT, distillation_loss
+from finetune.encoder.settings import EncoderSettings
+from finetune.encoder.sub_batches import Embedder
+from finetune.losses.listwise import IN_BATCH_WEIGHT, distillation_loss
 from finetune.losses.symmetric import symmetric_loss
 from searchfit_core.models.embedding import uses_cosine
 
@@ -20,12 +21,12 @@ DOT_SCALE = 1.0
 class GroupLoss(nn.Module):
     """The symmetric in-batch loss, led by distillation for the queries that a teacher has scored."""
 
-    def __init__(self, embed: Embedder, groups: Sequence[Group], scale: float | None = None) -> None:
+    def __init__(self, embed: Embedder, groups: Sequence[Group], settings: EncoderSettings) -> None:
         super().__init__()
         self.embed = embed
         self.build = BatchBuilder(groups)
         self.cosine = uses_cosine(embed.model)
-        self.scale = scale or (COSINE_SCALE if self.cosine else DOT_SCALE)
+        self.scale = settings.scale or (COSINE_SCALE if self.cosine else DOT_SCALE)
 
     def forward(self, groups: Sequence[Group], labels: None = None) -> Tensor:
         batch = self.build(groups)

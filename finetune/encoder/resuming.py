@@ -13,15 +13,13 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import get_world_size
 from transformers import TrainerCallback
 
-from finetune.encoder.ranks import from_every_rank
-from finetune.encoder.settings import EncoderSettings
-from searchfit_core.files import fingerprint, read_json, write_json
+from finetune.encoder.settings import INCIDENTAL, EncoderSettings
+from searchfit_core.files import check_json_files, fingerprint, read_json, write_json
+from searchfit_core.processes import gather
 
 logger = logging.getLogger(__name__)
 
 LATEST = "latest.json"
-# These may change between a stop and a resumption: they leave the result as it is.
-INCIDENTAL_SETTINGS = {"mini_batch_size", "tracker", "checkpoint_seconds"}
 
 
 def run_key(
@@ -39,7 +37,7 @@ def run_key(
         digest.hexdigest(),
         [repr(module) for module in list(model)[1:]],
         [model.prompts, model.similarity_fn_name, model.max_seq_length],
-        settings.model_dump(exclude=INCIDENTAL_SETTINGS),
+        settings.model_dump(exclude=INCIDENTAL),
         get_world_size(),
         more,
     )
@@ -47,10 +45,12 @@ def run_key(
 
 def latest_checkpoint(folder: Path) -> str | None:
     """The newest whole checkpoint, provided that every process can read it."""
-    name = read_json(folder / LATEST) if (folder / LATEST).exists() else None
+    name = str(read_json(folder / LATEST)) if (folder / LATEST).exists() else None
     if name and not (folder / name).is_dir():
         name = None
-    if len(set(from_every_rank(name))) > 1:
+    if name:
+        check_json_files(folder / name)
+    if len(set(gather(name))) > 1:
         logger.warning("Training starts afresh: to resume, every machine must see the same run folder.")
         return None
     return str(folder / name) if name else None
@@ -65,13 +65,13 @@ class Checkpointing(TrainerCallback):
         self.saved_at = time.monotonic()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        due = from_every_rank(time.monotonic() - self.saved_at >= self.seconds)[0]
+        due = gather(time.monotonic() - self.saved_at >= self.seconds)[0]
         # An epoch's last step is saved by the trainer itself, after the evaluation that belongs to it.
         if due and state.global_step % self.steps_per_epoch:
             control.should_save = True
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        from_every_rank("written")
+        gather("written")
         if state.is_world_process_zero:
             folder, name = Path(args.output_dir), f"checkpoint-{state.global_step}"
             write_json(folder / LATEST, name)

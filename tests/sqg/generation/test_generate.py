@@ -12,12 +12,13 @@ from huggingface_hub.constants import HF_HOME
 from pydantic import ValidationError
 from torch.distributed import TCPStore
 
+from searchfit_core.cache import RowCache
 from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import QUERY_COLUMNS
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation import generate as stage
-from sqg.generation import manifest, shards
+from sqg.generation import manifest
 from sqg.generation.estimate import seconds_per_passage
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.interface import Query
@@ -134,7 +135,7 @@ def test_every_setting_is_in_a_cache_key_or_known_not_to_need_one():
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
 def test_an_interrupted_run_loses_one_shard_and_ends_the_same(run, monkeypatch, fault):
     whole = run(passages(), "whole")
-    store, stored = shards.Shards._store, []
+    store, stored = RowCache.put, []
 
     def failing(self, *arguments):
         stored.append(self.folder.name.startswith("questions"))
@@ -143,7 +144,7 @@ def test_an_interrupted_run_loses_one_shard_and_ends_the_same(run, monkeypatch, 
         return store(self, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(fault):
-        patch.setattr(shards.Shards, "_store", failing)
+        patch.setattr(RowCache, "put", failing)
         run(passages())
     asked = watch(monkeypatch, LocalGenerator)
     assert run(passages()).queries.equals(whole.queries)

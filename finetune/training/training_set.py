@@ -1,0 +1,33 @@
+"""What `train` learns from, whichever file or table it came in."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from finetune.labels.data import Labelled
+from finetune.labels.settings import LabelSettings
+from finetune.labels.tables import read_labelled
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.files import fingerprint, table_hash
+from searchfit_core.pairs import Pairs
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """A corpus with its queries and perhaps `real` ones; or a labelled table, whose texts are the corpus."""
+
+    pairs: Pairs
+    real: Pairs | None = None
+    labelled: Labelled | None = None
+
+    def identity(self) -> list[Any]:
+        """What tells this set from another."""
+        if self.labelled:
+            return [fingerprint(asdict(self.labelled))]
+        tables = [table for one in (self.pairs, self.real) if one for table in (one.passages, one.queries)]
+        return [list(map(table_hash, tables)), self.pairs.manifest]
+
+
+def read_training_set(source: Any, settings: LabelSettings, real: Any = None) -> TrainingSet:
+    if not isinstance(source, Pairs) and (labelled := read_labelled(source, settings)):
+        return TrainingSet(Pairs.of_texts(labelled.texts), labelled=labelled)
+    return TrainingSet(load_pairs(source), None if real is None else load_pairs(real))
