@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from deploy.export.manifest import MANIFEST, Manifest
 from deploy.export.settings import ExportSettings
 from searchfit.options import Options
-from searchfit.run_folder import EXPORT, MODEL, PAIRS, RECORD, REPORT, RunFolder
+from searchfit.run_folder import EXPORT, MODEL, PAIRS, RECIPE_VERSIONS, RECORD, REPORT, RunFolder
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
@@ -40,7 +40,7 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
     from deploy.export.exporter import Export, export_model
 
     manifest = (describe(run) if run else Manifest()).model_dump()
-    traced = fingerprint(settings.model_dump(), model_identity(model))
+    traced = fingerprint(settings.model_dump(), model_identity(model), RECIPE_VERSIONS["export"])
 
     def make(draft: Path) -> dict[str, Any]:
         last = (folder.current("export") or {}).get("result", {})
