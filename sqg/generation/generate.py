@@ -50,8 +50,10 @@ def generate_pairs(
     scorer = ToxicityScorer(settings.toxicity_model, device) if settings.toxicity_filter else None
     generator = load_generator(settings, compute.seed, device)
     if rank():
-        for job in filter(None, (generator, scorer)):
-            serve(job)
+        if generator:
+            serve(generator)
+        if scorer:
+            serve(scorer)
         return None
 
     texts = passages["text"].tolist()
