@@ -22,7 +22,7 @@ lint: .venv/developing
 	$(BIN)/lint-imports
 
 docs: install
-	$(BIN)/python -m searchfit.cli.reference > docs/settings.md
+	$(BIN)/python -m searchfit.cli.reference
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

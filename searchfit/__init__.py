@@ -3,54 +3,23 @@
 import importlib
 from typing import Any
 
-from searchfit.api import (
-    demo,
-    deploy,
-    doctor,
-    evaluate,
-    export,
-    generate,
-    inspect,
-    rollback,
-    run,
-    search,
-    train,
-    train_generator,
-)
+from searchfit import shadowing  # noqa: F401  It must come before any import of a stage.
+from searchfit.api import LAZY
+from searchfit.commands import COMMANDS
 from searchfit_core.errors import SearchfitError
 
-# These import torch, so each loads on first use.
-_LAZY = {
-    "ContrastiveLearner": "finetune.tuners.contrastive_learner",
-    "ContrastiveTuner": "finetune.tuners.contrastive",
-    "FeedForwardTuner": "finetune.tuners.feed_forward",
-    "SbertLearner": "finetune.tuners.sbert_learner",
-    "SentenceEncoder": "finetune.tuners.sentence_encoder",
-    "fold": "finetune.tuners.folding",
-}
-
-__all__ = [
-    "SearchfitError",
-    "demo",
-    "deploy",
-    "doctor",
-    "evaluate",
-    "export",
-    "generate",
-    "inspect",
-    "rollback",
-    "run",
-    "search",
-    "train",
-    "train_generator",
-]
+globals().update({name: command.function for name, command in COMMANDS.items()})
+__all__ = ["SearchfitError", *COMMANDS]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    if name not in LAZY:
         raise AttributeError(f"module 'searchfit' has no attribute '{name}'")
-    return getattr(importlib.import_module(_LAZY[name]), name)
+    found = getattr(importlib.import_module(LAZY[name]), name)
+    # A pickle then imports searchfit first, so it also loads where the name `finetune` is the user's.
+    found.__module__ = __name__
+    return found
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_LAZY]
+    return [*__all__, *LAZY]

@@ -17,7 +17,6 @@ from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
 from searchfit.commands import command
 from searchfit.options import Options
-from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
 from searchfit.run_folder import RunFolder
 from searchfit.settings import (
     ArchiveSettings,
@@ -31,29 +30,46 @@ from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.settings import GenerateSettings, GeneratorTrainingSettings
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.cluster.doctor import Checkup
     from deploy.export.exporter import Export
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
+    from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
     from searchfit_core.corpus.corpus import Corpus
 
 COMMON = (RunSettings, ComputeSettings)
 GENERATING = (CorpusSettings, GenerateSettings, ArchiveSettings)
 TRAINING = (RecipeSettings, EncoderSettings)
 DEPLOYING = (ConnectionSettings, DeploySettings, ReleaseSettings, SageMakerSettings)
+BUILDING = {
+    "generate": GENERATING,
+    "train": TRAINING,
+    "evaluate": (EvaluateSettings,),
+    "export": (ExportSettings,),
+}
+
+# The rest of the public API. These import torch, so each loads on first use.
+LAZY = {
+    "ContrastiveLearner": "finetune.tuners.contrastive_learner",
+    "ContrastiveTuner": "finetune.tuners.contrastive",
+    "FeedForwardTuner": "finetune.tuners.feed_forward",
+    "SbertLearner": "finetune.tuners.sbert_learner",
+    "SentenceEncoder": "finetune.tuners.sentence_encoder",
+    "fold": "finetune.tuners.folding",
+}
 
 
-@command(*COMMON, *GENERATING, *TRAINING, EvaluateSettings, ExportSettings, *DEPLOYING)
-def run(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -> Run:
+@command(*COMMON, **BUILDING, deploy=DEPLOYING)
+def run(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -> "Run":
     """Generate, train, evaluate and export; with --url, deploy too."""
     from searchfit.stages.running import run_all
 
     return run_all(corpus, RunFolder(out), options, client)
 
 
-@command(*COMMON, GenerateSettings, *TRAINING, EvaluateSettings, ExportSettings)
-def demo(out: str | Path = "searchfit-demo", *, options: Options) -> Demo:
+@command(*COMMON, **BUILDING | {"generate": (GenerateSettings,)})
+def demo(out: str | Path = "searchfit-demo", *, options: Options) -> "Demo":
     """Run on Python's own language reference, then show searches before and after."""
     from searchfit.stages.demonstration import demonstrate
 
@@ -69,7 +85,7 @@ def inspect(corpus: Any, *, client: Any = None, options: Options) -> "Corpus":
 
 
 @command(*COMMON, *GENERATING, ConnectionSettings)
-def generate(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -> Generated:
+def generate(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -> "Generated":
     """Write and filter queries for a corpus, into pairs.zip."""
     from searchfit.stages import generation, sources
 
@@ -77,7 +93,7 @@ def generate(corpus: Any, out: str | Path, *, client: Any = None, options: Optio
 
 
 @command(*COMMON, *TRAINING, LabelSettings)
-def train(pairs: Any, out: str | Path, *, options: Options) -> Trained:
+def train(pairs: Any, out: str | Path, *, options: Options) -> "Trained":
     """Tune an embedding model on pairs.zip, a table of queries and passages, or a labelled table."""
     from searchfit.stages import training
 
@@ -85,7 +101,7 @@ def train(pairs: Any, out: str | Path, *, options: Options) -> Trained:
 
 
 @command(EvaluateSettings, ComputeSettings, ConnectionSettings, IndexSettings)
-def evaluate(folder: str | Path, *, client: Any = None, options: Options) -> Report:
+def evaluate(folder: str | Path, *, client: Any = None, options: Options) -> "Report":
     """Compare the tuned model with its base, into report.json and report.html; with --url, on the cluster."""
     from searchfit.stages import evaluation
 
@@ -109,7 +125,7 @@ def deploy(folder: str | Path, *, client: Any = None, options: Options) -> "Depl
 
 
 @command(SearchSettings, ComputeSettings, ConnectionSettings, IndexSettings)
-def search(folder: str | Path, text: str, *, client: Any = None, options: Options) -> Hits:
+def search(folder: str | Path, text: str, *, client: Any = None, options: Options) -> "Hits":
     """Find the top hits in the run's own corpus, or with --url in the cluster."""
     from searchfit.stages import searching
 

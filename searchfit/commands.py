@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 from pydantic.fields import FieldInfo
@@ -16,12 +17,15 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import Settings
 
 R = TypeVar("R")
+Classes = tuple[type[Settings], ...]
 
 
 @dataclass(frozen=True)
 class Command:
     function: Callable[..., Any]
-    classes: tuple[type[Settings], ...]
+    classes: Classes
+    stages: dict[str, Classes]
+    """The commands that this one runs in turn, each with those of `classes` that are its own."""
 
     def fields(self) -> dict[str, tuple[type[Settings], FieldInfo]]:
         """Each setting and its class. Where classes share a name, the first one describes it."""
@@ -35,11 +39,17 @@ class Command:
 COMMANDS: dict[str, Command] = {}
 
 
-def command(*classes: type[Settings]) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """Replace a function's `options` argument with a keyword argument for every field of `classes`."""
+def keyword(name: str, default: Any, hint: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hint)
+
+
+def command(*classes: type[Settings], **stages: Classes) -> Callable[[Callable[..., R]], Callable[..., R]]:
+    """Replace a function's `options` argument with a keyword argument for every field of these classes."""
+    every: Classes = (*classes, *chain(*stages.values()), ConfigSettings)
 
     def decorate(stage: Callable[..., R]) -> Callable[..., R]:
-        own = {name: one for name, one in inspect.signature(stage).parameters.items() if name != "options"}
+        signature = inspect.signature(stage)
+        own = {name: one for name, one in signature.parameters.items() if name != "options"}
 
         @functools.wraps(stage)
         def function(*arguments: Any, **keywords: Any) -> Any:
@@ -48,31 +58,33 @@ def command(*classes: type[Settings]) -> Callable[[Callable[..., R]], Callable[.
             try:
                 return processes.lead(lambda: stage(*arguments, **keywords, options=options))
             except OSError as error:
-                raise SearchfitError(
-                    f"{error}. Mend that and run the command again; finished work is kept."
-                ) from error
+                raise SearchfitError(f"{error}. Fix that and run it again; finished work is kept.") from error
 
-        declared = COMMANDS[stage.__name__] = Command(function, (*classes, ConfigSettings))
+        declared = COMMANDS[stage.__name__] = Command(function, every, stages)
         settings = [
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.annotation
-            )
-            for name, (_, field) in declared.fields().items()
+            keyword(name, one.default, one.annotation) for name, (_, one) in declared.fields().items()
         ]
-        vars(function)["__signature__"] = inspect.signature(stage).replace(
-            parameters=[*own.values(), *settings]
-        )
+        vars(function)["__signature__"] = signature.replace(parameters=[*own.values(), *settings])
         return function
 
     return decorate
 
 
 def _resolve(name: str, given: dict[str, Any]) -> Options:
-    fields = COMMANDS[name].fields()
-    refuse_unknown(given, fields, f"searchfit.{name}")
-    if path := Options([ConfigSettings], given)[ConfigSettings].config:
-        stored = read_config(path, name)
-        known = {*COMMANDS, *(setting for other in COMMANDS.values() for setting in other.fields())}
-        refuse_unknown(stored, known, f"searchfit, which was given {path},")
-        given = {setting: value for setting, value in stored.items() if setting in fields} | given
-    return Options(COMMANDS[name].classes, given)
+    """Flags win over a stage's table, that over the command's table, and that over the top of the file."""
+    declared = COMMANDS[name]
+    refuse_unknown(given, declared.fields(), f"searchfit.{name}")
+    if not (path := Options([ConfigSettings], given)[ConfigSettings].config):
+        return Options(declared.classes, given)
+    top, tables = read_config(path)
+    # Its --base and --epochs are not the embedding model's, so only its own table reaches it.
+    stored = ({} if name == "train_generator" else top) | tables.get(name, {})
+    own = {stage: tables.get(stage, {}) for stage in declared.stages}
+    known = {setting for other in COMMANDS.values() for setting in other.fields()}
+    refuse_unknown(tables, COMMANDS, f"searchfit, which was given {path},", "command")
+    refuse_unknown(chain(stored, *own.values()), known, f"searchfit, which was given {path},")
+    values = {setting: value for setting, value in stored.items() if setting in declared.fields()} | given
+    if not (values.get("url") or values.get("index")):
+        own["deploy"] = {}  # The table says how to deploy, and is no request to.
+    stages = {stage: (kinds, values | own[stage] | given) for stage, kinds in declared.stages.items()}
+    return Options(declared.classes, values, stages)

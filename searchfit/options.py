@@ -13,6 +13,8 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import Settings
 
 S = TypeVar("S", bound=Settings)
+Values = Mapping[str, Any]
+Stage = tuple[Iterable[type[Settings]], Values]
 
 FREE_TEXT = ("ml_config",)
 
@@ -20,9 +22,16 @@ FREE_TEXT = ("ml_config",)
 class Options:
     """One validated object for each settings class that a command takes. Others have their defaults."""
 
-    def __init__(self, classes: Iterable[type[Settings]], values: Mapping[str, Any]) -> None:
-        preset = PRESETS[_build(RunSettings, values).preset]
-        self._settings = {kind: _build(kind, {**preset.get(kind, {}), **values}) for kind in classes}
+    def __init__(
+        self, classes: Iterable[type[Settings]], values: Values, stages: Mapping[str, Stage] | None = None
+    ) -> None:
+        self._stages = stages = stages or {}
+        owned = {kind: own for kinds, own in stages.values() for kind in kinds}
+        self._settings = {kind: _build(kind, _over_preset(kind, owned.get(kind, values))) for kind in classes}
+
+    def of(self, stage: str) -> "Options":
+        """These options, with that stage's values for what all stages have, such as the seed and device."""
+        return Options(self._settings, self._stages[stage][1], self._stages) if self._stages else self
 
     def __getitem__(self, kind: type[S]) -> S:
         return cast(S, self._settings.get(kind) or kind())
@@ -36,20 +45,22 @@ class Options:
         return {name: value for dump in dumps for name, value in dump.items()}
 
 
-def refuse_unknown(names: Iterable[str], known: Collection[str], where: str) -> None:
+def refuse_unknown(names: Iterable[str], known: Collection[str], where: str, noun: str = "setting") -> None:
     for name in names:
         if name not in known:
-            close = "".join(
-                f" Did you mean '{match}'?" for match in difflib.get_close_matches(name, known, 1)
-            )
-            raise SearchfitError(f"{where} has no setting '{name}'.{close}")
+            close = "".join(f" Did you mean '{one}'?" for one in difflib.get_close_matches(name, known, 1))
+            raise SearchfitError(f"{where} has no {noun} '{name}'.{close}")
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _build(kind: type[S], values: Mapping[str, Any]) -> S:
+def _over_preset(kind: type[Settings], values: Values) -> Values:
+    return {**PRESETS[_build(RunSettings, values).preset].get(kind, {}), **values}
+
+
+def _build(kind: type[S], values: Values) -> S:
     own = {name: _plain(kind, name, value) for name, value in values.items() if name in kind.model_fields}
     try:
         return kind(**own)

@@ -38,7 +38,16 @@ def test_links_commands_and_flags_exist(page):
     for arguments in commands(page):
         app.parse_args(arguments, exit_on_error=False)
     known = {flag(name) for command in COMMANDS.values() for name in command.fields()}
-    known |= {"--out", "--json", "--jsonl", "--quiet", "--help", "--install-completion", "--no-"}
+    known |= {
+        "--out",
+        "--json",
+        "--jsonl",
+        "--quiet",
+        "--help",
+        "--help-all",
+        "--install-completion",
+        "--no-",
+    }
     named = set(re.findall(r"`(--[a-z0-9-]+)", text)) if page.name != "benchmarks.md" else set()
     assert {name for name in named - known if name.replace("--no-", "--") not in known} == set()
 

@@ -10,11 +10,10 @@ from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
-from searchfit import api  # noqa: F401  Importing it declares the commands.
 from searchfit.cli import display
-from searchfit.cli.flags import parameters
+from searchfit.cli.flags import MAIN, USUAL, parameters
 from searchfit.cli.output import show
-from searchfit.commands import COMMANDS, Command
+from searchfit.commands import COMMANDS, Command, keyword
 from searchfit.options import flag
 from searchfit_core.errors import SearchfitError
 
@@ -28,23 +27,26 @@ OUTPUT_FLAGS = {
 }
 
 
-def build() -> App:
+def build(brief: bool = False) -> App:
+    """`brief` leaves the rarer settings out of the help, and so out of shell completion too."""
     app = App(
         name="searchfit",
         help="Tune an embedding model to your documents, check it, and serve it in OpenSearch.",
         version=lambda: version("searchfit"),
         help_format="plaintext",
+        help_flags=["--help", "-h", "--help-all"],
         suppress_keyboard_interrupt=False,
     )
     app.register_install_completion_command(add_to_startup=False)
     for order, (name, command) in enumerate(COMMANDS.items()):
-        app.command(_entry_point(name, command), name=flag(name).lstrip("-"), sort_key=order)
+        shown = USUAL[name].split() if brief and name in USUAL else None
+        rest = shown and f"--help-all shows all {len(command.fields())} settings."
+        app.command(_entry_point(name, command, shown), flag(name)[2:], sort_key=order, help_epilogue=rest)
     return app
 
 
-def _entry_point(name: str, command: Command) -> Any:
+def _entry_point(name: str, command: Command, shown: list[str] | None) -> Any:
     """Cyclopts passes only the flags that were given, so a preset or a config file can fill in the rest."""
-    outputs = [key for key in OUTPUT_FLAGS if key != "jsonl" or name == "inspect"]
 
     def entry(
         *arguments: Any, json: bool = False, quiet: bool = False, jsonl: bool = False, **settings: Any
@@ -55,18 +57,13 @@ def _entry_point(name: str, command: Command) -> Any:
         result = command.function(*arguments, **settings)
         return 0 if result is None else show(result, as_json=json, as_lines=jsonl)
 
+    switch = Parameter(group=MAIN if shown else OUTPUT, negative=(), show_default=False)
     switches = [
-        inspect.Parameter(
-            key,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=False,
-            annotation=Annotated[
-                bool, Parameter(help=OUTPUT_FLAGS[key], group=OUTPUT, negative=(), show_default=False)
-            ],
-        )
-        for key in outputs
+        keyword(key, False, Annotated[bool, switch, Parameter(help=meaning)])
+        for key, meaning in OUTPUT_FLAGS.items()
+        if key != "jsonl" or name == "inspect"
     ]
-    signature = inspect.Signature([*parameters(command), *switches])
+    signature = inspect.Signature([*parameters(command, shown), *switches])
     entry.__doc__ = command.function.__doc__
     entry.__annotations__ = {key: one.annotation for key, one in signature.parameters.items()}
     vars(entry)["__signature__"] = signature
@@ -75,7 +72,7 @@ def _entry_point(name: str, command: Command) -> Any:
 
 def main() -> None:
     try:
-        build()(sys.argv[1:])
+        build(brief=not {"--help", "-h"}.isdisjoint(sys.argv))(sys.argv[1:])
     except SearchfitError as error:
         display.say(f"Error: {error}", "red")
         sys.exit(1)

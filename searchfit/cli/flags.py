@@ -1,13 +1,15 @@
 """A command's arguments and settings, described for Cyclopts."""
 
 import inspect
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
-from searchfit.commands import Command
+from searchfit.commands import Command, keyword
 
+MAIN = Group("Options", sort_key=-1)
 ARGUMENTS = {
     "corpus": "A file or folder of documents, an hf:// or s3:// path, or an OpenSearch index's address.",
     "pairs": "A pairs.zip or its run folder, or a table.",
@@ -17,12 +19,27 @@ ARGUMENTS = {
     "out": "The folder to write.",
 }
 
+# What --help shows of a command that has more settings than fit on a screen.
+USUAL = {
+    "run": "fields preset budget base generator queries qrels url user index device config",
+    "demo": "preset base generator device config",
+    "inspect": "fields id_field title_field passage_tokens url user config",
+    "generate": "fields preset budget generator endpoint queries_per_passage toxic_cutoff device config",
+    "train": "preset base real_pairs tune_encoder epochs batch_size text_columns label_column device config",
+    "evaluate": "queries qrels table judge url user index device config",
+    "deploy": "url user ca_file index alias index_fields dry_run fix_settings force sagemaker config",
+    "search": "top_k mode untuned url user index config",
+}
 
-def parameters(command: Command) -> list[inspect.Parameter]:
+
+def parameters(command: Command, shown: Collection[str] | None) -> list[inspect.Parameter]:
+    """Every setting is accepted. The help has them all, by topic, or else only those `shown`."""
     arguments = [
         one.replace(
             kind=one.KEYWORD_ONLY if name == "out" else one.POSITIONAL_ONLY,
-            annotation=Annotated[str | None if one.default is None else str, Parameter(help=ARGUMENTS[name])],
+            annotation=Annotated[
+                str | None if one.default is None else str, Parameter(help=ARGUMENTS[name], group=MAIN)
+            ],
         )
         for name, one in inspect.signature(command.function).parameters.items()
         if name in ARGUMENTS
@@ -30,19 +47,19 @@ def parameters(command: Command) -> list[inspect.Parameter]:
     titles = dict.fromkeys(kind.title() for kind in command.classes)
     groups = {title: Group(title, sort_key=order) for order, title in enumerate(titles)}
     return arguments + [
-        _flag(name, field, groups[kind.title()]) for name, (kind, field) in command.fields().items()
+        _flag(name, field, MAIN if shown else groups[kind.title()], not shown or name in shown)
+        for name, (kind, field) in command.fields().items()
     ]
 
 
-def _flag(name: str, field: FieldInfo, group: Group) -> inspect.Parameter:
+def _flag(name: str, field: FieldInfo, group: Group, show: bool) -> inspect.Parameter:
     hint = str | None if field.annotation is Any else field.annotation
     described = Parameter(
         help=field.description,
         group=group,
+        show=show,
         show_default=field.default is not None and field.default is not False and field.default != (),
         consume_multiple=isinstance(field.default, tuple),
         negative_iterable="no-" if field.default else (),
     )
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=Annotated[hint, described]
-    )
+    return keyword(name, field.default, Annotated[hint, described])

@@ -1,9 +1,11 @@
-"""Writes docs/settings.md from the settings' own declarations: `make docs`."""
+"""Writes docs/settings.md and the package's stub from the settings' own declarations: `make docs`."""
 
+from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from searchfit.cli.stub import stub
 from searchfit.commands import COMMANDS
 from searchfit.options import flag
 from searchfit.presets import PRESETS
@@ -48,4 +50,5 @@ def _meaning(field: FieldInfo) -> str:
 
 
 if __name__ == "__main__":
-    print(page(), end="")
+    for name, text in {"docs/settings.md": page(), "searchfit/__init__.pyi": stub()}.items():
+        Path(name).write_text(text, encoding="utf-8")

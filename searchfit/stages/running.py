@@ -36,9 +36,9 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     corpus = open_corpus(source, options, cluster)
     _check(corpus, real, folder, options, target)
     with folder.locked():
-        generated = generation.generate(corpus, folder, options, whole_run=True)
-        trained = training.train(generated, folder, options)
-        report = evaluation.evaluate(folder, options, real)
+        generated = generation.generate(corpus, folder, options.of("generate"), whole_run=True)
+        trained = training.train(generated, folder, options.of("train"))
+        report = evaluation.evaluate(folder, options.of("evaluate"), real)
         exported = exporting.export(str(folder.path), None, options)
         deployed = deployment.deploy(folder.path, options, target) if target else None
     return Run(generated, trained, report, exported, deployed)

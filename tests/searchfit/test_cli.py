@@ -6,17 +6,22 @@ import sys
 import pytest
 
 import searchfit
+from deploy.cluster.settings import ConnectionSettings
+from deploy.release.settings import DeploySettings
 from finetune.training.settings import RecipeSettings
 from searchfit.cli.app import build
+from searchfit.cli.flags import USUAL
 from searchfit.commands import COMMANDS, _resolve
+from searchfit.options import flag
 from searchfit.presets import PRESETS
+from searchfit_core.settings import ComputeSettings
 from sqg.generation.settings import GenerateSettings, GeneratorTrainingSettings
 
 
 def test_help_imports_nothing_heavy():
     program = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import searchfit.__main__"
     shown = subprocess.run([sys.executable, "-c", program, "run", "--help"], capture_output=True, text=True)
-    assert "--queries-per-passage" in shown.stdout
+    assert "--preset" in shown.stdout
     assert not {"torch", "pandas", "opensearchpy"} & set(shown.stdout.split())
 
 
@@ -26,9 +31,16 @@ def test_version_and_completion(cli):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_help_and_a_python_function(cli, name):
-    status, output, _ = cli(name.replace("_", "-"), "--help")
-    assert (status, "--json" in output) == (0, True)
+def test_every_command_has_short_and_full_help_and_a_python_function(cli, name, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    (status, short, _), (_, full, _) = (cli(flag(name)[2:], asked) for asked in ("--help", "--help-all"))
+    assert (status, "--json" in short) == (0, True)
+    assert len(short.splitlines()) <= 40
+    assert short == full or "--help-all" in short
+    assert all(flag(setting) in short for setting in USUAL.get(name, "").split())
+    monkeypatch.setenv("COLUMNS", "200")  # So that no long flag is wrapped.
+    full = cli(flag(name)[2:], "--help-all")[1]
+    assert all(flag(setting) in full for setting in COMMANDS[name].fields())
     assert set(COMMANDS[name].fields()) <= set(inspect.signature(getattr(searchfit, name)).parameters)
 
 
@@ -107,6 +119,41 @@ def test_flags_win_over_the_file_and_the_file_over_the_preset(tmp_path):
     assert _resolve("train_generator", {"config": config})[
         GeneratorTrainingSettings
     ] == GeneratorTrainingSettings(epochs=5)
+
+
+def test_under_run_each_table_applies_to_its_own_stage(corpus, fast, tmp_path):
+    config = tmp_path / "s.toml"
+    config.write_text(
+        "seed = 1\n[run]\nhead_steps = 9\n[generate]\ntoxic_cutoff = 0.3\n"
+        "[train]\nhead_steps = 2\nseed = 7\nlexical_weight = 0.1\n[export]\nmodel_name = 'mine'\n"
+    )
+    settings = {name: value for name, value in fast["run"].items() if name != "head_steps"}
+    result = searchfit.run(corpus, tmp_path / "run", config=config, lexical_weight=0.2, **settings)
+    assert (len(result.trained.curves["head"]), result.exported.name) == (2, "mine")
+    record = tmp_path / "run" / "run.json"
+    generate, train = (json.loads(record.read_text())["stages"][n]["settings"] for n in ("generate", "train"))
+    assert (generate["seed"], generate["toxic_cutoff"]) == (1, 0.3)
+    assert (train["seed"], train["toxic_cutoff"], train["lexical_weight"]) == (7, None, 0.2)
+    again = _resolve("run", {"config": record})
+    assert [again.of(stage)[ComputeSettings].seed for stage in ("generate", "train")] == [1, 7]
+
+
+def test_the_deploy_table_does_not_make_a_run_deploy(tmp_path):
+    (config := tmp_path / "s.toml").write_text('[deploy]\nurl = "http://localhost:1"\nindex = "docs"')
+    unasked, asked = (
+        _resolve("run", {"config": config, **more}) for more in ({}, {"url": "http://localhost:2"})
+    )
+    assert (unasked.of("deploy")[ConnectionSettings].url, unasked[DeploySettings].index) == (None, None)
+    assert (asked[ConnectionSettings].url, asked[DeploySettings].index) == ("http://localhost:2", "docs")
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"), [("[train]\nepoks = 3", "epochs"), ("[trian]\nepochs = 3", "train")]
+)
+def test_a_misspelling_in_a_stages_table_stops_a_run(tmp_path, corpus, text, meant):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(searchfit.SearchfitError, match=f"Did you mean '{meant}'"):
+        searchfit.run(corpus, tmp_path / "run", config=tmp_path / "s.toml")
 
 
 def test_a_misspelt_setting_is_named(tmp_path, corpus):
