@@ -16,6 +16,7 @@ import argparse
 import json
 import random
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from sklearn.pipeline import make_pipeline
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
-from finetune.labels.evaluation import evaluate_labelled
+from finetune.evaluation.labelled import evaluate_on_labels
 from finetune.labels.sampling import draw_partners
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
@@ -70,7 +71,7 @@ def train_and_judge(args: argparse.Namespace, rows: pd.DataFrame, name: str, **l
         "split": trained.rows,
         "validation": [metrics[trained.headline] for metrics in trained.metrics],
         "best_epoch": trained.best_epoch,
-        **evaluate_labelled(model, held_out, compute),
+        **asdict(evaluate_on_labels(model, held_out, args.base, compute)),
     }
 
 

@@ -10,11 +10,10 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.evaluation import BaseEvaluator
 from transformers import PrinterCallback
 
-from finetune.encoder.arguments import arguments, warmup_steps
 from finetune.encoder.reporting import Watch, tracking
 from finetune.encoder.resuming import Checkpointing, latest_checkpoint, run_key
 from finetune.encoder.settings import EncoderSettings
-from finetune.encoder.trainer import Trainer
+from finetune.encoder.trainer import Trainer, arguments, warmup_steps
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
 from searchfit_core.settings import ComputeSettings

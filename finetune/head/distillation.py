@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, normalize, one_hot
 
 from finetune.head.projection import Head
 from finetune.head.teacher import FusedTeacher
-from finetune.losses.symmetric import symmetric_loss
+from finetune.losses.in_batch import symmetric_loss
 from searchfit_core.progress import progress
 
 BATCH = 256

@@ -3,17 +3,22 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 from scipy.stats import pearsonr, spearmanr
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.base.evaluation import BaseEvaluator
 from sklearn.metrics import accuracy_score, average_precision_score, f1_score, roc_curve
 from sklearn.metrics.pairwise import paired_distances
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import gen_batches
 
 from finetune.encoder.groups import text_key
-from finetune.labels.data import Table
+from finetune.labels.data import KIND_NAMES, Table
+from finetune.labels.splitting import hold_out
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
 
 NEIGHBOURS = 5
 
@@ -161,3 +166,28 @@ OUTCOMES: dict[str, type[Outcome]] = {
     "scored": Correlation,
     "classes": Classification,
 }
+
+
+class Judge(BaseEvaluator):
+    """The trainer's evaluator for any kind of table."""
+
+    def __init__(self, table: Table, reference: Table, seed: int) -> None:
+        super().__init__()
+        if table.kind in ("binary", "classes") and reference.kind != table.kind:
+            # Nothing else can set a threshold or lend neighbours, so half of the table does.
+            reference, table = hold_out(table, 0.5, seed)
+            if len({row.label for row in table.rows}) < 2:
+                raise SearchfitError(
+                    f"The table of {KIND_NAMES[table.kind]} is too small to judge on. Add rows."
+                )
+        self.table, self.reference = table, reference
+        self.primary_metric = OUTCOMES[table.kind].HEADLINE
+
+    def outcome(self, model: SentenceTransformer) -> Outcome:
+        return OUTCOMES[self.table.kind](model, self.table, self.reference)
+
+    def __call__(self, model: SentenceTransformer, **_: Any) -> dict[str, float]:
+        return self.outcome(model).metrics()
+
+    def __repr__(self) -> str:
+        return f"Judge({fingerprint(self.table.rows, self.reference.rows)})"

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, softplus
 
 from finetune.encoder.batches import BatchBuilder
 from finetune.encoder.groups import Group
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.sub_batches import Embedder
 from finetune.losses.listwise import IN_BATCH_WEIGHT, distillation_loss
-from finetune.losses.symmetric import symmetric_loss
 from searchfit_core.models.embedding import uses_cosine
 
 COSINE_SCALE = 20.0
@@ -45,3 +44,20 @@ class GroupLoss(nn.Module):
                 each = each + distillation_loss(scores, teacher)
             losses.append(each @ weights / weights.sum().clamp(min=1e-12))
         return torch.stack(losses).mean()
+
+
+def symmetric_loss(scores: Tensor, targets: Tensor, related: Tensor) -> Tensor:
+    """Each query's cross-entropy among the passages, plus its passage's among the queries.
+
+    A passage's other queries do not compete with this one. With one query a passage and nothing else
+    related, this is the cross-entropy of the rows plus that of the columns.
+
+    Args:
+        scores: Scaled similarities, queries by passages.
+        targets: The column of each query's own passage.
+        related: True where a passage is not a negative for a query, its own passage included.
+    """
+    own = scores.gather(1, targets[:, None]).squeeze(1)
+    # Not -inf, whose gradient is NaN for a query that has no negative at all.
+    negatives = scores.masked_fill(related, torch.finfo(scores.dtype).min)
+    return softplus(negatives.logsumexp(1) - own) + softplus(negatives.logsumexp(0)[targets] - own)

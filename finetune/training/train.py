@@ -14,9 +14,9 @@ from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from finetune.encoder.tuning import settle, tune_and_save
 from finetune.head.fitting import fit_head
 from finetune.labels.data import KIND_NAMES, Labelled
+from finetune.labels.metrics import Judge
 from finetune.labels.sampling import training_pairs
 from finetune.labels.splitting import split
-from finetune.labels.validation import Judge
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.reranker import Reranker
 from finetune.training import holdout, selection

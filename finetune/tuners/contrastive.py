@@ -1,5 +1,6 @@
 """A projection that gathers each class."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,25 +13,18 @@ BATCH = 64
 SCALE = 10.0
 
 
+@dataclass(eq=False, repr=False)
 class ContrastiveTuner(ClassTuner):
     """Learns a projection from pairs: for each vector and epoch, one of its class and `n_neg` of others.
 
     Each vector is then to pick out its own class among all the partners drawn for its batch.
     """
 
-    def __init__(
-        self,
-        hidden_dim: int = 50,
-        n_neg: int = 3,
-        epochs: int = 20,
-        learning_rate: float = 0.001,
-        random_state: Any = 0,
-    ) -> None:
-        self.hidden_dim = hidden_dim
-        self.n_neg = n_neg
-        self.epochs = epochs
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    hidden_dim: int = 50
+    n_neg: int = 3
+    epochs: int = 20
+    learning_rate: float = 0.001
+    random_state: Any = 0
 
     def _build(self, vectors: Tensor) -> nn.Module:
         self.network_ = nn.Sequential(principal_projection(vectors, self.hidden_dim), UnitLength())

@@ -1,5 +1,6 @@
 """A projection fitted to the similarity of pairs of vectors."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,22 +15,15 @@ from finetune.tuners.pair_learner import PairLearnerMixin, check_cosines, sides,
 from searchfit_core.files import written_whole
 
 
+@dataclass(eq=False, repr=False)
 class ContrastiveLearner(PairLearnerMixin, VectorTuner):
     """Learns a projection under which each pair's cosine is its label, by squared error."""
 
-    def __init__(
-        self,
-        shape_out: int = 300,
-        batch_size: int = 16,
-        epochs: int = 1,
-        learning_rate: float = 2e-5,
-        random_state: Any = 0,
-    ) -> None:
-        self.shape_out = shape_out
-        self.batch_size = batch_size
-        self.epochs = epochs
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    shape_out: int = 300
+    batch_size: int = 16
+    epochs: int = 1
+    learning_rate: float = 2e-5
+    random_state: Any = 0
 
     def fit(self, X1: Any, X2: Any = None, y: Any = None) -> Self:
         """Fit on `(X1, X2, y)`, or on `(X, y)` where X has the shape (pairs, 2, dimensions)."""

@@ -1,5 +1,6 @@
 """A classifier whose hidden layer is the new vector."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,22 +16,15 @@ DROPOUT = 0.1
 LABEL_SMOOTHING = 0.1
 
 
+@dataclass(eq=False, repr=False)
 class FeedForwardTuner(ClassTuner):
     """Trains a classifier with one hidden layer on vectors and classes; `transform` gives that layer."""
 
-    def __init__(
-        self,
-        hidden_dim: int = 50,
-        n_epochs: int = 500,
-        learning_rate: float = 0.01,
-        batch_size: int = 32,
-        random_state: Any = 0,
-    ) -> None:
-        self.hidden_dim = hidden_dim
-        self.n_epochs = n_epochs
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.random_state = random_state
+    hidden_dim: int = 50
+    n_epochs: int = 500
+    learning_rate: float = 0.01
+    batch_size: int = 32
+    random_state: Any = 0
 
     def _build(self, vectors: Tensor) -> nn.Module:
         self.network_ = nn.Sequential(nn.Linear(vectors.shape[1], self.hidden_dim), nn.Sigmoid())

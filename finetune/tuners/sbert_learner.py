@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,27 +20,19 @@ from searchfit_core.models.embedding import load_model, treat_sides_alike
 from searchfit_core.settings import ComputeSettings
 
 
+@dataclass(eq=False, repr=False)
 class SbertLearner(PairLearnerMixin, TransformerMixin, BaseEstimator):
     """Tunes a copy of `sent_tfm` (a model, or its name) so that each pair's cosine is its label.
 
     The tuned model is `model_`. `sent_tfm` is left alone, so that every fit starts from the same weights.
     """
 
-    def __init__(
-        self,
-        sent_tfm: SentenceTransformer | str,
-        batch_size: int = 16,
-        epochs: int = 1,
-        warmup_steps: int = 100,
-        learning_rate: float = 2e-5,
-        random_state: Any = 0,
-    ) -> None:
-        self.sent_tfm = sent_tfm
-        self.batch_size = batch_size
-        self.epochs = epochs
-        self.warmup_steps = warmup_steps
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    sent_tfm: SentenceTransformer | str
+    batch_size: int = 16
+    epochs: int = 1
+    warmup_steps: int = 100
+    learning_rate: float = 2e-5
+    random_state: Any = 0
 
     def fit(self, X1: Any, X2: Any = None, y: Any = None) -> Self:
         """Fit on `(X1, X2, y)`, or on `(X, y)` where X has two columns of texts."""

@@ -1,5 +1,6 @@
 """Texts to vectors, as the first step of a pipeline."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,23 +33,17 @@ def encode(model: SentenceTransformer, X: Any) -> np.ndarray:
     return vectors.reshape(*texts.shape, model.get_embedding_dimension())
 
 
+@dataclass(eq=False, repr=False)
 class SentenceEncoder(TransformerMixin, BaseEstimator):
     """Encodes texts with a sentence-transformers model, which loads at first use. It needs no fitting.
 
     `quantize` runs the linear layers in int8 on the CPU. `num_threads` holds while texts are encoded.
     """
 
-    def __init__(
-        self,
-        name: str = "all-MiniLM-L6-v2",
-        device: str | None = None,
-        quantize: bool = False,
-        num_threads: int | None = None,
-    ) -> None:
-        self.name = name
-        self.device = device
-        self.quantize = quantize
-        self.num_threads = num_threads
+    name: str = "all-MiniLM-L6-v2"
+    device: str | None = None
+    quantize: bool = False
+    num_threads: int | None = None
 
     @property
     def model(self) -> SentenceTransformer:

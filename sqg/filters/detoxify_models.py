@@ -1,6 +1,5 @@
 """Detoxify's named checkpoints and .ckpt files, as ordinary transformers folders."""
 
-import pickle
 from pathlib import Path
 
 from searchfit_core.cache import cached_folder
@@ -23,15 +22,7 @@ class ToxicityCheckpoint(Checkpoint):
         detoxify = import_extra("detoxify", "detoxify")
         try:
             loaded = detoxify.Detoxify(**{"model_type" if self.name in NAMES else "checkpoint": self.name})
-        except (
-            OSError,
-            ValueError,
-            RuntimeError,
-            LookupError,
-            TypeError,
-            EOFError,
-            pickle.PickleError,
-        ) as error:
+        except Exception as error:  # A damaged pickle may raise anything.
             raise SearchfitError(
                 f"Detoxify cannot load '{self.name}': {first_line(error)}. Check --toxicity-model; "
                 "unitary/toxic-bert comes from the hub instead."

@@ -38,12 +38,5 @@ def warn_of_language(language: str, settings: GenerateSettings) -> None:
 def _warn(language: str, role: str, name: str, advice: str) -> None:
     known = next((codes for key, codes in KNOWN_LANGUAGES.items() if re.search(key, name, re.I)), None)
     if language not in (known or {"en"}):
-        doubt = "was not trained for" if known else "may not know"
-        logger.warning(
-            "The corpus's language looks like '%s', which the %s %s %s. %s",
-            language,
-            role,
-            name,
-            doubt,
-            advice,
-        )
+        model, doubt = f"{role} {name}", "was not trained for" if known else "may not know"
+        logger.warning(f"The corpus's language looks like '{language}', which the {model} {doubt}. {advice}")

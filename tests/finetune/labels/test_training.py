@@ -11,12 +11,12 @@ from sentence_transformers.sentence_transformer import evaluation
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
+from finetune.evaluation.labelled import evaluate_on_labels
 from finetune.labels.data import Example, Table
-from finetune.labels.evaluation import evaluate_labelled
+from finetune.labels.metrics import Judge
 from finetune.labels.settings import LabelSettings
 from finetune.labels.splitting import split
 from finetune.labels.tables import read_labelled
-from finetune.labels.validation import Judge
 from finetune.training.settings import RecipeSettings
 from finetune.training.train import Recipe
 from finetune.training.training_set import read_training_set
@@ -68,11 +68,11 @@ def test_each_kind_beats_its_base_on_held_out_rows_and_exports(tiny_encoder, tmp
     assert (result.kind, result.loss, result.headline, len(result.metrics)) == (kind, loss, headline, 4)
     assert f"the {loss} loss" in (tmp_path / "model/README.md").read_text()
     shutil.rmtree(tmp_path / "work")
-    report = json.loads(json.dumps(evaluate_labelled(tmp_path / "model", tmp_path / "rows.json", CPU)))
-    base, tuned, gain = report["systems"]["base"], report["systems"]["tuned"], report["difference"]
-    assert report["rows"] == result.rows["test"]
-    assert 0 < gain["low"] < gain["mean"] < gain["high"]
-    assert gain["mean"] == pytest.approx(tuned[headline] - base[headline])
+    report = evaluate_on_labels(tmp_path / "model", tmp_path / "rows.json", "base", CPU)
+    systems, (evidence,) = json.loads(json.dumps(report.systems)), report.evidence
+    assert evidence.count == result.rows["test"]
+    assert 0 < evidence.change.low < evidence.change.mean < evidence.change.high
+    assert evidence.change.mean == pytest.approx(systems["tuned"][headline] - systems["base"][headline])
     assert export_model(str(tmp_path / "model"), tmp_path / "export", ExportSettings()).cosine > 0.999
 
 
@@ -93,9 +93,11 @@ def test_a_plain_encoder_trains_on_both_poolings_and_is_judged_on_a_named_table(
     plain = shutil.copytree(tiny_encoder, tmp_path / "plain", ignore=shutil.ignore_patterns("modules.json"))
     assert train(table("binary"), plain, tmp_path, loss="in-batch", pooling="both").loss == "in-batch"
     pd.DataFrame(table("scored", 60, seed=2)).to_csv(tmp_path / "scored.csv", index=False)
-    report = evaluate_labelled(tmp_path / "model", tmp_path / "rows.json", CPU, tmp_path / "scored.csv")
-    scores = {system: metrics["spearman_cosine"] for system, metrics in report["systems"].items()}
-    assert report["rows"] == 60
+    report = evaluate_on_labels(
+        tmp_path / "model", tmp_path / "rows.json", "base", CPU, tmp_path / "scored.csv"
+    )
+    scores = {system: metrics["spearman_cosine"] for system, metrics in report.systems.items()}
+    assert report.evidence[0].count == 60
     assert min(scores["tuned"], scores["tuned (cls)"]) > max(scores["base"], scores["base (cls)"])
     assert scores["tuned"] != scores["tuned (cls)"]
 

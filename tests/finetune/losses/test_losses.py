@@ -11,9 +11,8 @@ from finetune.encoder.batches import BatchBuilder
 from finetune.encoder.groups import Group
 from finetune.encoder.preparation import training_length
 from finetune.encoder.settings import EncoderSettings
-from finetune.losses.in_batch import GroupLoss
+from finetune.losses.in_batch import GroupLoss, symmetric_loss
 from finetune.losses.listwise import TeacherScale, distillation_loss
-from finetune.losses.symmetric import symmetric_loss
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models.embedding import load_model
 from tests import tiny
