@@ -1,30 +1,25 @@
-"""The three kinds of search, as request bodies."""
+"""The kinds of search, as request bodies."""
 
 from typing import Any, Literal
 
-from deploy.index.plan import VECTOR, VECTORS, SearchPlan
+from deploy.index.plan import DEPTH, VECTORS, SearchPlan
+from deploy.query.body import recommended_search
+from deploy.query.parts import default_keywords, nearest_passages
+from deploy.query.text import filled
 
-Mode = Literal["keyword", "neural", "hybrid"]
-
-DEPTH = 100
-"""Hits that each side of a hybrid search contributes, and the least that the k-NN graph is searched for."""
+Mode = Literal["keyword", "neural", "hybrid", "recommended"]
 
 
 def search_body(plan: SearchPlan, text: str, mode: Mode, k: int = 10) -> dict[str, Any]:
-    """It names no model: the index's search pipeline does, so it outlasts the next deployment."""
+    """It names no model: the index's search pipeline does, so it outlasts the next deployment.
+
+    `recommended` is the search that the plan serves. The others are plain queries of every document.
+    """
+    if mode == "recommended":
+        return filled(recommended_search(plan, size=k).body, text)
     depth = max(k, DEPTH)
-    keyword: dict[str, Any] = {
-        "multi_match": {
-            "query": text,
-            "fields": list(plan.text_fields),
-            "type": "cross_fields",
-            "lenient": True,
-        }
-    }
-    if len(plan.text_fields) == 1:
-        keyword = {"match": {plan.text_fields[0]: {"query": text}}}
-    passages = {"neural": {VECTOR: {"query_text": text, "k": depth}}}
-    neural = {"nested": {"path": VECTORS, "score_mode": "max", "query": passages}}
+    keyword, neural = default_keywords(plan), nearest_passages({"k": depth})
     hybrid = {"hybrid": {"pagination_depth": depth, "queries": [keyword, neural]}}
     query = {"keyword": keyword, "neural": neural, "hybrid": hybrid}[mode]
-    return {"size": k, "_source": {"excludes": [VECTORS]}, "query": query}
+    named = {"search_pipeline": plan.query.pipeline} if plan.query.foreign_fusion and mode == "hybrid" else {}
+    return {"size": k, "_source": {"excludes": [VECTORS]}, "query": filled(query, text)} | named

@@ -8,8 +8,8 @@ from typing import Any
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.catalog import look_up
-from deploy.index.plan import SearchPlan
-from deploy.index.queries import DEPTH, Mode, search_body
+from deploy.index.plan import DEPTH, SearchPlan
+from deploy.index.queries import Mode, search_body
 from deploy.index.scanning import whole_hits
 from deploy.release.record import open_record
 from searchfit_core.corpus.documents import join_parts

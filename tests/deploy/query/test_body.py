@@ -1,0 +1,178 @@
+import json
+
+import pytest
+
+from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
+from deploy.index.queries import search_body
+from deploy.query.body import recommended_search
+from deploy.query.clauses import under
+from deploy.query.filters import filters_of
+from deploy.query.keywords import keyword_query, with_word_fields
+from deploy.query.text import SEARCH_TEXT, filled
+from searchfit_core.identifiers import is_identifier
+
+WORDS = {"multi_match": {"query": SEARCH_TEXT, "fields": ["name^3", "text"]}}
+STOCKED, CHEAP = {"term": {"stocked": True}}, {"range": {"price": {"lt": 5}}}
+FILTERED = {"bool": {"must": WORDS, "filter": [STOCKED]}}
+
+
+def built(body=None, weight=0.5, **query):
+    current = json.dumps({"query": FILTERED} | (body or {}))
+    query = QueryPlan(current=current, **{"version": (3, 6)} | query)
+    return recommended_search(SearchPlan(("text",), neural_weight=weight, query=query))
+
+
+def neural(search):
+    (clause,) = under(search.body["query"], VECTOR)
+    return clause
+
+
+def said(search, words):
+    return any(words in change for change in search.changes)
+
+
+@pytest.mark.parametrize(
+    ("query", "filters"),
+    [
+        (WORDS, []),
+        (FILTERED, [STOCKED]),
+        ({"bool": {"must": [WORDS, CHEAP], "must_not": STOCKED}}, [CHEAP, {"bool": {"must_not": [STOCKED]}}]),
+        ({"bool": {"must": WORDS, "should": CHEAP}}, []),
+        ({"bool": {"should": [WORDS, CHEAP]}}, []),
+        ({"bool": {"should": [WORDS, WORDS], "filter": CHEAP, "minimum_should_match": 1}}, [CHEAP]),
+        (
+            {"bool": {"must": WORDS, "should": [CHEAP, STOCKED], "minimum_should_match": "1"}},
+            [{"bool": {"should": [CHEAP, STOCKED], "minimum_should_match": "1"}}],
+        ),
+        ({"function_score": {"query": FILTERED, "functions": [{"filter": CHEAP, "weight": 2}]}}, [STOCKED]),
+        ({"boosting": {"positive": FILTERED, "negative": CHEAP}}, [STOCKED]),
+        ({"dis_max": {"queries": [FILTERED, FILTERED]}}, [STOCKED]),
+        (
+            {"nested": {"path": "offers", "query": FILTERED, "inner_hits": {}}},
+            [{"nested": {"path": "offers", "query": STOCKED}}],
+        ),
+    ],
+)
+def test_filters_are_found_wherever_they_bind_and_boosts_are_not_filters(query, filters):
+    assert filters_of(query) == filters
+
+
+def test_their_query_is_the_keyword_part_and_the_rest_of_their_body_stays():
+    rest = {"from": 140, "size": 20, "aggs": {"b": {"terms": {"field": "b"}}}, "collapse": {"field": "b"}}
+    search = built(
+        rest | {"_source": ["name"], "highlight": {"fields": {"name": {}}}}, alias_filter='{"a": 1}'
+    )
+    hybrid = search.body["query"]["hybrid"]
+    assert hybrid["queries"][0] == FILTERED
+    assert hybrid["pagination_depth"] == neural(search)["k"] == 160
+    assert neural(search)["filter"] == {"bool": {"filter": [STOCKED, {"a": 1}]}}
+    assert search.body.items() >= (rest | {"_source": ["name"]}).items()
+    assert search.body["highlight"]["highlight_query"] == FILTERED
+
+
+def test_at_the_ends_of_the_scale_nothing_is_fused():
+    assert built({"rescore": {"window_size": 5}}, weight=0).body == {
+        "query": FILTERED,
+        "rescore": {"window_size": 5},
+        "_source": {"excludes": [VECTORS]},
+    }
+    alone = built({"sort": ["_score", "price"]}, weight=1).body
+    assert "hybrid" not in alone["query"]
+    assert alone["sort"] == ["_score", "price"]
+    for weight in (0, 1):
+        plan = SearchPlan(("text",), neural_weight=weight)
+        assert len(search_body(plan, "tent", "hybrid")["query"]["hybrid"]["queries"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "version", "gone", "words"),
+    [
+        ({"collapse": {"field": "b"}}, (3, 0), "collapse", "only from OpenSearch 3.1"),
+        ({"collapse": {"field": "b", "inner_hits": {"name": "n"}}}, (3, 1), "inner_hits", "OpenSearch 3.2"),
+        ({"sort": [{"_score": "desc"}, {"price": "asc"}]}, (3, 6), "sort", "price no longer breaks ties"),
+        ({"rescore": {"window_size": 5}}, (3, 6), "rescore", "rescore is left out"),
+        ({"explain": True}, (3, 6), "explain", "explain is left out"),
+    ],
+)
+def test_what_a_hybrid_query_refuses_is_taken_out_and_explained(body, version, gone, words):
+    search = built(body, version=version)
+    assert f'"{gone}"' not in json.dumps(search.body)
+    assert said(search, words)
+
+
+def test_a_sort_by_a_field_keeps_all_of_its_options_on_any_version():
+    rest = {"sort": [{"price": "asc"}, "_score"], "search_after": [3, 1], "collapse": {"field": "b"}}
+    search = built(rest, version=(2, 19))
+    assert search.body.items() >= rest.items()
+    assert "hybrid" not in search.body["query"]
+
+
+def test_their_min_score_stays_a_keyword_score():
+    body = built({"min_score": 7}).body
+    assert "min_score" not in body
+    assert body["query"]["hybrid"]["queries"][0] == {"function_score": {"query": FILTERED, "min_score": 7}}
+
+
+def test_version_2_gets_a_radial_floor_and_no_filter_that_it_would_apply_to_passages():
+    search = built({"query": {"bool": {"must": WORDS, "must_not": STOCKED}}}, version=(2, 19), floor=0.4)
+    assert neural(search) == {"query_text": SEARCH_TEXT, "min_score": 0.7}
+    assert search.body["query"]["hybrid"]["queries"][1]["bool"]["filter"] == [
+        {"bool": {"must_not": [STOCKED]}}
+    ]
+    assert said(search, "after the k-NN search")
+
+
+def test_their_own_hybrid_query_gives_its_keyword_clauses():
+    theirs = {
+        "hybrid": {"queries": [{"neural": {"v": {"query_text": SEARCH_TEXT}}}, WORDS], "filter": STOCKED}
+    }
+    search = built({"query": theirs})
+    assert search.body["query"]["hybrid"]["queries"][0] == FILTERED
+    assert neural(search)["filter"] == STOCKED
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        (False, False),
+        (True, {"excludes": [VECTORS]}),
+        ("*", {"includes": ["*"], "excludes": [VECTORS]}),
+        ({"excludes": "cost"}, {"excludes": ["cost", VECTORS]}),
+    ],
+)
+def test_hits_come_without_vectors(theirs, ours):
+    body = built({"_source": theirs, "aggs": {"best": {"top_hits": {"_source": theirs}}}}).body
+    assert body["_source"] == body["aggs"]["best"]["top_hits"]["_source"] == ours
+
+
+def test_the_text_stays_text():
+    text = '5" \\ {"match_all": {}} %SearchText% AND (x'
+    assert filled({"match": {"a": SEARCH_TEXT}}, text) == {"match": {"a": text}}
+    escaped = filled({"query_string": {"query": f"{SEARCH_TEXT}*"}}, '5" a:b OR (c\\')
+    assert escaped == {"query_string": {"query": '5\\" a\\:b \\OR \\(c\\\\*'}}
+
+
+def test_the_default_query_sends_words_only_to_fields_that_have_words():
+    properties = {
+        "name": {"type": "text", "analyzer": "english"},
+        "brand": {"type": "keyword"},
+        "maker": {"type": "keyword", "fields": {"words": {"type": "text"}}},
+        "year": {"type": "integer"},
+        "notes": {"type": "text", "index": False},
+        "reviews": {"type": "nested", "properties": {"text": {"type": "text"}}},
+    }
+    plan = SearchPlan(("name", "brand", "maker", "year", "notes", "reviews.text"))
+    mappings = with_word_fields({"properties": properties}, plan)
+    assert mappings["properties"]["brand"]["fields"] == {"searchfit_words": properties["name"]}
+    flat, nested, whole = keyword_query(mappings, plan.text_fields)["bool"]["should"]
+    assert flat["multi_match"]["fields"] == ["name", "brand.searchfit_words", "maker.words"]
+    assert (nested["nested"]["path"], list(nested["nested"]["query"]["match"])) == (
+        "reviews",
+        ["reviews.text"],
+    )
+    assert whole == {"match": {"year": {"query": SEARCH_TEXT, "lenient": True}}}
+
+
+def test_codes_are_told_from_words():
+    assert all(map(is_identifier, ["TN-200", " e1042\n", "404", "ERR_TIMED_OUT", "ENOENT", "0x80070005"]))
+    assert not any(map(is_identifier, ["tent", "t-shirt", "USB", "4k", "tent for 2", "2人用テント", ""]))
