@@ -1,14 +1,17 @@
 """From a source to rows, documents and passages, with an account of what was left out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from searchfit_core.corpus.documents import row_documents
-from searchfit_core.corpus.fields import choose_fields, survey
+from searchfit_core.corpus.fields import choose_fields
 from searchfit_core.corpus.passages import passage_table
 from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.corpus.survey import survey
 from searchfit_core.errors import SearchfitError
+from searchfit_core.logs import logger
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.names import listed
@@ -36,6 +39,8 @@ class CorpusSummary:
     Attributes:
         fields_found: Each field, with the number of rows in which it is not blank.
         fields_used: The fields that are joined, in order, as the corpus spells them.
+        fields_unused: The fields that hold something and are neither text nor id.
+        markup_fields: The used fields whose HTML is taken out.
         id_field: None where documents are numbered by position, from 0.
         rows: Records read, of which `documents` were kept.
         split_documents: Documents of more than one passage.
@@ -45,6 +50,8 @@ class CorpusSummary:
 
     fields_found: dict[str, int]
     fields_used: tuple[str, ...]
+    fields_unused: tuple[str, ...]
+    markup_fields: tuple[str, ...]
     id_field: str | None
     title_field: str | None
     rows: int
@@ -63,6 +70,16 @@ class Corpus:
     passages: pd.DataFrame
     summary: CorpusSummary
 
+    def layout(self, settings: CorpusSettings) -> dict[str, Any]:
+        """How documents became passages, for a cluster to do the same."""
+        return {
+            "text_fields": list(self.summary.fields_used),
+            "markup_fields": list(self.summary.markup_fields),
+            "repeated_title": self.summary.title_field,
+            "passage_tokens": settings.passage_tokens,
+            "passage_overlap": settings.passage_overlap,
+        }
+
 
 def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpus:
     settings = settings or CorpusSettings()
@@ -71,16 +88,27 @@ def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpu
     empty = f"{source_name(source)} holds no text: the corpus is empty."
     if not rows:
         raise SearchfitError(f"{empty}{skipped} Give it at least one document.")
-    found, textual = survey(rows)
-    fields = choose_fields(list(found), textual, settings)
+    found = survey(rows)
+    fields = choose_fields(
+        found, settings, lambda name: len({row.id(name) for row in rows} - {""}) == len(rows)
+    )
     documents = list(row_documents(rows, fields, skipped, notes))
     if not documents:
         raise SearchfitError(f"{empty}{skipped} Its fields are {listed(found)}; --fields chooses among them.")
     passages = passage_table(documents, settings)
     skipped.log()
+    unused = [name for name, field in found.items() if field.filled and name not in (fields.id, *fields.text)]
+    if worded := [name for name in unused if found[name].has_letters and not settings.fields]:
+        logger.warning(
+            "The text is made of %s, and leaves out %s. --fields chooses.",
+            listed(fields.text),
+            listed(worded),
+        )
     summary = CorpusSummary(
-        fields_found=found,
+        fields_found={name: field.filled for name, field in found.items()},
         fields_used=fields.text,
+        fields_unused=tuple(unused),
+        markup_fields=fields.markup,
         id_field=fields.id,
         title_field=fields.title,
         rows=len(rows),

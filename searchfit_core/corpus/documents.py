@@ -8,7 +8,7 @@ import pandas as pd
 from searchfit_core.corpus.fields import Fields
 from searchfit_core.corpus.words import has_words
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.rows import Row, texts
+from searchfit_core.readers.rows import Row
 from searchfit_core.readers.tally import Tally
 
 
@@ -23,7 +23,7 @@ def row_documents(rows: Iterable[Row], fields: Fields, skipped: Tally, notes: Ta
     earlier: dict[str, tuple[str, int]] = {}
     seen: set[int] = set()
     for position, row in enumerate(rows):
-        text = join_parts([part for name in fields.text for part in texts(row.get(name))])
+        text = join_parts([part for name in fields.text for part in fields.parts(row, name)])
         if not has_words(text):
             skipped.add("no words, only signs" if text else "no text", row.where)
             continue
@@ -38,7 +38,7 @@ def row_documents(rows: Iterable[Row], fields: Fields, skipped: Tally, notes: Ta
                 )
             skipped.add("the same id and text as an earlier row", row.where)
             continue
-        title = row.text(fields.title) if fields.title else ""
+        title = " ".join(fields.parts(row, fields.title)) if fields.title else ""
         if title == text and len(fields.text) > 1:
             notes.add("a title and no text", row.where)
         if hash(text) in seen:
@@ -63,9 +63,11 @@ def documents(passages: pd.DataFrame) -> Iterator[dict[str, str]]:
     starts = passages["start"] if "start" in passages else [0] * len(passages)
     rows = zip(passages["doc_id"], starts, passages["title"], passages["text"], strict=True)
     for doc_id, start, title, text in rows:
-        parts.setdefault(doc_id, []).append((start, title, text))
+        own = text.removeprefix(f"{title} ") if start and title else text  # Later passages repeat the title.
+        parts.setdefault(doc_id, []).append((start, title, own))
     for doc_id, group in parts.items():
         (_, title, text), *rest = sorted(group, key=lambda part: part[0])
-        for start, _, more in rest:
+        for start, repeated, more in rest:
+            title = repeated or title
             text += more[len(text) - start :] if 0 < start <= len(text) else f" {more}"
         yield {"_id": doc_id, "title": title, "text": text}

@@ -1,13 +1,26 @@
 """Choosing which fields of a corpus hold the id, the title and the text."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from searchfit_core.corpus.markup import strip_markup
 from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.corpus.survey import FieldSurvey
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
-from searchfit_core.readers.rows import Row
+from searchfit_core.readers.rows import Row, texts
+
+# What shoppers search a catalogue by, in the order in which it follows the title.
+_BRANDS = ("brand", "manufacturer", "vendor", "maker")
+_KINDS = ("category", "categories", "subcategory", "department", "product_type", "tags", "keywords")
+_TRAITS = ("color", "colour", "material", "subtitle")
+_CODES = (
+    *("model", "model_number", "model_no", "sku", "mpn", "part_number", "part_no", "product_code"),
+    *("item_code", "item_number", "article_number", "error_code", "gtin", "ean", "upc", "isbn"),
+)
+_BLURBS = ("short_description", "features", "bullet_point", "bullet_points", "highlights")
+_CATALOGUE = (*_BRANDS, *_KINDS, *_TRAITS, *_CODES, "code", *_BLURBS)
 
 
 @dataclass(frozen=True)
@@ -17,51 +30,75 @@ class Fields:
     id: str | None
     title: str | None
     text: tuple[str, ...]
+    markup: tuple[str, ...]
+
+    def parts(self, row: Row, name: str) -> list[str]:
+        """A field's values, as they go into the document's text."""
+        values = texts(row.get(name))
+        return list(filter(None, map(strip_markup, values))) if name in self.markup else values
 
 
-def survey(rows: Iterable[Row]) -> tuple[dict[str, int], list[str]]:
-    """How many rows fill each field, and the fields that hold letters anywhere."""
-    filled: Counter[str] = Counter()
-    textual: set[str] = set()
-    for row in rows:
-        for name, value in row.values.items():
-            text = row.text(name)
-            filled[name] += bool(text)
-            if name not in textual and isinstance(value, str | list) and any(map(str.isalpha, text)):
-                textual.add(name)
-    return dict(filled), [name for name in filled if name in textual]
-
-
-def choose_fields(found: Sequence[str], textual: Sequence[str], settings: CorpusSettings) -> Fields:
-    """Follow the settings, and fill in the rest from the fields `found`, of which `textual` hold words."""
-    id_field = names.find_column(found, *names.ID)
-    if list(found) == ["column 1", "column 2"] and list(textual) == ["column 2"]:  # A number and its text.
-        id_field = "column 1"
-    if settings.id_field:
-        id_field = names.named_column(found, settings.id_field, "--id-field")
+def choose_fields(
+    found: Mapping[str, FieldSurvey], settings: CorpusSettings, is_unique: Callable[[str], bool]
+) -> Fields:
+    """Follow the settings, and fill in the rest from the names of the fields and what they hold."""
+    id_field = _id_field(found, settings, is_unique)
     # Allow `--fields title,text`, unless a field has that very name.
     given = ([name] if names.find_column(found, name) else name.split(",") for name in settings.fields)
     text = [names.named_column(found, name, "--fields") for group in given for name in group]
-    candidates = text or [name for name in textual if name != id_field]
+    candidates = text or [name for name, field in found.items() if field.has_letters and name != id_field]
     title = _usual(candidates, names.TITLE)
     if settings.title_field:
         title = names.named_column(found, settings.title_field, "--title-field")
-    text = text or _main_text([name for name in candidates if name != title], found)
+    if not text:
+        extra = _catalogue_fields([name for name, field in found.items() if field.filled], title)
+        others = [name for name in candidates if name != title and name not in extra]
+        text = [*extra, *_main_text(others, found)]
     if title and not settings.title_field and text in ([], [title]) and names.loose(title) != "title":
         text, title = [title], None  # A lone "question" or "name" is the document, not its title.
-    return Fields(id_field, title, tuple(dict.fromkeys([title, *text] if title else text)))
+    text = list(dict.fromkeys([title, *text] if title else text))
+    return Fields(id_field, title, tuple(text), tuple(name for name in text if found[name].is_html))
+
+
+def _id_field(
+    found: Mapping[str, FieldSurvey], settings: CorpusSettings, is_unique: Callable[[str], bool]
+) -> str | None:
+    if settings.id_field:
+        return names.named_column(found, settings.id_field, "--id-field")
+    if list(found) == ["column 1", "column 2"] and not found["column 1"].has_letters:
+        return "column 1"  # A number and its text.
+    keys = (names.find_column(found, name) for name in names.KEY)
+    return names.find_column(found, *names.ID) or next((key for key in keys if key and is_unique(key)), None)
+
+
+def _plain_name(name: str) -> str:
+    """`description` for "Product Description (HTML)", and `brand` for `details.brand.name`."""
+    name = re.sub(r"\.(names?|title|label|value)$|[ _(]+html\)?$", "", name, flags=re.IGNORECASE)
+    return re.sub(r"^(product|item|variant)(?=.)", "", names.loose(name.rpartition(".")[2]))
 
 
 def _usual(candidates: Sequence[str], usual: Sequence[str]) -> str | None:
-    """The field with a usual name or, failing that, a nested one such as `page.title`."""
+    """The field with a usual name or, failing that, one such as `page.title` or `product_name`."""
     nested = {name.rpartition(".")[2]: name for name in reversed(candidates) if "." in name}
     # An `author.name` or a `mail.subject` is seldom the document's title.
     leaf = names.find_column(nested, *(name for name in usual if name not in names.TITLE[1:]))
-    return names.find_column(candidates, *usual) or (nested[leaf] if leaf else None)
+    prefixed = {_plain_name(name): name for name in reversed(candidates) if "." not in name}
+    plain = names.find_column(prefixed, *usual)
+    return names.find_column(candidates, *usual) or nested.get(leaf or "") or prefixed.get(plain or "")
 
 
-def _main_text(candidates: Sequence[str], found: Sequence[str]) -> list[str]:
-    if usual := _usual(candidates, names.BODY):
+def _catalogue_fields(filled: Sequence[str], title: str | None) -> list[str]:
+    """With no title, brand or code beside it, a category is more likely the label of a text."""
+
+    def named(usual: Sequence[str]) -> list[str]:
+        spellings = {name: (names.loose(name), _plain_name(name)) for name in filled if name != title}
+        return [name for one in usual for name in spellings if names.loose(one) in spellings[name]]
+
+    return list(dict.fromkeys(named(_CATALOGUE))) if title or named(_BRANDS + _CODES[1:]) else []
+
+
+def _main_text(candidates: Sequence[str], found: Mapping[str, FieldSurvey]) -> list[str]:
+    if usual := _usual(candidates, (*names.BODY, "long_description")):
         return [usual]
     if len(candidates) > 1:
         raise SearchfitError(

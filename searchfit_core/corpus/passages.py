@@ -14,6 +14,9 @@ from searchfit_core.corpus.words import has_words, most_words, word_starts
 from searchfit_core.pairs import PASSAGE_COLUMNS
 from searchfit_core.progress import progress
 
+LONGEST_REPEATED_TITLE = 300
+"""In UTF-16 units, which is how the cluster measures a string."""
+
 
 def passage_table(documents: Sequence[Document], settings: CorpusSettings) -> pd.DataFrame:
     mark, rows = "#", []
@@ -24,9 +27,16 @@ def passage_table(documents: Sequence[Document], settings: CorpusSettings) -> pd
             spans = passage_spans(text, settings.passage_tokens, settings.passage_overlap)
             for number, (start, end) in enumerate(spans, 1):
                 passage_id = doc_id if len(spans) == 1 else f"{doc_id}{mark}{number}"
-                rows.append((passage_id, doc_id, "" if start else title[:end], text[start:end], start))
+                heading = repeated_title(title) if start else title[:end]
+                passage = f"{heading} {text[start:end]}" if start and heading else text[start:end]
+                rows.append((passage_id, doc_id, heading, passage, start))
             advance(1)
     return pd.DataFrame(rows, columns=[*PASSAGE_COLUMNS, "start"])
+
+
+def repeated_title(title: str) -> str:
+    """What goes before each later passage of a document. A very long title would crowd out the passage."""
+    return title if len(title.encode("utf-16-le")) <= 2 * LONGEST_REPEATED_TITLE else ""
 
 
 def passage_spans(text: str, tokens: int, overlap: float) -> list[tuple[int, int]]:

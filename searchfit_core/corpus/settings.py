@@ -11,7 +11,7 @@ class CorpusSettings(Settings):
     """Which fields make a document, and how it becomes passages."""
 
     fields: tuple[str, ...] = ()
-    """Fields whose text is joined, nested ones by dotted name. By default the title and the main text."""
+    """Fields to join, nested ones by dotted name. By default the title, brand, tags, code and main text."""
     id_field: str | None = None
     """Field that holds each document's id. By default _id, id or the like, or else its position."""
     title_field: str | None = None

@@ -9,6 +9,8 @@ from searchfit_core.errors import SearchfitError
 
 DOC_ID = ("doc_id", "corpus_id", "document_id", "docno", "passage_id", "pid")
 ID = ("_id", "id", *DOC_ID)
+# These identify a row only where no two rows share a value.
+KEY = ("product_id", "item_id", "sku", "asin", "product_code", "article_id", "uuid")
 TITLE = ("title", "headline", "heading", "subject", "question", "name")
 BODY = (
     *("text", "body", "content", "contents", "passage", "passage_text", "page_content", "document"),

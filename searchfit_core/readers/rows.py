@@ -48,6 +48,8 @@ def texts(value: Any) -> list[str]:
         return [text for item in value for text in texts(item)]
     if isinstance(value, float) and value.is_integer():
         value = int(value)
+    if isinstance(value, bool):  # As the cluster writes it.
+        value = str(value).lower()
     text = "" if value is None else str(value).strip()
     return [text] if text else []
 

@@ -6,16 +6,13 @@ import warnings
 
 from bs4 import BeautifulSoup, NavigableString, PageElement, Tag
 
+from searchfit_core.corpus.markup import INLINE_TAGS
 from searchfit_core.errors import import_extra
 from searchfit_core.readers import limits
 from searchfit_core.readers.file import File, Reading, Record
 
 _FRONT_MATTER = re.compile(r"---\n(\w[^\n:]*:.*?)\n---\n", re.DOTALL)
 _UNREAD_TAGS = ["title", "script", "style", "template", "noscript", "nav", "svg"]
-_INLINE_TAGS = {
-    *("a", "abbr", "b", "cite", "code", "del", "em", "font", "i", "ins", "kbd", "mark", "q", "s", "samp"),
-    *("small", "span", "strong", "sub", "sup", "time", "tt", "u", "var", "wbr"),
-}
 
 
 def read_text(file: File, reading: Reading) -> list[Record]:
@@ -46,7 +43,7 @@ def read_html(file: File, reading: Reading) -> list[Record]:
 
 def _shown(node: PageElement) -> str:
     """A node's own text, after a space if a block starts or ends there: <b>in</b>line tags part no words."""
-    edge = any(isinstance(tag, Tag) and tag.name not in _INLINE_TAGS for tag in (node, node.previous_sibling))
+    edge = any(isinstance(tag, Tag) and tag.name not in INLINE_TAGS for tag in (node, node.previous_sibling))
     return " " * edge + (str(node) if type(node) is NavigableString else "")
 
 

@@ -104,7 +104,7 @@ def test_passage_ids_cannot_clash_with_document_ids():
     source = [{"id": "a", "title": "T", "text": "one two three"}, {"id": "a#1", "text": "short"}]
     assert read(source, passage_tokens=2).passages.values.tolist() == [
         ["a##1", "a", "T", "T one ", 0],
-        ["a##2", "a", "", "two three", 6],
+        ["a##2", "a", "T", "T two three", 6],
         ["a#1", "a#1", "", "short", 0],
     ]
 

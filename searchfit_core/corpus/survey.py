@@ -1,0 +1,49 @@
+"""What each field of a corpus holds, found in one pass over its rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from searchfit_core.readers.rows import Row
+
+_TAG = re.compile(r"</?[A-Za-z][^<>]*>")
+_SURELY_HTML = re.compile(
+    r"</(?:p|div|span|a|[biu]|em|strong|su[bp]|[uo]l|li|h[1-6]|t[dhr]|font|pre|code)>|<(?:p|li|br ?/?)>"
+    r"|&(?:amp|nbsp|quot|[lg]t|[lr][sd]quo|[nm]dash|[a-z](?:uml|acute|grave)|reg|trade|#x?[0-9a-f]+);",
+    re.IGNORECASE,
+)
+_ADDRESS = re.compile(r"(?:https?://\S+ ?)+")
+# One stray tag in thousands of plain texts is no reason to change them all.
+_LEAST_HTML_SHARE = 0.01
+
+
+@dataclass
+class FieldSurvey:
+    """Counts of rows. `bracketed` ones hold what looks like a tag and is not, such as `List<int>`."""
+
+    filled: int = 0
+    html: int = 0
+    bracketed: int = 0
+    has_letters: bool = False
+
+    @property
+    def is_html(self) -> bool:
+        return self.html > self.bracketed and self.html >= _LEAST_HTML_SHARE * self.filled
+
+
+def survey(rows: Iterable[Row]) -> dict[str, FieldSurvey]:
+    fields: defaultdict[str, FieldSurvey] = defaultdict(FieldSurvey)
+    for row in rows:
+        is_file = row.values.get("_id") == row.where  # Its own reader has dealt with its markup.
+        for name, value in row.values.items():
+            field, text = fields[name], row.text(name)
+            field.filled += bool(text)
+            if not field.has_letters and isinstance(value, str | list) and not _ADDRESS.fullmatch(text):
+                field.has_letters = any(map(str.isalpha, text))
+            if ("<" in text or "&" in text) and not is_file:
+                if "`" not in text and _SURELY_HTML.search(text):  # Markdown quotes code in backticks.
+                    field.html += 1
+                elif _TAG.search(text):
+                    field.bracketed += 1
+    return dict(fields)
