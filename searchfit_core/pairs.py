@@ -8,6 +8,7 @@ import pandas as pd
 
 PASSAGE_COLUMNS = ["id", "doc_id", "title", "text"]
 QUERY_COLUMNS = ["query", "passage_id", "kind", "toxicity", "probability", "dropped"]
+NEGATIVE_COLUMNS = ["query", "passage_id"]
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,13 @@ class Pairs:
             nothing gave them. `dropped` names the filter that removed the query, or is "". Toxicity
             never sets it, so that the cutoff can change later.
         manifest: How they were made. `toxic_cutoff` is None when the filter was off.
+        negatives: Hard negatives that the source gave: a query, and a passage that it must not find.
     """
 
     passages: pd.DataFrame
     queries: pd.DataFrame
     manifest: dict[str, Any] = field(default_factory=dict)
+    negatives: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=NEGATIVE_COLUMNS, dtype=str))
 
     @classmethod
     def of_texts(cls, texts: Sequence[str]) -> "Pairs":

@@ -1,29 +1,28 @@
 """Retrieval metrics for each query, and intervals for their means."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import pandas as pd
-import pytrec_eval
 from scipy import stats
 
 from finetune.retrieval.ranking import Hits
 
-Qrels = Mapping[str, Mapping[str, int]]
+Qrels = Mapping[str, Mapping[str, float]]
 Run = dict[str, Hits]
 """One system's hits, by query id."""
 
 NDCG = "ndcg@10"
-# Our name: trec_eval's measure, and the depth at which the hits are cut for it.
+# Our name: the measure, and the depth at which the hits are cut for it.
 MEASURES = {
     NDCG: ("ndcg", 10),
     "recall@10": ("recall", 10),
     "recall@100": ("recall", 100),
     "mrr@10": ("mrr", 10),
 }
-TREC_NAMES = {"ndcg": "ndcg_cut.{}", "recall": "recall.{}", "mrr": "recip_rank"}
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,23 @@ class Interval:
 
 def per_query(run: Run, qrels: Qrels, measure: str = "ndcg", depth: int = 10) -> pd.Series:
     """One measure for every judged query. A query with no hits scores 0."""
-    name = TREC_NAMES[measure].format(depth)
-    # trec_eval would break ties by document id, so it is given the order in which we show the hits.
-    ranks = {
-        query: {document: -float(rank) for rank, document in enumerate(islice(hits, depth))}
-        for query, hits in run.items()
-        if hits
-    }
-    found = pytrec_eval.RelevanceEvaluator(qrels, {name}).evaluate(ranks)
-    key = name.replace(".", "_")
-    return pd.Series({query: found[query][key] if query in found else 0.0 for query in qrels}, dtype=float)
+    scores = {}
+    for query, grades in qrels.items():
+        gains = [max(grades.get(document, 0), 0) for document in islice(run.get(query, ()), depth)]
+        ideal = sorted((grade for grade in grades.values() if grade > 0), reverse=True)
+        scores[query] = _score(measure, gains, ideal, depth) if any(gains) else 0.0
+    return pd.Series(scores, dtype=float)
+
+
+def _score(measure: str, gains: list[float], ideal: list[float], depth: int) -> float:
+    """As trec_eval defines them, with the grade itself as the gain, but a grade may be a fraction."""
+    if measure == "ndcg":
+        found, best = (
+            sum(gain / math.log2(rank) for rank, gain in enumerate(one, 2)) for one in (gains, ideal[:depth])
+        )
+        return found / best
+    ranks = [rank for rank, gain in enumerate(gains, 1) if gain]
+    return {"recall": len(ranks) / len(ideal), "mrr": 1 / ranks[0]}[measure]
 
 
 def summarise(run: Run, qrels: Qrels) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Reading a labelled table, and telling it from the plain pairs that the retrieval recipe takes."""
 
 import os
+import re
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -10,28 +11,35 @@ from finetune.labels.data import KIND_NAMES, Example, Labelled, Table
 from finetune.labels.settings import Kind, LabelSettings
 from finetune.labels.values import cell, class_labels, pair_labels
 from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.file import Reading
+from searchfit_core.readers.grades import grade_of
 from searchfit_core.readers.inputs import Source, read_rows, source_name
-from searchfit_core.readers.names import find_column, listed
-from searchfit_core.readers.rows import Row
+from searchfit_core.readers.names import JUDGED_ID, QUERY, find_column, listed
+from searchfit_core.readers.rows import Row, columns_of
 
 HEAD_ROWS = 100
 
 
 def read_labelled(source: Source, settings: LabelSettings) -> Labelled | None:
-    """The table with its labels checked; or None for an archive, a folder or plain queries and passages.
+    """The table with its labels checked; or None for an archive, a folder or pairs for retrieval.
 
     A source that gives None is read again by its next reader, so it must not be a one-shot iterator.
     """
     is_path = isinstance(source, str | os.PathLike)
     if is_path and (str(source).lower().endswith(".zip") or os.path.isdir(str(source))):  # noqa: PTH112
         return None
-    rows = read_rows(source)
-    head = list(islice(rows, HEAD_ROWS))
+    reading = Reading(wanted="pairs")
+    rest = read_rows(source, reading)
+    head = list(islice(rest, HEAD_ROWS))
     columns = choose_columns(_names(head), settings)
     asked_for = settings.label_kind or settings.label_column or settings.text_columns
     if not asked_for and not (columns and (columns.label or (len(columns.texts) == 2 and columns.symmetric))):
         return None
-    table = _table(source_name(source), [*head, *rows], settings)
+    rows = [*head, *rest]
+    if columns and not settings.label_kind and _is_for_retrieval(rows, columns, settings):
+        return None
+    reading.skipped.log()
+    table = _table(source_name(source), rows, settings)
     validation, test = (
         read_held_out(path, settings) if path else None
         for path in (settings.validation_table, settings.test_table)
@@ -51,8 +59,22 @@ def read_held_out(path: Path, settings: LabelSettings) -> Table:
     return _table(str(path), rows, settings)
 
 
+def _is_for_retrieval(rows: Sequence[Row], columns: Columns, settings: LabelSettings) -> bool:
+    """Whether queries come with documents' ids, or with grades such as 0 to 3, which are no similarities."""
+    if settings.text_columns or settings.score_max is not None or columns.label is None:
+        return False
+    if len(columns.texts) == 1:
+        return bool(find_column(columns.texts, *QUERY) and find_column(_names(rows), *JUDGED_ID))
+    if columns.symmetric:
+        return False
+    grades = {grade_of(row, columns.label) for row in rows if row.text(columns.label)} or {0.0}
+    if re.search("score|similar", columns.label, re.IGNORECASE):
+        return 1 < max(grades) < 5 and all(grade.is_integer() for grade in grades)
+    return max(grades) > 1 and (max(grades) < 5 or min(grades) <= 0)
+
+
 def _names(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows[:HEAD_ROWS] for name in row.values))
+    return columns_of(rows[:HEAD_ROWS])
 
 
 def _table(name: str, rows: Sequence[Row], settings: LabelSettings) -> Table:

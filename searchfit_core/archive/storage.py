@@ -1,4 +1,4 @@
-"""pairs.zip: a manifest and two JSON Lines tables. docs/pairs-archive.md describes it."""
+"""pairs.zip: a manifest and JSON Lines tables. docs/pairs-archive.md describes it."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ import pandas as pd
 
 from searchfit_core.archive.zips import write_zip
 from searchfit_core.errors import SearchfitError
-from searchfit_core.pairs import PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
+from searchfit_core.pairs import NEGATIVE_COLUMNS, PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
 from searchfit_core.readers.file import File
 from searchfit_core.readers.formats.json_files import json_values
 
@@ -17,8 +17,8 @@ FORMAT = "searchfit-pairs"
 VERSION = 1
 MANIFEST = "manifest.json"
 
-# A float may be null, and `start` may be absent.
-_COLUMNS = {"passages": [*PASSAGE_COLUMNS, "start"], "queries": QUERY_COLUMNS}
+# A float may be null, and `start` may be absent. So may the table of negatives.
+_COLUMNS = {"passages": [*PASSAGE_COLUMNS, "start"], "queries": QUERY_COLUMNS, "negatives": NEGATIVE_COLUMNS}
 _NUMBERS = {"start": int, "toxicity": float, "probability": float}
 _ACCEPTED: dict[type, tuple[type, ...]] = {str: (str,), int: (int,), float: (float, int, type(None))}
 
@@ -27,6 +27,7 @@ def write_archive(pairs: Pairs, path: Path | str) -> None:
     """Write pairs whole or not at all. The same content gives the same bytes."""
     _check_ids("The pairs", pairs)
     tables = {"passages": pairs.passages, "queries": pairs.queries}
+    tables |= {"negatives": pairs.negatives} if len(pairs.negatives) else {}
     counts = {table: len(frame) for table, frame in tables.items()}
     manifest = {"format": FORMAT, "format_version": VERSION, "counts": counts, "made_with": pairs.manifest}
     write_zip(
@@ -47,13 +48,14 @@ def read_archive(name: str, members: Mapping[str, File]) -> Pairs:
             f"{name} has format version {version!r}, and this searchfit reads version {VERSION}. "
             "Upgrade searchfit to read a newer archive."
         )
-    frames = {table: _read_table(name, members, table) for table in _COLUMNS}
+    tables = [table for table in _COLUMNS if table != "negatives" or "negatives.jsonl" in members]
+    frames = {table: _read_table(name, members, table) for table in tables}
     if manifest.get("counts") != {table: len(frame) for table, frame in frames.items()}:
         raise _broken(name, f"its tables do not have the counts in {MANIFEST}")
     made_with = manifest.get("made_with")
     if not isinstance(made_with, dict) or type(made_with.get("toxic_cutoff")) not in _ACCEPTED[float]:
         raise _broken(name, f"'made_with' in {MANIFEST} is missing or malformed")
-    pairs = Pairs(frames["passages"], frames["queries"], made_with)
+    pairs = Pairs(manifest=made_with, **frames)
     _check_ids(name, pairs)
     return pairs
 
@@ -91,7 +93,10 @@ def _read_table(name: str, members: Mapping[str, File], table: str) -> pd.DataFr
 
 
 def _check_ids(name: str, pairs: Pairs) -> None:
-    ids, wanted = pairs.passages["id"], pairs.queries["passage_id"]
+    ids, wanted = (
+        pairs.passages["id"],
+        pd.concat([pairs.queries["passage_id"], pairs.negatives["passage_id"]]),
+    )
     if len(repeated := ids[ids.duplicated()]):
         raise _broken(name, f"two passages have the id {repeated.iloc[0]!r}")
     if len(unknown := wanted[~wanted.isin(ids)]):

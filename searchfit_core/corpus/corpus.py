@@ -15,6 +15,7 @@ from searchfit_core.logs import logger
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.names import listed
+from searchfit_core.readers.rows import Row
 from searchfit_core.readers.tally import Counted, Tally
 
 
@@ -97,6 +98,11 @@ def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpu
         raise SearchfitError(f"{empty}{skipped} Its fields are {listed(found)}; --fields chooses among them.")
     passages = passage_table(documents, settings)
     skipped.log()
+    if len(rows) == 1 and _seems_many(rows[0]):
+        logger.warning(
+            "All of %s was read as one document. If it holds many, save them as a table with one a row.",
+            source_name(source),
+        )
     unused = [name for name, field in found.items() if field.filled and name not in (fields.id, *fields.text)]
     if worded := [name for name in unused if found[name].has_letters and not settings.fields]:
         logger.warning(
@@ -120,3 +126,12 @@ def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpu
         notes=notes.counted(),
     )
     return Corpus(passages, summary)
+
+
+def _seems_many(row: Row) -> bool:
+    """Whether a corpus's only row holds lists of records, very many fields, or a text file's lines."""
+    has_lists = any(
+        isinstance(value, list) and len(value) > 1 and "." in name for name, value in row.values.items()
+    )
+    has_lines = row.where.lower().endswith((".txt", ".txt.gz")) and row.text("text").count("\n") > 1
+    return has_lists or has_lines or len(row.values) > 50

@@ -8,7 +8,7 @@ import pandas as pd
 from searchfit_core.corpus.fields import Fields
 from searchfit_core.corpus.words import has_words
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.rows import Row
+from searchfit_core.readers.rows import Row, join_parts
 from searchfit_core.readers.tally import Tally
 
 
@@ -46,12 +46,6 @@ def row_documents(rows: Iterable[Row], fields: Fields, skipped: Tally, notes: Ta
         seen.add(hash(text))
         earlier[doc_id] = row.where, hash(text)
         yield Document(doc_id, title, text)
-
-
-def join_parts(parts: list[str]) -> str:
-    """The parts with a space between them. A title that the next part opens with is not said twice."""
-    repeated = len(parts) > 1 and f"{parts[1]} ".startswith(f"{parts[0]} ")
-    return " ".join(parts[repeated:])
 
 
 def documents(passages: pd.DataFrame) -> Iterator[dict[str, str]]:

@@ -50,8 +50,13 @@ def choose_fields(
     title = _usual(candidates, names.TITLE)
     if settings.title_field:
         title = names.named_column(found, settings.title_field, "--title-field")
-    if not text:
-        extra = _catalogue_fields([name for name, field in found.items() if field.filled], title)
+    if not text and _is_unnamed(found):
+        text = candidates
+        if len(text) > 1 and not title:
+            title = min(text, key=lambda name: found[name].characters)
+    elif not text:
+        filled = [name for name in found if found[name].filled and not name.startswith(names.FRONT_MATTER)]
+        extra = _catalogue_fields(filled, title)
         others = [name for name in candidates if name != title and name not in extra]
         text = [*extra, *_main_text(others, found)]
     if title and not settings.title_field and text in ([], [title]) and names.loose(title) != "title":
@@ -65,10 +70,19 @@ def _id_field(
 ) -> str | None:
     if settings.id_field:
         return names.named_column(found, settings.id_field, "--id-field")
-    if list(found) == ["column 1", "column 2"] and not found["column 1"].has_letters:
-        return "column 1"  # A number and its text.
+    if (
+        _is_unnamed(found)
+        and not found["column 1"].has_spaces
+        and (not found["column 1"].has_letters or is_unique("column 1"))
+    ):
+        return "column 1"
     keys = (names.find_column(found, name) for name in names.KEY)
     return names.find_column(found, *names.ID) or next((key for key in keys if key and is_unique(key)), None)
+
+
+def _is_unnamed(found: Mapping[str, FieldSurvey]) -> bool:
+    """With no header, the columns are an id if the first can be one, and texts, the shortest a title."""
+    return len(found) > 1 and list(found) == names.column_names(len(found), ())
 
 
 def _plain_name(name: str) -> str:
@@ -102,6 +116,7 @@ def _main_text(candidates: Sequence[str], found: Mapping[str, FieldSurvey]) -> l
         return [usual]
     if len(candidates) > 1:
         raise SearchfitError(
-            f"It is not clear which fields hold the text. Give --fields some of: {names.listed(found)}."
+            f"It is not clear which fields hold the text. Give --fields some of: {names.listed(found)}. "
+            "If those are the values of a first row, add a header above it, such as id,title,text."
         )
     return list(candidates)

@@ -20,12 +20,14 @@ _LEAST_HTML_SHARE = 0.01
 
 @dataclass
 class FieldSurvey:
-    """Counts of rows. `bracketed` ones hold what looks like a tag and is not, such as `List<int>`."""
+    """`filled`, `html` and `bracketed` count rows. The last hold a false tag, such as `List<int>`."""
 
     filled: int = 0
     html: int = 0
     bracketed: int = 0
+    characters: int = 0
     has_letters: bool = False
+    has_spaces: bool = False
 
     @property
     def is_html(self) -> bool:
@@ -39,6 +41,8 @@ def survey(rows: Iterable[Row]) -> dict[str, FieldSurvey]:
         for name, value in row.values.items():
             field, text = fields[name], row.text(name)
             field.filled += bool(text)
+            field.characters += len(text)
+            field.has_spaces |= " " in text
             if not field.has_letters and isinstance(value, str | list) and not _ADDRESS.fullmatch(text):
                 field.has_letters = any(map(str.isalpha, text))
             if ("<" in text or "&" in text) and not is_file:

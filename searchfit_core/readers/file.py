@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 from bs4.dammit import UnicodeDammit
 
@@ -19,11 +19,15 @@ Reader = Callable[["File", "Reading"], Iterable[Record]]
 
 @dataclass(frozen=True)
 class File:
-    """A file on disk, in a zip or in a bucket. Within a folder, `name` is its path from the top."""
+    """A file on disk, in a zip or in a bucket. Within a folder, `name` is its path from the top.
+
+    `encoding` is the one that the user named, and `declared` the one that the file's own format names.
+    """
 
     name: str
     fetch: Callable[[], bytes]
     encoding: str | None = None
+    declared: str | None = None
 
     @property
     def path(self) -> PurePosixPath:
@@ -39,8 +43,12 @@ class File:
 
     @cached_property
     def text(self) -> str:
-        named = [self.encoding] if self.encoding else []
-        text = UnicodeDammit(self.read(), named, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        text = UnicodeDammit(
+            self.read(),
+            [self.encoding] if self.encoding else [],
+            user_encodings=["utf-8", self.declared or "windows-1252", "windows-1252"],
+            exclude_encodings=["iso-8859-1", "latin1"],  # On the web these names mean Windows-1252.
+        ).unicode_markup
         return re.sub(r"\r\n?", "\n", text or "")
 
     @property
@@ -57,6 +65,7 @@ class Reading:
     """How to read a source.
 
     Attributes:
+        wanted: What to take from a file that holds several things, as SQuAD's does.
         headerless: Names for the columns of tuples, and of a table whose first line has no name that we
             know. The last may be absent. Without them, such columns are "column 1", "column 2" and so on.
         plain: The reader of a lone file whose ending names no table format, as TREC's files do not.
@@ -65,6 +74,7 @@ class Reading:
 
     encoding: str | None = None
     sheet: str | None = None
+    wanted: Literal["documents", "pairs", "queries", "judgments"] = "documents"
     headerless: tuple[str, ...] = ()
     plain: Reader | None = None
     skipped: Tally = field(default_factory=Tally)

@@ -1,28 +1,97 @@
 """What a grade or a pair's label is, in every kind of table: a number, of which above 0 means relevant."""
 
 import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.names import GRADE, find_column
-from searchfit_core.readers.rows import Row
+from searchfit_core.logs import logger
+from searchfit_core.readers import names
+from searchfit_core.readers.rows import Row, columns_of
 
 _WORDS = {
-    **dict.fromkeys(("true", "yes", "relevant", "positive"), 1.0),
-    **dict.fromkeys(("false", "no", "irrelevant", "negative"), 0.0),
+    **dict.fromkeys(("true", "yes", "y", "relevant", "positive", "exact"), 1.0),
+    **dict.fromkeys(("partial", "partially relevant"), 0.5),
+    **dict.fromkeys(("false", "no", "n", "irrelevant", "not relevant", "negative"), 0.0),
 }
+# An event of User Behavior Insights shows interest if its action has one of these in its name.
+_INTEREST = re.compile("click|cart|purchase|order|buy|checkout|conver", re.IGNORECASE)
+_GRADE_NAME = re.compile("grade|relevan|judg|label|click|rater|annotator|assessor", re.IGNORECASE)
+_RATER_NAME = re.compile(r"rater|judge(?!m)|annotator|assessor|(rating|grade|label)[ _-]?\d", re.IGNORECASE)
+_OTHER_NAME = re.compile(
+    r"(id|idx|index|number|start|end|fold|split|page|iteration|q0)$|^(unnamed|column 1$)"
+)
 
 
-def grade_of(row: Row, column: str | None = None) -> float:
-    """The grade in this column, or else in one with a usual name. A row with no such column has grade 1."""
-    if (column := column or find_column(row.values, *GRADE)) is None:
-        return 1.0
-    text = row.text(column)
+@dataclass(frozen=True)
+class Grades:
+    """Where a table's grades are: in one column, in one for each rater, or nowhere, so that each is 1."""
+
+    columns: tuple[str, ...]
+
+    @property
+    def are_clicks(self) -> bool:
+        return any(
+            names.find_column([name], *names.CLICKS) or "click" in name.lower() for name in self.columns
+        )
+
+    def of(self, row: Row) -> float | None:
+        """The row's grade, or its raters' mean. None if no one rated it."""
+        given = [grade_of(row, column) for column in self.columns if row.text(column)]
+        return fmean(given) if given else None if self.columns else 1.0
+
+
+def find_grades(source: str, rows: Sequence[Row], taken: Iterable[str], named: str | None = None) -> Grades:
+    """The grades among the columns that are not `taken`. A column that may or may not be them is refused."""
+    taken = {names.loose(name) for name in (*taken, *names.POSITION, *names.SHOWN)}
+    free = [name for name in columns_of(rows) if names.loose(name) not in taken]
+    usual = names.named_column(free, named, "--label-column") if named else None
+    if usual := usual or names.find_column(free, *names.GRADE, *names.CLICKS):
+        chosen = [usual]
+    else:
+        chosen = _unusual(source, rows, [name for name in free if not _OTHER_NAME.search(name.lower())])
+    if unused := [name for name in free if name not in chosen and name not in ("_id", "column 1")]:
+        graded = f"grades come from {names.listed(chosen)}" if chosen else "every row counts as relevant"
+        logger.warning("In %s %s, and these columns are not used: %s.", source, graded, names.listed(unused))
+    return Grades(tuple(chosen))
+
+
+def grade_of(row: Row, column: str) -> float:
+    if (grade := _number(text := row.text(column), column)) is None:
+        raise SearchfitError(
+            f"{row.where}: {column!r} is {text[:40]!r}, but a grade or a pair's label is a number, such as "
+            "0 for not relevant and 1 for relevant. Fix it, or rename the column if it holds something else."
+        )
+    return grade
+
+
+def _number(text: str, column: str) -> float | None:
+    if names.loose(column) == names.loose(names.ACTION):
+        return float(bool(_INTEREST.search(text)))
     try:
-        if math.isfinite(grade := float(_WORDS.get(text.casefold(), text.replace(",", ".")))):
-            return grade
+        grade = float(_WORDS.get(text.casefold().replace("_", " "), text.replace(",", ".")))
     except ValueError:
-        pass
-    raise SearchfitError(
-        f"{row.where}: {column!r} is {text[:40]!r}, but a grade or a pair's label is a number, such as "
-        "0 for not relevant and 1 for relevant. Fix it, or rename the column if it holds something else."
-    )
+        return None
+    return grade if math.isfinite(grade) else None
+
+
+def _unusual(source: str, rows: Sequence[Row], columns: Sequence[str]) -> list[str]:
+    """Columns of numbers whose names say that they are grades. Others that look like grades are unclear."""
+    values = {
+        name: {_number(text, name) for text in {row.text(name) for row in rows} - {""}} for name in columns
+    }
+    numbers = {name: {one for one in found if one is not None} for name, found in values.items()}
+    numbers = {name: found for name, found in numbers.items() if found and None not in values[name]}
+    told = [name for name in numbers if _GRADE_NAME.search(name) or _RATER_NAME.search(name)]
+    if len(told) == 1 or (told and all(map(_RATER_NAME.search, told))):
+        logger.info("Reading the grades in %s from %s.", source, names.listed(told))
+        return told
+    if unclear := told or [name for name, found in numbers.items() if min(found) <= 0 < max(found) <= 10]:
+        raise SearchfitError(
+            f"It is not clear whether {source} has its grades in {names.listed(unclear)}. Rename the column "
+            "of grades to 'relevance', or start each rater's column with 'rater' to use their mean. If "
+            "every row is relevant, remove those columns."
+        )
+    return []

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from searchfit_core.errors import SearchfitError
+from searchfit_core.files import read_json
 from searchfit_core.readers import hub
 from searchfit_core.readers.file import File, Reading, Record, numbered
-from searchfit_core.readers.records import keyed_records, record_rows, search_hits
+from searchfit_core.readers.records import is_known_shape, keyed_grades, keyed_records, record_rows
 from searchfit_core.readers.registry import file_records, folder_records
 from searchfit_core.readers.rows import Row
 from searchfit_core.readers.s3 import s3_files
@@ -20,11 +21,14 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Any]
 """A path, an `s3://` or `hf://` address, a DataFrame, a dict keyed by id or by column, or an iterable of
 strings, dicts or tuples. A bare string becomes the field "text"."""
 
+# A run's record lists the rest of its files.
+_RUN_FILES = {"run.json", "pairs.zip", "deployment.json", "report.html", "report.json"}
+
 
 def read_rows(source: Source, reading: Reading | None = None) -> Iterator[Row]:
     """The rows of a source, one at a time. With no `reading` to count it in, what is skipped is logged."""
     used = reading or Reading()
-    yield from record_rows(_records(source, used), used.headerless)
+    yield from record_rows(_records(source, used), used)
     if reading is None:
         used.skipped.log()
 
@@ -55,7 +59,7 @@ def locate(source: str | os.PathLike[str]) -> File | list[File]:
 
 def _records(source: Source, reading: Reading) -> Iterable[Record]:
     if not isinstance(source, str | os.PathLike):
-        return _python_records(source)
+        return _python_records(source, reading)
     if str(source).startswith("hf://") or inside(source, "dataset_dict.json", "data-00000-of-*.arrow"):
         return numbered(f"{source} row", hub.dataset(str(source)))
     if isinstance(found := locate(source), File):
@@ -66,21 +70,33 @@ def _records(source: Source, reading: Reading) -> Iterable[Record]:
 def _walk(top: Path) -> Iterator[File]:
     """Links to folders are not followed. They are listed as files, so that they are counted as unread."""
     for folder, subfolders, names in os.walk(top, onerror=_cannot_list):
-        # A run folder kept inside the corpus is no part of it.
-        subfolders[:] = [name for name in subfolders if not inside(Path(folder, name), "pairs.zip")]
+        ours = _run_files(Path(folder))
+        subfolders[:] = [name for name in subfolders if name not in ours and not name.startswith(".")]
         links = [name for name in subfolders if Path(folder, name).is_symlink()]
-        for path in (Path(folder, name) for name in names + links):
+        for path in (Path(folder, name) for name in names + links if name not in ours):
             yield File(path.relative_to(top).as_posix(), path.read_bytes)
+
+
+def _run_files(folder: Path) -> set[str]:
+    """What a run wrote in this folder, which is no part of a corpus that is kept there too."""
+    if not inside(folder, "pairs.zip", ".searchfit"):
+        return set()
+    try:
+        return _RUN_FILES | set(read_json(folder / "run.json")["written"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return _RUN_FILES
 
 
 def _cannot_list(error: OSError) -> None:
     raise SearchfitError(f"Cannot list {error.filename}: {error.strerror}. Check its permissions.")
 
 
-def _python_records(source: Any) -> Iterable[Record]:
+def _python_records(source: Any, reading: Reading) -> Iterable[Record]:
     if isinstance(source, Mapping):
-        if search_hits(source) is not None:
-            return [("response", source)]
+        if is_known_shape(source, reading):
+            return [("dict", source)]
+        if reading.wanted == "judgments" and (grades := keyed_grades("item", source)):
+            return grades
         if not all(isinstance(column, list) for column in source.values()):
             return keyed_records("dict", source)
         if len(set(map(len, source.values()))) > 1:

@@ -1,30 +1,33 @@
-"""Relevance judgments: BEIR's files, TREC's, or one table of query and document."""
+"""Relevance judgments: BEIR's files, TREC's, a click log, or one table of query and document."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 
+from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
+from searchfit_core.logs import logger
 from searchfit_core.readers import names
-from searchfit_core.readers.file import File, Reading, Record, numbered
-from searchfit_core.readers.formats import delimited
-from searchfit_core.readers.formats.grid import HEAD_LINES, grid_records
-from searchfit_core.readers.grades import grade_of
+from searchfit_core.readers.clicks import Click, clicks_over_expected
+from searchfit_core.readers.file import File, Reading, Record
+from searchfit_core.readers.formats import delimited, json_files, trec
+from searchfit_core.readers.grades import Grades, find_grades
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
 from searchfit_core.readers.queries import add_query, queries_by_id
-from searchfit_core.readers.rows import Row, texts
+from searchfit_core.readers.rows import Row, columns_of
 from searchfit_core.readers.tally import Tally
 
 _COLUMNS = ("query_id", "doc_id", "relevance")
-_DOCUMENT = (*names.DOC_ID, "document", "doc", "doc_ids", "relevant_docs")
+_DOCUMENT = (*names.JUDGED_ID, "document", "doc")
+_QUERY, _QUERY_ID = (*names.QUERY, "text"), (*names.QUERY_ID, "topic")
+_SHORTEST_QUOTE = 3
 
 
 @dataclass(frozen=True)
 class Judgments:
-    """Query texts by id, and for each the grades of its relevant documents, all of them 1 or more."""
+    """Query texts by id, and for each the grades of its relevant documents, all of them above 0."""
 
     queries: dict[str, str]
-    qrels: dict[str, dict[str, int]]
+    qrels: dict[str, dict[str, float]]
 
 
 def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
@@ -34,73 +37,87 @@ def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
         raise SearchfitError("There are no judgments to read. Pass --queries and --qrels.")
     if qrels is None or queries is None:
         queries = inside(table, "queries.jsonl")
-    skipped, ids = Tally(), (*names.QUERY_ID, "_id", "id")
-    known = {} if queries is None else queries_by_id(queries, skipped, *ids)
-    judgments = _join(_rows(table, skipped), known, skipped)
-    if not judgments.qrels:
+    name, skipped = source_name(table), Tally()
+    known = {} if queries is None else queries_by_id(queries, skipped, *names.QUERY_ID, "_id", "id")
+    rows = list(_rows(table, skipped))
+    _check_columns(name, columns_of(rows), bool(known))
+    grades = find_grades(name, rows, (*_QUERY, *_QUERY_ID, *_DOCUMENT, *names.PASSAGE))
+    texts: dict[str, str] = {}
+    graded = list(_graded(rows, grades, known, texts, skipped))
+    corrected = clicks_over_expected(graded) if grades.are_clicks else None
+    relevant: dict[str, dict[str, float]] = {}
+    for key, document, grade, _ in graded:
+        if grade > 0:
+            best = max(grade, relevant.setdefault(key, {}).get(document, 0))
+            relevant[key][document] = corrected[key, document] if corrected else best
+    if not relevant:
         raise SearchfitError(
-            f"{source_name(table)} gives no query a relevant document.{skipped} "
-            "Check that --queries and --qrels use the same query ids, and that some grades are 1 or more."
+            f"{name} gives no query a relevant document.{skipped} "
+            "Check that --queries and --qrels use the same query ids, and that some grades are above 0."
         )
     skipped.log()
-    return judgments
+    return Judgments({key: texts[key] for key in relevant}, relevant)
 
 
-def _join(rows: Iterable[Row], known: dict[str, str], skipped: Tally) -> Judgments:
+def own_documents(judgments: Judgments, documents: Mapping[str, str]) -> dict[str, str]:
+    """For each query that is itself a document, that document's id, which is no fair hit and no fair miss.
+
+    Many sets number both from 1, so the document with the query's id must also hold the query's words.
+    """
+    own = {}
+    for key, query in judgments.queries.items():
+        if key in documents and key not in judgments.qrels.get(key, {}):
+            asked, text = words(query), words(documents[key])
+            is_quote = len(asked) >= _SHORTEST_QUOTE and f" {' '.join(asked)} " in f" {' '.join(text)} "
+            if asked == text or is_quote:
+                own[key] = key
+    if own:
+        logger.warning("%d queries are themselves documents. Each is left out of its own hits.", len(own))
+    return own
+
+
+def _graded(
+    rows: Iterable[Row], grades: Grades, known: dict[str, str], texts: dict[str, str], skipped: Tally
+) -> Iterator[Click]:
+    """Each rated pair. The text of its query is put in `texts`."""
     ids = {text: key for key, text in known.items()}
-    queries: dict[str, str] = {}
-    qrels: dict[str, dict[str, int]] = {}
+    unpadded = {key.lstrip("0"): text for key, text in known.items() if key.isdecimal()}  # Topic 001 is 1.
     for row in rows:
-        _check_columns(row, bool(known))
-        given, key = row.text(*names.QUERY, "text"), row.id(*names.QUERY_ID, "topic")
+        given, key = row.text(*_QUERY), row.id(*_QUERY_ID)
         key = key or ids.get(given, given)  # A "query" column may hold ids or texts.
-        text, value = known.get(key, given), row.get(*_DOCUMENT)
-        documents = texts(value) if isinstance(value, list) else list(filter(None, [row.id(*_DOCUMENT)]))
-        if not key or not documents:
+        text = known.get(key) or (key.isdecimal() and unpadded.get(key.lstrip("0"))) or given
+        if not key or not (documents := row.ids(*_DOCUMENT)):
             skipped.add("no query or no document", row.where)
         elif not text:
             skipped.add("its query id is not among the queries", row.where)
-        elif (grade := _whole_grade(row)) > 0:
-            add_query(queries, key, text, row.where)
-            grades = qrels.setdefault(key, {})
-            grades.update({document: max(grade, grades.get(document, 0)) for document in documents})
-    return Judgments(queries, qrels)
+        elif (grade := grades.of(row)) is None:
+            skipped.add("not rated", row.where)
+        else:
+            add_query(texts, key, text, row.where)
+            yield from ((key, document, grade, row) for document in documents)
 
 
-def _check_columns(row: Row, has_queries: bool) -> None:
-    query = (*names.QUERY, "text", *((*names.QUERY_ID, "topic") if has_queries else ()))
-    if names.find_column(row.values, *_DOCUMENT) is None or names.find_column(row.values, *query) is None:
+def _check_columns(name: str, columns: list[str], has_queries: bool) -> None:
+    query = (*_QUERY, *(_QUERY_ID if has_queries else ()))
+    if columns and not (names.find_column(columns, *_DOCUMENT) and names.find_column(columns, *query)):
         raise SearchfitError(
-            f"{row.where} has the columns {names.listed(row.values)}. Give one table with 'query' and "
+            f"{name} has the columns {names.listed(columns)}. Give one table with 'query' and "
             "'doc_id', or else both --queries and a --qrels table with 'query_id' and 'doc_id'."
         )
 
 
-def _whole_grade(row: Row) -> int:
-    if not (grade := grade_of(row)).is_integer() or grade > 1000:
-        raise SearchfitError(f"{row.where}: the grade {grade:g} is not a whole number up to 1000. Round it.")
-    return int(grade)
-
-
-def _rows(source: Source, skipped: Tally) -> Iterable[Row]:
-    if isinstance(source, Mapping) and all(isinstance(grades, Mapping) for grades in source.values()):
-        source = [(key, *graded) for key, grades in source.items() for graded in grades.items()]
+def _rows(source: Source, skipped: Tally) -> Iterator[Row]:
     source = inside(source, "qrels/test.tsv", "qrels/dev.tsv", "test.tsv") or source
-    reading = Reading(headerless=_COLUMNS, plain=_plain, skipped=skipped)
-    return map(_without_iteration, read_rows(source, reading))
+    for row in read_rows(
+        source, Reading(wanted="judgments", headerless=_COLUMNS, plain=_plain, skipped=skipped)
+    ):
+        if list(row.values) == names.column_names(4, ()):  # TREC's second column is an unused iteration.
+            query, _, document, grade = row.values.values()
+            row = Row(row.where, dict(zip(_COLUMNS, (query, document, grade), strict=True)))
+        yield row
 
 
 def _plain(file: File, reading: Reading) -> Iterable[Record]:
-    """TREC's judgments are separated by any white space."""
-    is_spaced = all(len(line.split()) in (0, 3, 4) for line in islice(file.lines(), HEAD_LINES))
-    if not is_spaced or set(file.first_line) & set(",;"):
-        return delimited.read(file, reading)
-    return grid_records(numbered(f"{file.name} line", map(str.split, file.lines())), reading)
-
-
-def _without_iteration(row: Row) -> Row:
-    """TREC's four unnamed columns are the query, an unused iteration, the document and the grade."""
-    if list(row.values) != names.column_names(4, ()):
-        return row
-    query, _, document, grade = row.values.values()
-    return Row(row.where, dict(zip(_COLUMNS, (query, document, grade), strict=True)))
+    if file.first_line.startswith(("{", "[")):
+        return json_files.read(file, reading)
+    return (trec.read_judgments if trec.has_judgments(file) else delimited.read)(file, reading)

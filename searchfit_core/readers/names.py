@@ -17,13 +17,24 @@ BODY = (
     *("article", "abstract", "description", "answer", "context", "paragraph", "summary"),
 )
 QUERY_ID = ("query_id", "qid", "topic_id", "question_id")
-QUERY = ("query", "queries", "query_text", "question", "anchor", "search_query", "search_term")
+# In User Behavior Insights, "user_query" is what was typed and "query" is the search body.
+QUERY = (
+    *("user_query", "query", "queries", "query_text", "question", "anchor"),
+    *("search_query", "search_term"),
+)
 PASSAGE = ("passage", "passages", "positive", "pos", "context", "document", "doc", *BODY)
 YES_OR_NO = ("relevant", "label", "is_duplicate", "duplicate", "is_similar", "match", "clicked")
 GRADE = (
     *("relevance", "grade", "rel", *YES_OR_NO, "judgment", "judgement", "rating", "score"),
     *("similarity", "similarity_score", "relatedness_score"),
 )
+JUDGED_ID = (*DOC_ID, "doc_ids", "relevant_docs", "event_attributes.object.object_id", "object_id", *KEY)
+ACTION = "action_name"
+CLICKS = (ACTION, "clicked", "clicks", "click", "click_count", "count")
+SHOWN = ("impressions", "views")
+POSITION = ("position", "rank", "event_attributes.position.ordinal", "ordinal")
+FRONT_MATTER = "front_matter"
+_NEGATIVE = re.compile(r"(hard)?(neg|negs|negatives?)(passages?|texts?|docs?|documents?)?\d*")
 
 
 @lru_cache(maxsize=4096)
@@ -65,8 +76,13 @@ def listed(columns: Iterable[str], most: int = 30) -> str:
     return ", ".join(names[:most]) + more or "none"
 
 
+def is_negative(name: str) -> bool:
+    """Whether a column holds passages that do not answer the row's query."""
+    return bool(_NEGATIVE.fullmatch(loose(name)))
+
+
 def is_usual(name: str) -> bool:
     return loose(name) in _USUAL
 
 
-_USUAL = {loose(name) for name in (*ID, *TITLE, *QUERY_ID, *QUERY, *PASSAGE, *GRADE)}
+_USUAL = {loose(name) for name in (*ID, *KEY, *TITLE, *QUERY_ID, *QUERY, *PASSAGE, *GRADE)}

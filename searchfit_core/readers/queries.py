@@ -1,17 +1,15 @@
 """Users' own queries: a table, plain lines, or TREC topics."""
 
-import re
 from collections.abc import Iterable
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
 from searchfit_core.readers.file import File, Reading, Record, numbered
-from searchfit_core.readers.formats import delimited, json_files
+from searchfit_core.readers.formats import delimited, json_files, trec
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
 from searchfit_core.readers.tally import Tally
 
 _TEXT = (*names.QUERY, "text", "title")
-_TOPIC = re.compile(r"<num>\s*(?:Number:)?\s*([^\s<]+)[^<]*(?:</num>\s*)?<title>\s*(?:Topic:)?([^<]*)")
 
 
 def read_queries(source: Source) -> list[str]:
@@ -19,8 +17,6 @@ def read_queries(source: Source) -> list[str]:
     skipped = Tally()
     queries = list(dict.fromkeys(queries_by_id(source, skipped).values()))
     skipped.log()
-    if not queries:
-        raise SearchfitError(f"{source_name(source)} holds no queries. Give one a line, or a 'query' column.")
     return queries
 
 
@@ -29,16 +25,23 @@ def queries_by_id(source: Source, skipped: Tally, *ids: str) -> dict[str, str]:
     queries: dict[str, str] = {}
     columns: dict[str, None] = {}
     source = inside(source, "queries.jsonl") or source
-    for row in read_rows(source, Reading(headerless=("id", "query"), plain=_plain, skipped=skipped)):
+    for row in read_rows(
+        source, Reading(wanted="queries", headerless=("id", "query"), plain=_plain, skipped=skipped)
+    ):
         columns.update(dict.fromkeys(row.values))
         only = [name for name in row.values if len(row.values) == 1 and not names.is_usual(name)]
-        if text := row.text(*_TEXT, *only):
-            add_query(queries, (ids and row.id(*ids)) or text, text, row.where)
+        text = row.text(*_TEXT, *only)
+        if not text or text.startswith('{"'):
+            skipped.add("a search body, not what a user typed" if text else "no query", row.where)
         else:
-            skipped.add("no query", row.where)
+            add_query(queries, (ids and row.id(*ids)) or text, text, row.where)
     if len(columns) > 1 and names.find_column(columns, *_TEXT) is None:
         raise SearchfitError(
             f"{source_name(source)} has no 'query' or 'text' column. Rename one of: {names.listed(columns)}."
+        )
+    if not queries:
+        raise SearchfitError(
+            f"{source_name(source)} holds no queries.{skipped} Give one a line, or a 'query' column."
         )
     return queries
 
@@ -49,11 +52,12 @@ def add_query(queries: dict[str, str], key: str, text: str, where: str) -> None:
 
 
 def _plain(file: File, reading: Reading) -> Iterable[Record]:
-    if file.first_line.startswith("<top>"):
-        topics = _TOPIC.findall(file.text)
-        return numbered(f"{file.name} topic", ((key, " ".join(title.split())) for key, title in topics))
-    if file.first_line.startswith('{"'):
+    if trec.has_topics(file):
+        return trec.read_topics(file, reading)
+    if file.text.lstrip()[:100].replace("\n", "").replace(" ", "").startswith(('{"', '["', "[{")):
         return json_files.read(file, reading)
+    if file.path.suffix == ".xml":
+        raise SearchfitError(f"{file.name} has no <topic> or <top>. Save its queries as text, one a line.")
     if "\t" in file.first_line:
         return delimited.read(file, reading)
     return (line for line in numbered(f"{file.name} line", file.lines()) if line[1].strip())

@@ -1,34 +1,64 @@
-"""From records to rows. OpenSearch's hits and bulk lines give the documents that they hold."""
+"""From records to rows. Hits, bulk lines and nested layouts give the records that they hold."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.file import Record
-from searchfit_core.readers.names import column_names
+from searchfit_core.readers.file import Reading, Record, numbered
+from searchfit_core.readers.layouts import dpr, llamaindex, ratings, squad, workbench
+from searchfit_core.readers.layouts.shapes import Flat
+from searchfit_core.readers.names import column_names, is_usual
 from searchfit_core.readers.rows import Row, make_row
 
+# Each nested layout, under a key that gives it away.
+LAYOUTS: dict[str, Callable[[Mapping[str, Any], Reading], Flat | None]] = {
+    "paragraphs": squad.read,
+    "relevant_docs": llamaindex.read,
+    **dict.fromkeys(dpr.RIGHT, dpr.read),
+    "passages": dpr.read_selected,
+    "ratings": ratings.read,
+    "querySetQueries": workbench.read_query_set,
+    "judgmentRatings": workbench.read_judgment_list,
+}
 _BULK_ACTIONS = {"index", "create", "update", "delete"}
 _BULK_OPTIONS = {"routing", "pipeline", "version", "version_type", "if_seq_no", "if_primary_term"}
 
 
-def record_rows(records: Iterable[Record], headerless: tuple[str, ...] = ()) -> Iterator[Row]:
+def record_rows(records: Iterable[Record], reading: Reading) -> Iterator[Row]:
+    for where, record in _objects(records, reading.headerless):
+        if (flat := _flattened(record, reading)) is None:
+            yield make_row(where, record)
+        else:
+            yield from record_rows(numbered(f"{where} part", flat), reading)
+
+
+def is_known_shape(value: Mapping[Any, Any], reading: Reading) -> bool:
+    """Whether an object is a search response, a hit or a layout, and so needs no unwrapping."""
+    return search_hits(value) is not None or "_source" in value or _flattened(value, reading) is not None
+
+
+def _flattened(record: Mapping[Any, Any], reading: Reading) -> Flat | None:
+    found = (read(record, reading) for key, read in LAYOUTS.items() if key in record)
+    return next((flat for flat in found if flat is not None), None)
+
+
+def _objects(records: Iterable[Record], headerless: tuple[str, ...]) -> Iterator[Record]:
     records = iter(records)
     for where, value in records:
         if isinstance(value, list | tuple | np.ndarray):
-            yield make_row(where, dict(zip(column_names(len(value), headerless), value, strict=True)))
+            yield where, dict(zip(column_names(len(value), headerless), value, strict=True))
         elif not isinstance(value, Mapping):
-            yield make_row(where, {"text": _text(where, value)})
+            yield where, {"text": _text(where, value)}
         elif (hits := search_hits(value)) is not None:
-            yield from (_hit(f"{where} hit {number}", hit) for number, hit in enumerate(hits, 1))
+            yield from (_hit(*hit) for hit in numbered(f"{where} hit", hits))
         elif isinstance(value.get("_source"), Mapping):
             yield _hit(where, value)
         elif _is_bulk_action(value):
             yield _bulk_document(where, value, next(records, None))
         else:
-            yield make_row(where, value)
+            yield where, value
 
 
 def search_hits(value: Mapping[Any, Any]) -> list[Any] | None:
@@ -44,17 +74,27 @@ def keyed_records(name: str, documents: Mapping[Any, Any]) -> Iterator[Record]:
         yield where, {**(value if isinstance(value, Mapping) else {"text": _text(where, value)}), "_id": key}
 
 
+def keyed_grades(label: str, queries: Mapping[Any, Any]) -> list[Record]:
+    """The records of `{query: {document: grade}}`, or none if this is something else."""
+    if not all(
+        isinstance(grades, Mapping) and all(map(np.isscalar, grades.values())) for grades in queries.values()
+    ):
+        return []
+    triples = [(key, *graded) for key, grades in queries.items() for graded in grades.items()]
+    return [] if any(is_usual(str(name)) for _, name, _ in triples[:10]) else list(numbered(label, triples))
+
+
 def _text(where: str, value: Any) -> Any:
     if np.isscalar(value) or value is None or type(value).__module__.startswith("pandas._libs"):
         return value
     raise SearchfitError(f"{where} is a {type(value).__name__}. Give each document as a string or a dict.")
 
 
-def _hit(where: str, hit: Any) -> Row:
+def _hit(where: str, hit: Any) -> Record:
     source = hit.get("_source") if isinstance(hit, Mapping) else None
     if not isinstance(source, Mapping):
         raise SearchfitError(f"{where} has no _source. Export the hits again with their _source.")
-    return make_row(where, {"_id": hit["_id"], **source} if "_id" in hit else source)
+    return where, {"_id": hit["_id"], **source} if "_id" in hit else source
 
 
 def _is_bulk_action(value: Mapping[Any, Any]) -> bool:
@@ -68,7 +108,7 @@ def _is_bulk_action(value: Mapping[Any, Any]) -> bool:
     )
 
 
-def _bulk_document(where: str, line: Mapping[Any, Any], following: Record | None) -> Row:
+def _bulk_document(where: str, line: Mapping[Any, Any], following: Record | None) -> Record:
     [(action, details)] = line.items()
     if action in ("update", "delete"):
         raise SearchfitError(

@@ -8,7 +8,16 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
 from searchfit_core.readers import limits
 from searchfit_core.readers.file import File, Reader, Reading, Record
-from searchfit_core.readers.formats import delimited, excel, json_files, parquet, prose
+from searchfit_core.readers.formats import (
+    delimited,
+    excel,
+    json_files,
+    markdown,
+    parquet,
+    pdf,
+    text,
+    web_pages,
+)
 
 # A table holds many records, and a document file holds one.
 TABLES: dict[str, Reader] = {
@@ -18,10 +27,10 @@ TABLES: dict[str, Reader] = {
     ".parquet": parquet.read,
 }
 DOCUMENTS: dict[str, Reader] = {
-    **dict.fromkeys((".txt", ".text", ".rst"), prose.read_text),
-    **dict.fromkeys((".md", ".markdown"), prose.read_markdown),
-    **dict.fromkeys((".html", ".htm"), prose.read_html),
-    ".pdf": prose.read_pdf,
+    **dict.fromkeys((".txt", ".text", ".rst", ".adoc"), text.read),
+    **dict.fromkeys((".md", ".markdown", ".mdx"), markdown.read),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), web_pages.read),
+    ".pdf": pdf.read,
 }
 _UNREAD = {".xls", ".ods", ".doc", ".docx", ".xml", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".pkl"}
 _NOTES = {"readme", "license", "licence", "notice", "source", "changelog"}

@@ -1,7 +1,7 @@
 """A row of any source, and its values as text."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,21 @@ class Row:
         """The same value as an id, which is not trimmed, since it must match one elsewhere."""
         value = self.get(*names)
         return value if isinstance(value, str) and value.strip() else " ".join(texts(value))
+
+    def ids(self, *names: str) -> list[str]:
+        """The ids in a cell that may hold a list of them."""
+        value = self.get(*names)
+        return texts(value) if isinstance(value, list) else list(filter(None, [self.id(*names)]))
+
+
+def columns_of(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row.values))
+
+
+def join_parts(parts: list[str]) -> str:
+    """The parts with a space between them. A title that the next part opens with is not said twice."""
+    repeated = len(parts) > 1 and f"{parts[1]} ".startswith(f"{parts[0]} ")
+    return " ".join(parts[repeated:])
 
 
 def texts(value: Any) -> list[str]:

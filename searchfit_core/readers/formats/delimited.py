@@ -1,18 +1,21 @@
 """CSV and TSV, with whichever separator they turn out to have."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from searchfit_core.errors import SearchfitError
+from searchfit_core.logs import logger
 from searchfit_core.readers import limits
 from searchfit_core.readers.file import File, Reading, Record
 from searchfit_core.readers.formats.grid import HEAD_LINES, Line, grid_records, usual_header
 from searchfit_core.readers.names import is_usual
 
 SEPARATORS = "\t;,|"
+_ROW_START = re.compile(r"\n[\w-]*\d[;,|]")
 
 
 def read(file: File, reading: Reading) -> Iterator[Record]:
@@ -51,6 +54,8 @@ def _grid(file: File, separator: str, most_lines: int | None = None) -> Iterator
     where = f"{file.name} line 1"
     try:
         for cells in reader:
+            if most_lines is None and _holds_rows(cells, separator) and _ROW_START.search("".join(cells)):
+                logger.warning("%s: a quoted cell holds what look like more rows. Is a quote stray?", where)
             yield where, [cell.strip() for cell in cells]
             where = f"{file.name} line {reader.line_num + 1}"
     except csv.Error as error:
@@ -65,8 +70,15 @@ def _grid(file: File, separator: str, most_lines: int | None = None) -> Iterator
 def _is_well_quoted(lines: Iterator[str]) -> bool:
     """Spreadsheets quote tab-separated cells. Most data sets do not, and there a quote is plain text."""
     try:
-        for _ in csv.reader(lines, delimiter="\t", strict=True, skipinitialspace=True):
-            pass
+        rows = csv.reader(lines, delimiter="\t", strict=True, skipinitialspace=True)
+        return not any(_holds_rows(cells, "\t") for cells in rows)
     except csv.Error:
         return False
-    return True
+
+
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """Whether a quoted cell runs over lines that would each be a whole row, as between two stray quotes."""
+    if not any("\n" in cell and separator in cell for cell in cells):
+        return False
+    counts = {line.count(separator) for line in separator.join(cells).split("\n") if line}
+    return len(counts) == 1

@@ -13,7 +13,7 @@ from searchfit_core.readers.tally import Tally
 Line = tuple[str, list[str]]  # Where it is, and its trimmed cells.
 
 HEAD_LINES = 30
-_NUMBER_OR_SENTENCE = re.compile(r"[-+]?[\d.,]+|(\S+\s+){9}.*", re.DOTALL)
+_NO_NAME = re.compile(r"[-+]?[\d.,]+|(\S+\s+){9}.*|(\S+\s+){3}.*[a-z]{3}\.|https?://.*", re.DOTALL)
 
 
 def grid_records(grid: Iterable[Line], reading: Reading) -> Iterator[Record]:
@@ -55,8 +55,24 @@ def _find_header(head: Sequence[list[str]], headerless: Sequence[str]) -> tuple[
     width = _typical_width(head)
     start = next(index for index, cells in enumerate(head) if _filled(cells) + _unnamed_index(cells) >= width)
     cells = head[start]
-    is_data = not any(map(is_usual, cells)) and (headerless or any(map(_NUMBER_OR_SENTENCE.fullmatch, cells)))
+    is_data = not any(map(is_usual, cells)) and (headerless or _is_like_data(cells, head[start + 1 :]))
     return (0, None) if is_data and len(head[0]) == len(cells) else (start, None if is_data else cells)
+
+
+def _is_like_data(cells: list[str], below: Sequence[list[str]]) -> bool:
+    """Whether a first line holds a number, a sentence or an address, or an id like those under it."""
+    shapes = [{_shape(cell) for cell in column} for column in zip(*below, strict=False)]
+    has_id = any(
+        any(map(str.isdigit, cell)) and {_shape(cell)} == kinds
+        for cell, kinds in zip(cells, shapes, strict=False)
+    )
+    return has_id or any(map(_NO_NAME.fullmatch, cells))
+
+
+def _shape(cell: str) -> str:
+    """The same for `p1` and `p12`, and for codes of one length such as `TN-200` and `KT-110`."""
+    is_code = re.fullmatch(r"[A-Z\d-]{5,}|[a-f\d-]{8,}", cell)
+    return "#" * len(cell) if is_code else re.sub(r"\d+", "0", cell)
 
 
 def _filled(cells: list[str]) -> int:

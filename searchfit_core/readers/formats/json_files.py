@@ -2,24 +2,22 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import limits
-from searchfit_core.readers.file import File, Reading, Record, numbered
-from searchfit_core.readers.names import is_usual
-from searchfit_core.readers.records import keyed_records, search_hits
+from searchfit_core.readers.file import File, Reading, Record
+from searchfit_core.readers.formats.json_wrappers import unwrap
 
 # Joining files leaves their byte-order marks between values.
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-def read(file: File, reading: Reading) -> Iterator[Record]:
+def read(file: File, reading: Reading) -> Iterable[Record]:
     values = json_values(file.name, file.text)
     first = list(islice(values, 2))
-    return _contents(file.name, first[0]) if len(first) == 1 else chain(first, values)
+    return unwrap(file.name, first[0], reading) if len(first) == 1 else chain(first, values)
 
 
 def json_values(name: str, text: str) -> Iterator[Record]:
@@ -36,19 +34,3 @@ def json_values(name: str, text: str) -> Iterator[Record]:
         except ValueError as error:
             raise SearchfitError(f"{where}: not valid JSON ({error}). Fix or remove that record.") from error
         yield where, value
-
-
-def _contents(name: str, only: Record) -> Iterator[Record]:
-    """The records in a file's only value: an array, `{"data": [...]}`, `{id: {...}}`, or the value itself."""
-    value = only[1]
-    if isinstance(value, dict) and search_hits(value) is None and not any(map(is_usual, _scalar_keys(value))):
-        arrays = [item for item in value.values() if isinstance(item, list)]
-        if len(arrays) == 1:
-            value = arrays[0]
-        elif len(value) > 1 and all(isinstance(item, dict) for item in value.values()):
-            return keyed_records(name, value)
-    return numbered(f"{name} item", value) if isinstance(value, list) else iter([only])
-
-
-def _scalar_keys(value: dict[str, Any]) -> list[str]:
-    return [key for key, item in value.items() if not isinstance(item, list | dict)]

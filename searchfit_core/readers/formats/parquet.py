@@ -20,6 +20,11 @@ def _values(name: str, data: bytes) -> Iterator[dict]:
         limits.check_unpacked(name, len(data), sum(group.total_byte_size for group in groups))
         unpacked = 0  # A repeated value is stored once, so the listed sizes can be far too low.
         for batch in file.iter_batches(batch_size=64):
-            unpacked += batch.nbytes
+            unpacked += sum(map(_size, batch.columns))
             limits.check_unpacked(name, len(data), unpacked)
             yield from batch.to_pylist()
+
+
+def _size(column: pa.Array) -> int:
+    """Each batch of a category column carries every category, but only its rows' own values are read."""
+    return (column.dictionary_decode() if pa.types.is_dictionary(column.type) else column).nbytes

@@ -75,8 +75,7 @@ def test_judgments_of_unknown_queries_are_counted(caplog):
     ("queries", "qrels", "message"),
     [
         (TEXTS, [("01", "d1", "high")], "item 1: 'relevance' is 'high'"),
-        (TEXTS, [("01", "d1", 0.5)], "not a whole number"),
-        (TEXTS, [("1", "d1", 1)], "same query ids"),
+        (TEXTS, [("2", "d1", 1)], "same query ids"),
         (None, GRADES, "both --queries and"),
         ([{"_id": "1", "text": "a"}], None, "both --queries and"),
         ([("1", "a"), ("1", "b")], GRADES, "item 2: the id '1'"),
