@@ -14,7 +14,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pytrec_eval
 import torch
 from sentence_transformers import SentenceTransformer
 
@@ -22,6 +21,7 @@ from deploy.export import layout
 from deploy.export.exporter import export_model
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
+from finetune.evaluation.metrics import per_query
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.documents import documents
 from searchfit_core.models.embedding import load_model, prefixes
@@ -54,8 +54,7 @@ def ndcg(scores: torch.Tensor, ids: list[str], judgments: Judgments) -> float:
             judgments.queries, best.indices.tolist(), best.values.tolist(), strict=True
         )
     }
-    results = pytrec_eval.RelevanceEvaluator(judgments.qrels, {"ndcg_cut.10"}).evaluate(run)
-    return float(np.mean([result["ndcg_cut_10"] for result in results.values()]))
+    return float(per_query(run, judgments.qrels).mean())
 
 
 def lowest_cosine(source: SentenceTransformer, queries: list[str], vectors: np.ndarray) -> float:

@@ -48,8 +48,9 @@ def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
     relevant: dict[str, dict[str, float]] = {}
     for key, document, grade, _ in graded:
         if grade > 0:
-            best = max(grade, relevant.setdefault(key, {}).get(document, 0))
-            relevant[key][document] = corrected[key, document] if corrected else best
+            grade = corrected[key, document] if corrected else grade
+            own = relevant.setdefault(key, {})
+            own[document] = max(int(grade) if grade.is_integer() else grade, own.get(document, 0))
     if not relevant:
         raise SearchfitError(
             f"{name} gives no query a relevant document.{skipped} "

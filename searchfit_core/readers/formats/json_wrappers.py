@@ -57,7 +57,7 @@ def _is_keyed(value: dict[str, Any]) -> bool:
     items = list(value.values())
     if all(isinstance(item, dict) for item in items) and not any(map(names.is_usual, value)):
         return len(items) > 1 and bool(set(items[0]).intersection(*filter(None, items)))
-    are_ids = len(items) > 2 and all(any(map(str.isdigit, key)) for key in value)
+    are_ids = len(items) > 1 and all(any(map(str.isdigit, key)) for key in value)
     return are_ids and all(isinstance(item, str) for item in items)
 
 
