@@ -115,7 +115,7 @@ def _named(name: str, rows: list[Row]) -> list[Row]:
     header = ["query", "passage", *(f"negative_{number}" for number in range(1, len(columns) - 1))]
     if len(columns) == 3 and not any(" " in row.text(columns[2]) for row in rows):
         header[2] = "relevance"
-    logger.info("%s has no header, so its columns are read as %s.", name, names.listed(header))
+    logger.warning("%s has no header, so its columns are read as %s.", name, names.listed(header))
     return [Row(row.where, dict(zip(header, row.values.values(), strict=False))) for row in rows]
 
 

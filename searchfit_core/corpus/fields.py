@@ -70,18 +70,18 @@ def _id_field(
 ) -> str | None:
     if settings.id_field:
         return names.named_column(found, settings.id_field, "--id-field")
-    if (
-        _is_unnamed(found)
-        and not found["column 1"].has_spaces
-        and (not found["column 1"].has_letters or is_unique("column 1"))
-    ):
-        return "column 1"
+    if _is_unnamed(found):
+        first, last = found["column 1"], list(found)[-1]
+        if not first.has_spaces and (not first.has_letters or is_unique("column 1")):
+            return "column 1"
+        if found[last].has_letters and not found[last].has_spaces and is_unique(last):
+            return last
     keys = (names.find_column(found, name) for name in names.KEY)
     return names.find_column(found, *names.ID) or next((key for key in keys if key and is_unique(key)), None)
 
 
 def _is_unnamed(found: Mapping[str, FieldSurvey]) -> bool:
-    """With no header, the columns are an id if the first can be one, and texts, the shortest a title."""
+    """With no header, the columns are an id, if the first or last can be one, and texts, the shortest a title."""
     return len(found) > 1 and list(found) == names.column_names(len(found), ())
 
 

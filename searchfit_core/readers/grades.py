@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -16,9 +17,11 @@ _WORDS = {
     **dict.fromkeys(("partial", "partially relevant"), 0.5),
     **dict.fromkeys(("false", "no", "n", "irrelevant", "not relevant", "negative"), 0.0),
 }
+_NOT_RATED = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
 # An event of User Behavior Insights shows interest if its action has one of these in its name.
 _INTEREST = re.compile("click|cart|purchase|order|buy|checkout|conver", re.IGNORECASE)
 _GRADE_NAME = re.compile("grade|relevan|judg|label|click|rater|annotator|assessor", re.IGNORECASE)
+_SURE_NAME = re.compile("(grade|relevance|judge?ment)s?$", re.IGNORECASE)
 _RATER_NAME = re.compile(r"rater|judge(?!m)|annotator|assessor|(rating|grade|label)[ _-]?\d", re.IGNORECASE)
 _OTHER_NAME = re.compile(
     r"(id|idx|index|number|start|end|fold|split|page|iteration|q0)$|^(unnamed|column 1$)"
@@ -39,7 +42,7 @@ class Grades:
 
     def of(self, row: Row) -> float | None:
         """The row's grade, or its raters' mean. None if no one rated it."""
-        given = [grade_of(row, column) for column in self.columns if row.text(column)]
+        given = [grade_of(row, column) for column in self.columns if _is_rated(row.text(column))]
         return fmean(given) if given else None if self.columns else 1.0
 
 
@@ -67,9 +70,14 @@ def grade_of(row: Row, column: str) -> float:
     return grade
 
 
+def _is_rated(text: str) -> bool:
+    return text.casefold() not in _NOT_RATED
+
+
 def _number(text: str, column: str) -> float | None:
     if names.loose(column) == names.loose(names.ACTION):
         return float(bool(_INTEREST.search(text)))
+    text = unicodedata.normalize("NFKC", text)
     try:
         grade = float(_WORDS.get(text.casefold().replace("_", " "), text.replace(",", ".")))
     except ValueError:
@@ -79,11 +87,12 @@ def _number(text: str, column: str) -> float | None:
 
 def _unusual(source: str, rows: Sequence[Row], columns: Sequence[str]) -> list[str]:
     """Columns of numbers whose names say that they are grades. Others that look like grades are unclear."""
-    values = {
-        name: {_number(text, name) for text in {row.text(name) for row in rows} - {""}} for name in columns
-    }
-    numbers = {name: {one for one in found if one is not None} for name, found in values.items()}
-    numbers = {name: found for name, found in numbers.items() if found and None not in values[name]}
+    numbers = {}
+    for name in columns:
+        values = [_number(text, name) for row in rows if _is_rated(text := row.text(name))]
+        found = [value for value in values if value is not None]
+        if values and (len(found) >= len(values) / 2 or _SURE_NAME.search(name)):  # A slip is reported later.
+            numbers[name] = found
     told = [name for name in numbers if _GRADE_NAME.search(name) or _RATER_NAME.search(name)]
     if len(told) == 1 or (told and all(map(_RATER_NAME.search, told))):
         logger.info("Reading the grades in %s from %s.", source, names.listed(told))

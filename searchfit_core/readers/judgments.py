@@ -81,10 +81,10 @@ def _graded(
     rows: Iterable[Row], grades: Grades, known: dict[str, str], texts: dict[str, str], skipped: Tally
 ) -> Iterator[Click]:
     """Each rated pair. The text of its query is put in `texts`."""
-    ids = {text: key for key, text in known.items()}
+    ids = {" ".join(text.split()): key for key, text in known.items()}
     unpadded = {key.lstrip("0"): text for key, text in known.items() if key.isdecimal()}  # Topic 001 is 1.
     for row in rows:
-        given, key = row.text(*_QUERY), row.id(*_QUERY_ID)
+        given, key = " ".join(row.text(*_QUERY).split()), row.id(*_QUERY_ID)
         key = key or ids.get(given, given)  # A "query" column may hold ids or texts.
         text = known.get(key) or (key.isdecimal() and unpadded.get(key.lstrip("0"))) or given
         if not key or not (documents := row.ids(*_DOCUMENT)):

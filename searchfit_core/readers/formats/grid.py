@@ -55,8 +55,12 @@ def _find_header(head: Sequence[list[str]], headerless: Sequence[str]) -> tuple[
     width = _typical_width(head)
     start = next(index for index, cells in enumerate(head) if _filled(cells) + _unnamed_index(cells) >= width)
     cells = head[start]
-    is_data = not any(map(is_usual, cells)) and (headerless or _is_like_data(cells, head[start + 1 :]))
-    return (0, None) if is_data and len(head[0]) == len(cells) else (start, None if is_data else cells)
+    if any(map(is_usual, cells)) or not (headerless or _is_like_data(cells, head[start + 1 :])):
+        return start, cells
+    # With no header, a line above is a title if it has no id like the rows', or else a row with gaps.
+    has_ids = any(map(str.isdigit, cells[0])) and " " not in cells[0]
+    is_row = len(head[0]) == len(cells) and (not has_ids or not head[0][0] or " " not in head[0][0])
+    return 0 if is_row else start, None
 
 
 def _is_like_data(cells: list[str], below: Sequence[list[str]]) -> bool:
@@ -72,7 +76,7 @@ def _is_like_data(cells: list[str], below: Sequence[list[str]]) -> bool:
 def _shape(cell: str) -> str:
     """The same for `p1` and `p12`, and for codes of one length such as `TN-200` and `KT-110`."""
     is_code = re.fullmatch(r"[A-Z\d-]{5,}|[a-f\d-]{8,}", cell)
-    return "#" * len(cell) if is_code else re.sub(r"\d+", "0", cell)
+    return "#" * len(cell) if is_code else re.sub(r"\d+", "0", cell.lower())
 
 
 def _filled(cells: list[str]) -> int:

@@ -1,6 +1,7 @@
 """A query with lists of right and wrong passages, as DPR, Tevatron and MS MARCO's question set keep them."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from searchfit_core.files import fingerprint
@@ -15,7 +16,7 @@ def read(example: Mapping[str, Any], reading: Reading) -> Flat | None:
     right, wrong = ([example.get(name) or [] for name in names] for names in (RIGHT, WRONG))
     if not all(is_list_with(contexts, "text") for contexts in right + wrong):
         return None
-    return _records(example, *([one for some in lists for one in some] for lists in (right, wrong)), reading)
+    return _records(example, list(chain(*right)), list(chain(*wrong)), reading)
 
 
 def read_selected(example: Mapping[str, Any], reading: Reading) -> Flat | None:

@@ -9,13 +9,16 @@ from searchfit_core.readers.layouts.shapes import Flat, is_list_with, passage
 
 
 def read(article: Mapping[str, Any], reading: Reading) -> Flat | None:
-    return _records(article, reading) if is_list_with(article["paragraphs"], "context") else None
+    is_squad = is_list_with(found := article["paragraphs"]) and any("context" in one for one in found)
+    return _records(article, reading) if is_squad else None
 
 
 def _records(article: Mapping[str, Any], reading: Reading) -> Iterator[dict[str, Any]]:
     title = str(article.get("title") or "").replace("_", " ")
     for paragraph in article["paragraphs"]:
-        text = str(paragraph["context"])
+        if not (text := str(paragraph.get("context") or "").strip()):
+            reading.skipped.add("a paragraph with no context", repr(title))
+            continue
         key = paragraph.get("document_id", fingerprint(title, text))
         if reading.wanted == "documents":
             yield {"id": key, "title": title, "text": text}

@@ -111,6 +111,14 @@ def test_columns_that_may_be_grades_are_asked_about_and_other_unused_ones_are_na
     assert "every row counts as relevant, and these columns are not used: 'price'" in caplog.text
 
 
+def test_a_slip_in_a_column_of_grades_is_an_error_and_na_is_no_rating():
+    with pytest.raises(SearchfitError, match="item 3: 'Rater 1' is 'about 2'"):
+        read_judgments(None, rows(**{"Rater 1": [2, 0, "about 2"]}))
+    with pytest.raises(SearchfitError, match="item 1: 'human_grade' is 'great'"):
+        read_judgments(None, rows(human_grade=["great", "poor"]))
+    assert by_text(None, rows(human_grade=["２", "N/A", 0])) == {TENT: {"p1": 2}}
+
+
 def test_raters_are_averaged_and_a_count_of_clicks_is_a_grade():
     assert by_text(None, rows(rating_1=[3, 0], rating_2=[2, None])) == {TENT: {"p1": 2.5}}
     assert by_text(None, rows(clicks=[1200, 0])) == {TENT: {"p1": 1200}}

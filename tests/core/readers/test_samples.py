@@ -105,6 +105,11 @@ def test_a_first_row_like_the_others_is_no_header(saved):
     }
 
 
+@pytest.mark.parametrize("text", ["Our stock,\n\np1,A tent\np2,A kettle\n", "A tent,p1\nA kettle,p2\n"])
+def test_a_table_with_no_header_may_have_a_title_or_its_ids_last(saved, text):
+    assert read(saved("a.csv", text)) == {"p1": "A tent", "p2": "A kettle"}
+
+
 def test_a_page_is_read_in_the_encoding_that_it_declares(saved, caplog):
     assert read(SAMPLES / "charset.html") == {
         "charset.html": "Палатка Лёгкая палатка для двоих не промокает под дождём."
