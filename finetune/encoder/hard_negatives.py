@@ -1,6 +1,8 @@
 """Hard negatives for each passage's queries, and a cross-encoder's scores for them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -8,12 +10,28 @@ from finetune.encoder.groups import Group
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import best_columns, score_blocks
 from finetune.retrieval.reranker import Reranker
+from searchfit_core.logs import logger
+
+
+def with_given(groups: list[Group], given: Mapping[str, Sequence[str]], count: int) -> list[Group]:
+    """Add the negatives that a file gave for each group's queries, which take turns at the `count` places."""
+    found = [
+        dict.fromkeys(filter(None, chain(*zip_longest(*(given.get(query, ()) for query in group.queries)))))
+        for group in groups
+    ]
+    if total := sum(map(len, found)):
+        used = sum(min(len(texts), count) for texts in found)
+        advice = f" --hard-negatives allows {count} a passage." * (used < total)
+        logger.info("Training with %d of the %d hard negatives given for its queries.%s", used, total, advice)
+    return [
+        replace(group, negatives=tuple(texts)[:count]) for group, texts in zip(groups, found, strict=True)
+    ]
 
 
 def with_teacher(
     groups: list[Group], texts: list[str], base: Encoder, teacher: Reranker, count: int
 ) -> list[Group]:
-    """Add the passages that the base model most confuses with each group's own, and the teacher's scores."""
+    """Fill up the negatives with what the base model most confuses, and add the teacher's scores."""
     texts = list(dict.fromkeys(texts))
     passages = base.for_search(texts, "document")
     sizes = np.array([len(group.queries) for group in groups])
@@ -21,9 +39,12 @@ def with_teacher(
     centres = np.add.reduceat(vectors, np.cumsum(sizes) - sizes)
     blocks = score_blocks(len(groups), len(texts))
     nearest = np.concatenate([best_columns(centres[rows] @ passages.T, count + 1) for rows in blocks])
-    groups = [
-        replace(group, negatives=tuple(texts[row] for row in rows if texts[row] != group.passage)[:count])
+    candidates = (
+        dict.fromkeys([*group.negatives, *(texts[row] for row in rows if texts[row] != group.passage)])
         for group, rows in zip(groups, nearest, strict=True)
+    )
+    groups = [
+        replace(group, negatives=tuple(own)[:count]) for group, own in zip(groups, candidates, strict=True)
     ]
     pairs = [
         (query, text)

@@ -27,7 +27,7 @@ class RecipeSettings(Settings):
     teacher: str | None = None
     """A cross-encoder whose ranking of hard negatives the encoder learns."""
     hard_negatives: int = Field(3, ge=1, le=100)
-    """Negatives that the teacher ranks for each passage's queries."""
+    """Most hard negatives for each passage's queries: those of your pairs first, then the teacher's."""
     base_share: float = Field(0, ge=0, lt=1)
     """Average the trained encoder's weights with the base's, giving the base this share."""
 

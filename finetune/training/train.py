@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from finetune.encoder.groups import Group
-from finetune.encoder.hard_negatives import with_teacher
+from finetune.encoder.hard_negatives import with_given, with_teacher
 from finetune.encoder.loop import History
 from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from finetune.encoder.tuning import settle, tune_and_save
@@ -28,7 +28,6 @@ from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.models.embedding import lasting_name
-from searchfit_core.pairs import Pairs
 from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
 
@@ -50,7 +49,7 @@ class Recipe:
         """Save a model at `out`. Labelled rows kept for the test go beside it, in the file `held_out`."""
         if data.labelled:
             return self._on_labels(data.labelled, out, held_out)
-        return self._on_queries(data.pairs, data.real, out)
+        return self._on_queries(data, out)
 
     def _tune(self, out: Path, **how: Any) -> History:
         job = partial(tune_and_save, self.settings.base, out, self.compute, work=self.work, **how)
@@ -82,9 +81,10 @@ class Recipe:
         write_card(out, training, len(data.texts), used)
         return training
 
-    def _on_queries(self, pairs: Pairs, real: Pairs | None, out: Path) -> Training:
+    def _on_queries(self, data: TrainingSet, out: Path) -> Training:
         """Tune the encoder, fit a head to it, or both."""
         recipe, compute, cache = self.settings, self.compute, self.cache
+        pairs, real = data.pairs, data.real
         cutoff = pairs.cutoff(recipe.toxic_cutoff)
         kept = holdout.with_documents(pairs, cutoff)
         held_out = holdout.choose_documents(kept, compute.seed)
@@ -111,6 +111,7 @@ class Recipe:
                 Group(chosen["text"].iloc[row], tuple(part["query"]), tuple(part["weight"]))
                 for row, part in own.groupby("row")
             ]
+            groups = with_given(groups, data.negatives(), recipe.hard_negatives)
             if recipe.teacher:
                 teacher = Reranker(recipe.teacher, "--teacher", cache, compute.device)
                 candidates = passages["text"][passages["encoded"]].tolist()

@@ -24,10 +24,21 @@ class TrainingSet:
         if self.labelled:
             return [fingerprint(asdict(self.labelled))]
         tables = [table for one in (self.pairs, self.real) if one for table in (one.passages, one.queries)]
+        tables += [one.negatives for one in (self.pairs, self.real) if one and len(one.negatives)]
         return [list(map(table_hash, tables)), self.pairs.manifest]
+
+    def negatives(self) -> dict[str, list[str]]:
+        """The texts of each query's hard negatives, in the order in which its file gave them."""
+        found: dict[str, list[str]] = {}
+        for one in filter(None, (self.pairs, self.real)):
+            texts = one.negatives["passage_id"].map(one.passages.set_index("id")["text"])
+            for query, text in zip(one.negatives["query"], texts, strict=True):
+                found.setdefault(query, []).append(text)
+        return found
 
 
 def read_training_set(source: Any, settings: LabelSettings, real: Any = None) -> TrainingSet:
     if not isinstance(source, Pairs) and (labelled := read_labelled(source, settings)):
         return TrainingSet(Pairs.of_texts(labelled.texts), labelled=labelled)
-    return TrainingSet(load_pairs(source), None if real is None else load_pairs(real))
+    pairs = load_pairs(source, grade_column=settings.label_column)
+    return TrainingSet(pairs, None if real is None else load_pairs(real, pairs.passages))

@@ -28,7 +28,10 @@ def _corpus(corpus: "Corpus") -> Iterator[Any]:
     yield f"{found.rows:,} rows give {found.documents:,} documents and {found.passages:,} passages."
     yield f"{found.split_documents:,} documents are split. Ids come from {found.id_field or 'position'}."
     yield f"Characters a passage: {lengths.shortest:,} to {lengths.longest:,}, median {lengths.median:,}."
-    used = dict.fromkeys(found.fields_used, "text") | {found.title_field: "title", found.id_field: "id"}
+    used = dict.fromkeys(found.fields_unused, "not used") | dict.fromkeys(found.fields_used, "text")
+    used |= {found.title_field: "title"} if found.title_field else {}
+    used |= {name: f"{used[name]}, without its HTML" for name in found.markup_fields}
+    used |= {found.id_field: "id and text" if found.id_field in used else "id"} if found.id_field else {}
     yield Rows(
         ["field", "rows filled", "used as"], [(n, c, used.get(n, "")) for n, c in found.fields_found.items()]
     )

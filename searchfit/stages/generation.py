@@ -39,7 +39,7 @@ def generate(corpus: Corpus, folder: RunFolder, options: Options, *, whole_run: 
         assert made is not None
         notes = {
             "sampled": len(chosen) < len(corpus.passages),
-            "layout": _layout(corpus, options[CorpusSettings]),
+            "layout": corpus.layout(options[CorpusSettings]),
         }
         pairs = replace(made, passages=corpus.passages, manifest=made.manifest | notes)
         write_archive(pairs, draft / PAIRS)
@@ -55,15 +55,6 @@ def generate(corpus: Corpus, folder: RunFolder, options: Options, *, whole_run: 
         sources=[values, table_hash(corpus.passages), [model_identity(str(name)) for name in named if name]],
     )
     return Generated(str(folder / PAIRS), **entry["result"])
-
-
-def _layout(corpus: Corpus, settings: CorpusSettings) -> dict[str, Any]:
-    """How documents became passages, for a cluster to do the same."""
-    return {
-        "text_fields": list(corpus.summary.fields_used),
-        "passage_tokens": settings.passage_tokens,
-        "passage_overlap": settings.passage_overlap,
-    }
 
 
 def _counts(pairs: Pairs) -> dict[str, Any]:

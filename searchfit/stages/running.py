@@ -55,7 +55,7 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
             f"and the corpus has {corpus.summary.documents}."
         )
     if recipe.real_pairs is not None:
-        load_pairs(recipe.real_pairs)
+        load_pairs(recipe.real_pairs, corpus.passages)
     if options[ExportSettings].format == "onnx":
         import_extra("onnxruntime", "onnx")
 

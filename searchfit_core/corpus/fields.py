@@ -81,7 +81,7 @@ def _id_field(
 
 
 def _is_unnamed(found: Mapping[str, FieldSurvey]) -> bool:
-    """With no header, the columns are an id, if the first or last can be one, and texts, the shortest a title."""
+    """With no header, the first or last column may be an id. The rest are text, the shortest a title."""
     return len(found) > 1 and list(found) == names.column_names(len(found), ())
 
 

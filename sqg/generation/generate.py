@@ -83,7 +83,10 @@ def _text_queries(
     cache = RowCache(work / manifest.text_key(settings, seed), Query._fields)
     inputs = dict(zip(keys, titled, strict=True))
     cache.fill("Drawing queries from the text", inputs, partial(map, draw), CHEAP_SHARD * settings.shard_size)
-    return _table(cache, enumerate(keys))
+    found = _table(cache, enumerate(keys))
+    # A later passage repeats its document's title, which is a query for the first passage only.
+    is_later = passages["start"].to_numpy()[found["row"].to_numpy(int)] > 0 if "start" in passages else False
+    return found[~((found["kind"] == "title") & is_later)]
 
 
 def _questions(
