@@ -49,15 +49,8 @@ def table_pairs(
     columns = columns_of(rows)
     _check_columns(name, columns, corpus is not None)
     wrong_columns = [column for column in columns if names.is_negative(column)]
-    taken = (
-        *names.QUERY,
-        *names.QUERY_ID,
-        *names.PASSAGE,
-        *names.JUDGED_ID,
-        *wrong_columns,
-        "id",
-        "probability",
-    )
+    roles = (names.QUERY, names.PASSAGE, names.JUDGED_ID, (*names.QUERY_ID, "id"), ("probability",))
+    taken = [*wrong_columns, *filter(None, (names.find_column(columns, *role) for role in roles))]
     grades = find_grades(name, rows, taken, grade_column)
     known = {} if corpus is None else dict(zip(corpus["doc_id"][::-1], corpus["text"][::-1], strict=True))
     passages, queries, negatives = _Passages(), [], []

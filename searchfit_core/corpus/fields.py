@@ -16,11 +16,13 @@ _BRANDS = ("brand", "manufacturer", "vendor", "maker")
 _KINDS = ("category", "categories", "subcategory", "department", "product_type", "tags", "keywords")
 _TRAITS = ("color", "colour", "material", "subtitle")
 _CODES = (
-    *("model", "model_number", "model_no", "sku", "mpn", "part_number", "part_no", "product_code"),
+    *("model_number", "model_no", "sku", "mpn", "part_number", "part_no", "product_code"),
     *("item_code", "item_number", "article_number", "error_code", "gtin", "ean", "upc", "isbn"),
 )
 _BLURBS = ("short_description", "features", "bullet_point", "bullet_points", "highlights")
-_CATALOGUE = (*_BRANDS, *_KINDS, *_TRAITS, *_CODES, "code", *_BLURBS)
+_BODY = (*names.BODY, "long_description")
+# Mean lengths in characters. A longer "code" is a program, and no product's number.
+_LONGEST_LABEL, _SHORTEST_DESCRIPTION = 200, 40
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,10 @@ def choose_fields(
         if len(text) > 1 and not title:
             title = min(text, key=lambda name: found[name].characters)
     elif not text:
-        filled = [name for name in found if found[name].filled and not name.startswith(names.FRONT_MATTER)]
-        extra = _catalogue_fields(filled, title)
+        extra = _catalogue_fields(found, title)
         others = [name for name in candidates if name != title and name not in extra]
+        if title and extra and not _usual(others, _BODY):  # What else a product has may be no description.
+            others = [name for name in others if found[name].mean_length >= _SHORTEST_DESCRIPTION]
         text = [*extra, *_main_text(others, found)]
     if title and not settings.title_field and text in ([], [title]) and names.loose(title) != "title":
         text, title = [title], None  # A lone "question" or "name" is the document, not its title.
@@ -101,18 +104,25 @@ def _usual(candidates: Sequence[str], usual: Sequence[str]) -> str | None:
     return names.find_column(candidates, *usual) or nested.get(leaf or "") or prefixed.get(plain or "")
 
 
-def _catalogue_fields(filled: Sequence[str], title: str | None) -> list[str]:
+def _catalogue_fields(found: Mapping[str, FieldSurvey], title: str | None) -> list[str]:
     """With no title, brand or code beside it, a category is more likely the label of a text."""
+    spellings = {
+        name: (names.loose(name), _plain_name(name))
+        for name, field in found.items()
+        if field.filled and name != title and not name.startswith(names.FRONT_MATTER)
+    }
 
-    def named(usual: Sequence[str]) -> list[str]:
-        spellings = {name: (names.loose(name), _plain_name(name)) for name in filled if name != title}
+    def named(*usual: str) -> list[str]:
         return [name for one in usual for name in spellings if names.loose(one) in spellings[name]]
 
-    return list(dict.fromkeys(named(_CATALOGUE))) if title or named(_BRANDS + _CODES[1:]) else []
+    if not title and not named(*_BRANDS, *_CODES):
+        return []
+    labels = named(*_BRANDS, *_KINDS, *_TRAITS, "model", *_CODES, "code")
+    return [name for name in labels if found[name].mean_length <= _LONGEST_LABEL] + named(*_BLURBS)
 
 
 def _main_text(candidates: Sequence[str], found: Mapping[str, FieldSurvey]) -> list[str]:
-    if usual := _usual(candidates, (*names.BODY, "long_description")):
+    if usual := _usual(candidates, _BODY):
         return [usual]
     if len(candidates) > 1:
         raise SearchfitError(

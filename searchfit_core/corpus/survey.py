@@ -30,6 +30,10 @@ class FieldSurvey:
     has_spaces: bool = False
 
     @property
+    def mean_length(self) -> float:
+        return self.characters / max(self.filled, 1)
+
+    @property
     def is_html(self) -> bool:
         return self.html > self.bracketed and self.html >= _LEAST_HTML_SHARE * self.filled
 

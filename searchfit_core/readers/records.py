@@ -40,8 +40,13 @@ def is_known_shape(value: Mapping[Any, Any], reading: Reading) -> bool:
 
 
 def _flattened(record: Mapping[Any, Any], reading: Reading) -> Flat | None:
-    found = (read(record, reading) for key, read in LAYOUTS.items() if key in record)
+    found = (read(_with_lists(record), reading) for key, read in LAYOUTS.items() if key in record)
     return next((flat for flat in found if flat is not None), None)
+
+
+def _with_lists(record: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A DataFrame holds arrays where a file holds lists."""
+    return {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in record.items()}
 
 
 def _objects(records: Iterable[Record], headerless: tuple[str, ...]) -> Iterator[Record]:

@@ -1,5 +1,6 @@
 """Finding the records in a file that is one JSON value."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -25,10 +26,13 @@ def unwrap(name: str, only: Record, reading: Reading) -> Iterable[Record]:
     if _is_keyed(value):
         return keyed_records(name, value)
     found = dict(_collections(value, ""))
-    best = max(found, key=lambda path: _promise(found[path]), default=None)
+    promise = {path: _promise(path, found[path], reading) for path in found}
+    best = max(found, key=lambda path: (promise[path], len(found[path])), default=None)
     if best is None or _is_record(value, found[best]):
         return [only]
-    alike = [path for path in found if _keys(found[path]) == _keys(found[best])]
+    alike = [
+        path for path in found if (promise[path], _keys(found[path])) == (promise[best], _keys(found[best]))
+    ]
     for path in sorted(found.keys() - alike):
         reading.skipped.add(f"another list beside {best!r}", f"{name} {path!r}")
     label = {path: f"{name} {path!r}" if len(found) > 1 else name for path in alike}
@@ -74,18 +78,20 @@ def _keys(collection: Any) -> set[str]:
     return set(first) if isinstance(first, dict) else set()
 
 
-def _promise(collection: Any) -> tuple[bool, bool, int]:
-    keys = _keys(collection)
-    return bool(names.find_column(keys, *names.BODY, *names.QUERY)), bool(keys), len(collection)
+def _promise(path: str, collection: Any, reading: Reading) -> tuple[bool, bool, bool]:
+    """How likely a collection is the one wanted: by its name, by having text, and by holding records."""
+    keys, holds_queries = _keys(collection), bool(re.search("quer|question", path, re.IGNORECASE))
+    has_text = bool(names.find_column(keys, *names.BODY, *names.QUERY))
+    return holds_queries != (reading.wanted == "documents"), has_text, bool(keys)
 
 
 def _is_record(value: dict[str, Any], collection: Any) -> bool:
     """A product with its reviews is a record. A catalogue with a name and a description is a wrapper."""
-    own = [key for key, item in value.items() if not isinstance(item, list | dict)]
-    has_text, has_keys, _ = _promise(collection)
-    if names.find_column(own, *names.BODY, *names.QUERY):
-        keys = _keys(collection)
-        holds_more = names.find_column(keys, *names.ID, *names.KEY) or names.find_column(keys, *names.QUERY)
-        return bool(names.find_column(own, *names.ID, *names.KEY)) or not (has_text and holds_more)
-    is_product = names.find_column(own, *names.ID, *names.KEY) and names.find_column(own, *names.TITLE)
-    return bool(is_product and not has_text) or (not has_keys and any(map(names.is_usual, own)))
+    own = {key: item for key, item in value.items() if not isinstance(item, list | dict)}
+    keys, ids, texts = _keys(collection), (*names.ID, *names.KEY), (*names.BODY, *names.QUERY)
+    has_id, holds_text = names.find_column(own, *ids), names.find_column(keys, *texts)
+    if names.find_column(own, *texts):
+        return bool(has_id) or not (holds_text and names.find_column(keys, *ids, *names.QUERY))
+    if not keys:  # A list of plain values is the record's tags, unless there is little else.
+        return any(map(names.is_usual, own)) or len(str(own)) > len(str(collection))
+    return bool(has_id and names.find_column(own, *names.TITLE) and not holds_text)

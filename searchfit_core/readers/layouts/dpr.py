@@ -1,6 +1,6 @@
 """A query with lists of right and wrong passages, as DPR, Tevatron and MS MARCO's question set keep them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -22,7 +22,7 @@ def read(example: Mapping[str, Any], reading: Reading) -> Flat | None:
 def read_selected(example: Mapping[str, Any], reading: Reading) -> Flat | None:
     """MS MARCO marks the right ones among `passages`, a list of objects or an object of lists."""
     found = example["passages"]
-    if isinstance(found, Mapping) and all(isinstance(column, list) for column in found.values()):
+    if isinstance(found, Mapping) and all(isinstance(column, Collection) for column in found.values()):
         found = [dict(zip(found, values, strict=False)) for values in zip(*found.values(), strict=False)]
     if not found or not is_list_with(found, "passage_text", "is_selected"):
         return None

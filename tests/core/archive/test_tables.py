@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from finetune.labels.settings import LabelSettings
@@ -64,6 +65,11 @@ def test_hard_negatives_are_kept_in_any_form(row):
     pairs = load_pairs([row])
     assert linked(pairs, pairs.queries) == [("q q", "right one")]
     assert linked(pairs, pairs.negatives) == [("q q", "wrong one")]
+
+
+def test_nested_passages_are_read_from_a_dataframe_of_arrays(tmp_path):
+    pd.read_json(SAMPLES / "dpr.json").to_parquet(tmp_path / "dpr.parquet")
+    assert len(load_pairs(pd.read_parquet(tmp_path / "dpr.parquet")).negatives) == 3
 
 
 def test_hard_negatives_come_back_from_an_archive(tmp_path):

@@ -50,6 +50,8 @@ def test_a_catalogue_is_read_with_its_brand_tags_and_code_and_without_markup():
             {"productName": "T", "brand": "B", "ean": 4006381333931, "url": "https://a.test/t"},
             "T B 4006381333931",
         ),
+        ({"name": "T", "brand": "B", "stock": "in stock", "size": "XL"}, "T B"),
+        ({"title": "T", "text": "d", "code": "x = 1; " * 40}, "T d"),
         ({"text": "my card is late", "category": "card_arrival"}, "my card is late"),
     ],
 )

@@ -48,11 +48,12 @@ def test_records_are_found_inside_a_wrapper(name, caplog):
         {"id": "export-7", "facets": [{"id": n, "name": "x"} for n in range(9)], "hits": RECORDS},
         {"tents": RECORDS[:1], "others": RECORDS[1:]},
         {"data": {"products": {key: {"text": text} for key, text in PRODUCTS.items()}}},
+        {"queries": [{"id": f"q{n}", "text": "tent"} for n in range(5)], "documents": RECORDS},
         PRODUCTS,
         pd.DataFrame(RECORDS).to_dict("list"),
         *(pd.DataFrame(RECORDS).to_json(orient=form) for form in ("columns", "split", "table")),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_other_wrappers_give_the_same(saved, value):
     assert read(saved("a.json", value)) == PRODUCTS
