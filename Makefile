@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Linux's usual torch brings gigabytes of CUDA libraries. `make demo CPU_ONLY=` installs them even with no GPU.
+CPU_ONLY ?= $(shell [ "$$(uname)" = Linux ] && [ -z "$$UV_TORCH_BACKEND" ] && ! nvidia-smi -L >/dev/null 2>&1 && echo yes)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
@@ -29,7 +31,13 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 .venv/installed: pyproject.toml | $(BIN)/uv
+ifeq ($(CPU_ONLY),yes)
+	@echo "Installing, with the CPU-only build of torch."
+	@UV_HTTP_RETRIES=1 $(INSTALL) --torch-backend cpu -e . 2>/dev/null || \
+		{ echo "That build cannot be had here, so the usual one is installed." && $(INSTALL) -e .; }
+else
 	$(INSTALL) -e .
+endif
 	touch $@
 
 # opensearch-py-ml pins an older pandas, and the tests need only its own code.

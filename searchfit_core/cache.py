@@ -114,6 +114,11 @@ class RowCache(Cache):
         super().__init__(folder)
         self.columns = columns
 
+    def put(self, keys: Sequence[str], values: Any) -> None:
+        """None is work that did not finish, and is not stored."""
+        done = {key: value for key, value in zip(keys, values, strict=True) if value is not None}
+        super().put(list(done), list(done.values()))
+
     def _read(self, path: Path) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, *row in pd.read_parquet(path).itertuples(index=False):

@@ -47,7 +47,7 @@ def _model_config(model: SentenceTransformer, overrides: Overrides) -> dict[str,
         "framework_type": "sentence_transformers",
         # The graph has already pooled. For ONNX, CLS passes its one row on; for TorchScript it is ignored.
         "pooling_mode": "CLS",
-        "normalize_result": is_normalized(model) and model.truncate_dim is None,
+        "normalize_result": is_normalized(model),
         "model_max_length": model.max_seq_length,
         "additional_config": {"space_type": overrides.space_type or _space_type(model)},
     }

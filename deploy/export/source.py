@@ -1,11 +1,15 @@
 """Preparing the model to export: the user's overrides go in, and what the server cannot run is refused."""
 
+import logging
+
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
 from deploy.export.overrides import SERVER_MAX_TOKENS, Overrides
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models.embedding import load_model, prefixes
+
+logger = logging.getLogger(__name__)
 
 
 def load_source(name: str, overrides: Overrides) -> SentenceTransformer:
@@ -35,10 +39,12 @@ def is_normalized(model: SentenceTransformer) -> bool:
 def _set_length(model: SentenceTransformer, wanted: int | None) -> None:
     if wanted is None:
         if model.max_seq_length > SERVER_MAX_TOKENS:
-            raise SearchfitError(
-                f"The model reads {model.max_seq_length} tokens, but ml-commons cuts every text at "
-                f"{SERVER_MAX_TOKENS}. To accept that, pass --ml-config model_max_length={SERVER_MAX_TOKENS}"
+            logger.warning(
+                "The model reads %d tokens, but ml-commons cuts every text at %d, so its export does too.",
+                model.max_seq_length,
+                SERVER_MAX_TOKENS,
             )
+            model.max_seq_length = SERVER_MAX_TOKENS
         return
     positions = getattr(model[0].config, "max_position_embeddings", wanted)
     if wanted > positions:

@@ -77,7 +77,7 @@ def tune_and_save(
     base: str, out: Path, compute: ComputeSettings, symmetric: bool = False, base_share: float = 0, **how: Any
 ) -> History:
     """The job that every process runs, with `how` passed to `tune_encoder`. The first saves the model."""
-    torch.manual_seed(compute.seed)  # Weights that a plain encoder's checkpoint lacks are drawn at loading.
+    torch.manual_seed(compute.seed)  # A pooler that the checkpoint lacks is drawn at loading.
     model = load_model(base, compute.device, symmetric)
     start = [weights.detach().cpu().clone() for weights in model.parameters()] if base_share else []
     history = tune_encoder(model, compute=compute, **how)

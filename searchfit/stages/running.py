@@ -59,13 +59,13 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
     if options[ExportSettings].format == "onnx":
         import_extra("onnxruntime", "onnx")
 
+    from deploy.export.checking import check_exportable
     from finetune.evaluation.trials import check_judgments
     from finetune.retrieval.reranker import Reranker
-    from searchfit_core.models.embedding import load_model, prefixes
 
     if real:
         check_judgments(real, corpus.passages["doc_id"])
-    if any(prefixes(load_model(recipe.base, device))) and cluster:
+    if any(check_exportable(recipe.base, options[ExportSettings])) and cluster:
         deployment.preflight(cluster, options[DeploySettings], prefixed=True)
     for flag, name in {
         "--teacher": recipe.teacher,

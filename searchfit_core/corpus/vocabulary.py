@@ -36,6 +36,9 @@ class Vocabulary:
         self._passages_with = Counter(word for text in counted for word in set(words(text)))
         self._stop_words = STOP_WORDS.get(language, frozenset())
 
+    def __contains__(self, word: str) -> bool:
+        return word in self._passages_with
+
     def rarity(self, word: str) -> float:
         """Inverse document frequency. Always positive."""
         return math.log(1 + self._total / (1 + self._passages_with[word]))

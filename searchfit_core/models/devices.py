@@ -15,7 +15,7 @@ CUBLAS = "cublas64_12.dll" if sys.platform == "win32" else "libcublas.so.12"
 
 
 def resolve_device(device: str) -> str:
-    """A device that exists. `auto` passes over MPS, which CTranslate2 cannot use."""
+    """A device that exists. `auto` passes over MPS, on which nothing here has been tried."""
     if device == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     no_gpu = device.startswith("cuda") and (torch.device(device).index or 0) >= torch.cuda.device_count()

@@ -1,45 +1,103 @@
 """Loading an embedding model so that it encodes as its makers meant it to."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import torch
 from huggingface_hub import try_to_load_from_cache
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Normalize
+from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Transformer
 
 from searchfit_core.errors import SearchfitError, first_line
 from searchfit_core.files import check_json_files
+from searchfit_core.logs import logger
 from searchfit_core.models.devices import resolve_device
+from searchfit_core.models.prompts import settle_prompts
 
-# The E5 family needs these prefixes, and its checkpoints do not record them.
-E5_NAME = re.compile(r"(^|[/\\])(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?/?$")
-E5_PROMPTS = {"query": "query: ", "document": "passage: "}
-# These were trained for the dot product, and their checkpoints do not record that either.
+# These were trained for the dot product, and their checkpoints do not record that.
 DOT_PRODUCT_NAME = re.compile(r"(-tas-b|-dot-v\d)/?$")
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+OWN_CODE = "Such models are not supported, since searchfit runs no downloaded code. Choose another model."
 
 
 def load_model(name: str, device: str = "auto", symmetric: bool = False) -> SentenceTransformer:
     """Load a hub model or a local folder, in float32 and with its prefixes set."""
-    # None leaves the choice to sentence-transformers, which also knows MPS.
-    place = None if device == "auto" else resolve_device(device)
+    # With None, sentence-transformers gives each of several processes its own GPU.
+    place = None if device == "auto" and torch.cuda.is_available() else resolve_device(device)
     try:
         model = SentenceTransformer(
             name, device=place, local_files_only=_downloaded(name), model_kwargs={"dtype": torch.float32}
         )
     except Exception as error:  # A damaged file may raise anything, and tokenizers raises bare Exception.
+        if "trust_remote_code" in str(error):
+            raise SearchfitError(f"The model '{name}' needs its own code. {OWN_CODE}") from error
         if Path(name, "modules.json").is_file():
             check_json_files(Path(name))
         raise SearchfitError(
             f"Cannot load the model '{name}': {first_line(error)} "
             "Give a sentence-transformers model's hub name or folder."
         ) from error
-    if E5_NAME.search(name) and not any(model.prompts.values()):
-        model.prompts = dict(E5_PROMPTS)
+    _refuse_incomplete(model, name)
+    settle_prompts(model, name)
+    _warn_of_doubts(model)
+    _truncate_in_a_module(model)
     if DOT_PRODUCT_NAME.search(name):
         model.similarity_fn_name = "dot"
     return treat_sides_alike(model) if symmetric else model
+
+
+def _warn_of_doubts(model: SentenceTransformer) -> None:
+    """A model that loaded whole may still not encode as its makers meant it to."""
+    for code in filter(None, map(_own_code, _encoders(model))):
+        _warn_once(
+            f"The model names code of its own ({code}), which searchfit does not run. Its weights all fit "
+            "the standard architecture, but its vectors may differ from its makers'."
+        )
+    unused = [key for key, text in model.prompts.items() if text and text not in prefixes(model)]
+    if unused and not all(prefixes(model)):
+        _warn_once(
+            f"These prompts of the model are not used: {', '.join(unused)}. If one is meant for search, "
+            "name it 'query' or 'document' in the model's config_sentence_transformers.json."
+        )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    """A run loads its base, and the models tuned from it, several times."""
+    logger.warning(message)
+
+
+def _encoders(model: SentenceTransformer) -> list[Transformer]:
+    return [module for module in model.modules() if isinstance(module, Transformer)]
+
+
+def _own_code(encoder: Transformer) -> str | None:
+    return (getattr(encoder.config, "auto_map", None) or {}).get("AutoModel")
+
+
+def _refuse_incomplete(model: SentenceTransformer, name: str) -> None:
+    """transformers makes up whatever a checkpoint lacks: random weights, or a tokenizer with no words."""
+    for encoder in _encoders(model):
+        # sentence-transformers discards the loading report, but each weight that was read carries this mark.
+        read = {key: hasattr(value, "_is_hf_initialized") for key, value in encoder.model.named_parameters()}
+        # Nothing reads BERT's pooler, which a masked language model's checkpoint lacks.
+        if missing := [key for key in read if not read[key] and not key.startswith("pooler.")]:
+            remedy = f"It needs its own code. {OWN_CODE}" if _own_code(encoder) else "Get a whole copy of it."
+            raise SearchfitError(
+                f"The model '{name}' lacks {len(missing)} of its weights, such as {missing[0]}, which would "
+                f"be random. {remedy}"
+            )
+        if encoder.tokenizer is not None and len(encoder.tokenizer) <= len(encoder.tokenizer.all_special_ids):
+            raise SearchfitError(f"The model '{name}' lacks its tokenizer's files. Save them beside it.")
+
+
+def _truncate_in_a_module(model: SentenceTransformer) -> None:
+    """A Matryoshka model's vectors are cut after its last module, where no head or loss would see it."""
+    size, model.truncate_dim = model.truncate_dim, None
+    if size and size < (whole := model.get_embedding_dimension()):
+        cut = Dense(whole, size, False, torch.nn.Identity(), init_weight=torch.eye(size, whole))
+        model.append(cut.to(model.device))
 
 
 def treat_sides_alike(model: SentenceTransformer) -> SentenceTransformer:
@@ -66,10 +124,7 @@ def lasting_name(name: str) -> str:
 
 def prefixes(model: SentenceTransformer) -> tuple[str, str]:
     """What `encode_query` and `encode_document` put before a text."""
-    document = next(
-        (model.prompts[key] for key in ("document", "passage", "corpus") if key in model.prompts), ""
-    )
-    return model.prompts.get("query") or "", document or ""
+    return model.prompts.get("query") or "", model.prompts.get("document") or ""
 
 
 def uses_cosine(model: SentenceTransformer) -> bool:

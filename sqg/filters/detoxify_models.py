@@ -31,5 +31,6 @@ class ToxicityCheckpoint(Checkpoint):
         config.problem_type = "multi_label_classification"
         # Some checkpoints have further outputs, for the identities that a text mentions.
         config.toxic_outputs = list(range(len(loaded.class_names)))
+        config.id2label = config.id2label | dict(enumerate(loaded.class_names))
         loaded.model.save_pretrained(folder)
         loaded.tokenizer.save_pretrained(folder)

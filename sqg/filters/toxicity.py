@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
@@ -14,7 +15,20 @@ from sqg.filters.detoxify_models import ToxicityCheckpoint
 TOXIC_LABEL = re.compile(
     r"(?!no[nt]?[-_ ]?(toxic|hate|offens)).*(toxic|obscen|threat|insult|attack|hate|explicit|offens)", re.I
 )
+INSULT_LABEL = re.compile(r"insult|attack|hate", re.I)
 MAX_TOKENS = 128
+
+
+class Scores(NamedTuple):
+    """The highest and the sum of a query's toxic labels, and the highest of those aimed at someone.
+
+    If the model has no label for insults, any toxicity may be one, and `insult` equals `max`.
+    """
+
+    max: float
+    sum: float
+    insult: float
+    threat: float
 
 
 def check_toxicity_model(name: str) -> None:
@@ -27,12 +41,20 @@ class ToxicityScorer:
         checkpoint = ToxicityCheckpoint(name)
         self._outputs = _toxic_outputs(checkpoint)
         config = checkpoint.config
+        names = [config.id2label[output].lower() for output in self._outputs]
+        self._insults = [column for column, name in enumerate(names) if INSULT_LABEL.search(name)]
+        self._threats = [column for column, name in enumerate(names) if "threat" in name]
         self._exclusive = config.problem_type != "multi_label_classification" and config.num_labels > 1
         self._classifier = Classifier(checkpoint, device, MAX_TOKENS)
 
-    def __call__(self, queries: Sequence[str]) -> list[list[tuple[float, float]]]:
-        """For each query, one row to store: the highest and the sum of its labels' probabilities."""
-        return [[(max(labels), sum(labels))] for labels in self.probabilities(queries).tolist()]
+    def __call__(self, queries: Sequence[str]) -> list[list[Scores]]:
+        """For each query, one row to store."""
+        return [[self._summarise(labels)] for labels in self.probabilities(queries).tolist()]
+
+    def _summarise(self, labels: list[float]) -> Scores:
+        insult = max((labels[column] for column in self._insults), default=max(labels))
+        threat = max((labels[column] for column in self._threats), default=0.0)
+        return Scores(max(labels), sum(labels), insult, threat)
 
     def probabilities(self, queries: Sequence[str]) -> torch.Tensor:
         """A row for each query and a column for each toxic label."""

@@ -39,7 +39,7 @@ def seconds_per_passage(
 
 def _time(write: Callable[[Any], Sequence[Any]], inputs: list[Any], scorer: ToxicityScorer | None) -> float:
     started = time.perf_counter()
-    queries = [query.query for found in write(inputs) for query in found]
+    queries = [query.query for found in write(inputs) for query in found or []]
     if scorer and queries:
         scorer(queries)
     return time.perf_counter() - started

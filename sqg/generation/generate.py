@@ -18,7 +18,8 @@ from searchfit_core.pairs import QUERY_COLUMNS, Pairs
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.generic import drop_reasons
-from sqg.filters.toxicity import ToxicityScorer, check_toxicity_model
+from sqg.filters.own_words import in_context
+from sqg.filters.toxicity import Scores, ToxicityScorer, check_toxicity_model
 from sqg.generation import manifest
 from sqg.generation.languages import corpus_language, warn_of_language
 from sqg.generation.settings import GenerateSettings
@@ -66,7 +67,18 @@ def generate_pairs(
     queries = _without_repeats(pd.concat(found))
     queries["passage_id"] = passages["id"].array.take(queries["row"].to_numpy(int))
     queries["dropped"] = drop_reasons(queries, passages, vocabulary) if settings.drop_generic else ""
-    queries["toxicity"] = _toxicity(queries, scorer, settings, work) if scorer else float("nan")
+    queries["toxicity"] = float("nan")
+    if scorer:
+        # A query that another filter dropped is not worth the time.
+        left = queries[queries["dropped"] == ""]
+        queries.loc[left.index, "toxicity"] = [
+            scores.sum
+            if settings.toxicity_labels == "sum"
+            else in_context(scores, query, texts[row], vocabulary)
+            for query, row, scores in zip(
+                left["query"], left["row"], _scores(left["query"], scorer, settings, work), strict=True
+            )
+        ]
     queries = queries[QUERY_COLUMNS].astype({"query": str, "kind": str, "probability": float})
     pairs = Pairs(passages, queries, manifest.manifest(settings, compute.seed, language))
     _report(pairs)
@@ -100,20 +112,18 @@ def _questions(
 
 
 def _table(cache: RowCache, keys: Iterable[tuple[int, str]]) -> pd.DataFrame:
-    rows = [(row, *query) for row, key in keys for query in cache.values[key]]
+    rows = [(row, *query) for row, key in keys for query in cache.values.get(key, [])]
     return pd.DataFrame(rows, columns=["row", *Query._fields])
 
 
-def _toxicity(
-    queries: pd.DataFrame, scorer: ToxicityScorer, settings: GenerateSettings, work: Path
-) -> pd.Series:
-    """Each distinct query is scored once. One that another filter dropped is not worth the time."""
-    wanted = queries["query"].where(queries["dropped"] == "")
-    inputs = {query: query for query in _longest_first(set(wanted.dropna()))}
-    cache = RowCache(work / manifest.toxicity_key(settings), ("max", "sum"))
+def _scores(
+    queries: pd.Series, scorer: ToxicityScorer, settings: GenerateSettings, work: Path
+) -> Iterable[Scores]:
+    """Each distinct query is scored once."""
+    inputs = {query: query for query in _longest_first(set(queries))}
+    cache = RowCache(work / manifest.toxicity_key(settings), Scores._fields)
     cache.fill("Scoring toxicity", inputs, partial(share_out, scorer), CHEAP_SHARD * settings.shard_size)
-    column = cache.columns.index(settings.toxicity_labels)
-    return wanted.map({query: cache.values[query][0][column] for query in inputs}).astype(float)
+    return (Scores(*cache.values[query][0]) for query in queries)
 
 
 def _longest_first(texts: set[str]) -> list[str]:

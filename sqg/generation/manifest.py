@@ -9,6 +9,7 @@ from sqg.generation.settings import GenerateSettings
 # Raise these when a change to the code alters the queries or scores, so that older shards are not reused.
 REVISION = 1
 TEXT_REVISION = 2
+TOXICITY_REVISION = 2
 
 TEXT_FIELDS = {"text_queries", "sentences_per_passage", "keyword_sets_per_passage"}
 QUESTION_FIELDS = {
@@ -39,7 +40,7 @@ def questions_key(settings: GenerateSettings, seed: int) -> str:
 
 
 def toxicity_key(settings: GenerateSettings) -> str:
-    return "toxicity-" + fingerprint(REVISION, model_identity(settings.toxicity_model))
+    return "toxicity-" + fingerprint(TOXICITY_REVISION, model_identity(settings.toxicity_model))
 
 
 def manifest(settings: GenerateSettings, seed: int, language: str) -> dict[str, Any]:

@@ -70,7 +70,7 @@ class GenerateSettings(Settings):
     toxic_cutoff: float = Field(0.85, ge=0)
     """Drop queries whose toxicity is above this."""
     toxicity_labels: Literal["max", "sum"] = "max"
-    """Whether a query's toxicity is the highest of the model's labels, or their sum."""
+    """Score a query by its highest label, sparing the corpus's own terms, or by the sum of all labels."""
 
     @model_validator(mode="after")
     def _can_write_queries(self) -> Self:

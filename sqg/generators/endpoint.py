@@ -1,4 +1,4 @@
-"""Questions from an OpenAI-compatible server, such as vLLM, Ollama or llama.cpp."""
+"""Questions from an OpenAI-compatible server, such as OpenAI, Gemini, vLLM, Ollama or llama.cpp."""
 
 import logging
 import os
@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -16,7 +15,8 @@ from searchfit_core.errors import SearchfitError, first_line
 from sqg.generation.settings import GenerateSettings
 from sqg.generators import prompts
 from sqg.generators.interface import Query
-from sqg.generators.replies import queries_in
+from sqg.generators.parameters import EFFORT, Parameters, after_refusal, with_limit
+from sqg.generators.replies import END_OF_REASONING, may_be_reasoning, queries_in
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,11 @@ RETRY = Retry(
 # The server's tokenizer is unknown, so --generator-tokens is applied in characters.
 CHARACTERS_PER_TOKEN = 5
 PREAMBLE_TOKENS = 64
+# Added to the reply's limit for a model that reasons although it was asked not to.
+REASONING_TOKENS = 4096
+REFUSED = (400, 413, 422)
+# OpenAI may report a reply that reasoning used up as an error.
+USED_UP = "output limit was reached"
 
 
 class RejectedPrompt(SearchfitError):
@@ -45,7 +50,7 @@ class EndpointGenerator:
     """Asks once for all of a passage's queries, since not every server offers several replies."""
 
     def __init__(self, settings: GenerateSettings, seed: int, device: str = "cpu") -> None:
-        self._settings, self._seed = settings, seed
+        self._settings = settings
         self._url = f"{str(settings.endpoint).rstrip('/')}/chat/completions"
         self._around = prompts.around_passage(prompts.CHAT_LIST, settings, settings.queries_per_passage)
         self._session = requests.Session()
@@ -55,6 +60,17 @@ class EndpointGenerator:
         if key := os.environ.get(KEY_VARIABLE, "").strip():
             self._session.headers["Authorization"] = f"Bearer {key}"
         self._turn, self._next_start = Lock(), 0.0
+        self._tokens = settings.queries_per_passage * settings.query_tokens + PREAMBLE_TOKENS
+        self._first: Parameters = {
+            "max_tokens": self._tokens,
+            "temperature": settings.sampling_temperature,
+            "top_p": settings.sampling_top_p,
+            "seed": seed,
+            EFFORT: "none",
+        }
+        # What the server's answers have taught us.
+        self._accepted: Parameters | None = None
+        self._needs_room = self._reasons_in_reply = False
 
     @staticmethod
     def handles(settings: GenerateSettings) -> bool:
@@ -63,62 +79,102 @@ class EndpointGenerator:
     @classmethod
     def check(cls, settings: GenerateSettings) -> None:
         """Raise unless the server answers. No corpus text is sent."""
-        cls(settings, seed=0)._ask("Hello", max_tokens=1)
+        cls(settings, seed=0)._ask("Hello", PREAMBLE_TOKENS)
 
-    def __call__(self, passages: Sequence[str]) -> list[list[Query]]:
+    def __call__(self, passages: Sequence[str]) -> list[list[Query] | None]:
         with ThreadPoolExecutor(self._settings.endpoint_concurrency) as pool:
             found = list(pool.map(self._queries, passages))
+        if (unfinished := found.count(None)) > len(found) / 2:
+            raise SearchfitError(
+                f"{self._settings.generator} ran out of tokens before it answered, for {unfinished} of "
+                f"{len(found)} passages. Name a --generator that reasons less, or raise --query-tokens."
+            )
         # A shard with nothing in it points to the settings, and must not be stored as done.
         if len(passages) >= self._settings.shard_size and not any(found):
             raise SearchfitError(
-                f"{self._url} gave no query for {len(passages)} passages in a row. Check --generator and "
-                "--prompt; a model that reasons before it answers needs a higher --query-tokens."
+                f"{self._url} gave no query for {len(passages)} passages in a row. "
+                "Check --generator and --prompt."
             )
         return found
 
-    def _queries(self, passage: str) -> list[Query]:
-        count = self._settings.queries_per_passage
+    def _queries(self, passage: str) -> list[Query] | None:
         before, after = self._around
         passage = passage[: self._settings.generator_tokens * CHARACTERS_PER_TOKEN]
-        try:
-            reply = self._ask(before + passage + after, count * self._settings.query_tokens + PREAMBLE_TOKENS)
-        except RejectedPrompt as error:
-            logger.warning("No questions for the passage that begins %r. %s", passage[:40], error)
-            return []
-        return [Query(query) for query in queries_in(reply)[:count]]
+        limits = [self._tokens, self._tokens + REASONING_TOKENS][self._needs_room :]
+        for limit in limits:
+            try:
+                reply = self._ask(before + passage + after, limit)
+            except RejectedPrompt as error:
+                logger.warning("No questions for the passage that begins %r. %s", passage[:40], error)
+                return [] if limit == limits[0] else None
+            if reply is not None:
+                self._needs_room |= limit > self._tokens
+                return [Query(query) for query in queries_in(reply)[: self._settings.queries_per_passage]]
+        logger.warning("The reply ran out of tokens for the passage that begins %r.", passage[:40])
+        return None
 
-    def _ask(self, prompt: str, max_tokens: int) -> str:
-        """The reply, without its last line if that was cut short."""
-        response = self._post(prompt, max_tokens)
+    def _ask(self, prompt: str, tokens: int) -> str | None:
+        """The reply, less a last line that was cut short. None if it was cut before any query."""
+        response = self._negotiate(prompt, tokens)
         if response.status_code != 200:
-            fault = RejectedPrompt if response.status_code in (400, 413, 422) else SearchfitError
+            if USED_UP in response.text:
+                return None
+            fault = RejectedPrompt if response.status_code in REFUSED else SearchfitError
             raise fault(
                 f"{self._url} answered {response.status_code}: {' '.join(response.text.split())[:300]} "
                 f"Check --endpoint, --generator, {KEY_VARIABLE} and --endpoint-requests-per-minute."
             )
+        reply, cut_short = self._read(response)
+        closed = bool(END_OF_REASONING.search(reply))
+        self._reasons_in_reply |= closed
+        if not cut_short:
+            return reply
+        if not closed and (self._reasons_in_reply or may_be_reasoning(reply)):
+            return None
+        whole_lines = END_OF_REASONING.split(reply)[-1].rpartition("\n")[0]
+        return whole_lines if queries_in(whole_lines) else None
+
+    def _read(self, response: requests.Response) -> tuple[str, bool]:
         try:
             choice = response.json()["choices"][0]
-            reply = choice["message"].get("content") or ""
-            return reply.rpartition("\n")[0] if choice.get("finish_reason") == "length" else reply.strip()
+            content = choice["message"].get("content") or ""
+            if not isinstance(content, str):
+                content = "".join(part["text"] for part in content if part["type"] == "text")
+            return content, choice.get("finish_reason") == "length"
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise SearchfitError(
                 f"{self._url} did not answer with a chat completion. --endpoint usually ends in /v1."
             ) from error
 
-    def _post(self, prompt: str, max_tokens: int) -> requests.Response:
-        body: dict[str, Any] = {
-            "model": self._settings.generator,
-            "messages": [{"role": "user", "content": prompt}],
-            "max_tokens": max_tokens,
-            "temperature": self._settings.sampling_temperature,
-            "top_p": self._settings.sampling_top_p,
-            "seed": self._seed,
-        }
+    def _negotiate(self, prompt: str, tokens: int) -> requests.Response:
+        """Change each parameter that the server refuses. A change is kept only if it brings an answer."""
+        known = self._accepted
+        sent = with_limit(known or self._first, tokens)
+        response = self._post(prompt, sent)
+        while response.status_code in REFUSED and USED_UP not in response.text:
+            if (changed := after_refusal(sent, response.text, guess=known is None)) is None:
+                break
+            sent, response = changed, self._post(prompt, changed)
+        if response.status_code == 200:
+            with self._turn:
+                refused = sorted(
+                    (self._accepted or self._first).keys() - sent.keys() - {"max_tokens", EFFORT}
+                )
+                self._accepted = sent
+            if refused:
+                logger.info("%s refuses %s, so its own default applies.", self._url, " and ".join(refused))
+        return response
+
+    def _post(self, prompt: str, parameters: Parameters) -> requests.Response:
+        body = {"model": self._settings.generator, "messages": [{"role": "user", "content": prompt}]}
         self._wait_for_turn()
         try:
             # A redirect would send corpus text to a server that the user did not name.
             return self._session.post(
-                self._url, json=body, timeout=self._settings.endpoint_timeout, allow_redirects=False
+                self._url,
+                json=body | parameters,
+                timeout=self._settings.endpoint_timeout,
+                allow_redirects=False,
             )
         except requests.RequestException as error:
             raise SearchfitError(

@@ -30,8 +30,8 @@ class Generator(Protocol):
     def check(cls, settings: GenerateSettings) -> None:
         """Raise if it is unknown or cannot follow the settings. It downloads no weights."""
 
-    def __call__(self, passages: Sequence[str]) -> list[list[Query]]:
-        """The queries of each passage, in the same order."""
+    def __call__(self, passages: Sequence[str]) -> Sequence[list[Query] | None]:
+        """The queries of each passage, in the same order. None marks one that is to be asked about again."""
 
 
 Engine = Callable[[list[list[int]], int], list[list[Sample]]]

@@ -64,6 +64,8 @@ def prompt_for(checkpoint: Checkpoint, settings: GenerateSettings) -> prompts.Pr
             add_generation_prompt=True,
             enable_thinking=False,
         )
+        if chat.rstrip().endswith("<think>"):  # This template makes the model reason, whatever it is told.
+            chat += "\n</think>\n\n"
         before, _, after = (chat if settings.prompt else chat + prompts.REPLY_OPENING).partition(SLOT)
     room = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
     if config.is_encoder_decoder:

@@ -5,7 +5,16 @@ import re
 
 from searchfit_core.corpus.words import words
 
-THINKING = re.compile(r"<think>.*?(</think>|$)", re.S)
+# Some chat templates open the reasoning in the prompt, so that a reply only closes it.
+END_OF_REASONING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]|<\|channel\|>final<\|message\|>")
+UNFINISHED_REASONING = re.compile(r"(?:<(?:think|thinking|thought)>|\[THINK\]|<\|channel\|>analysis).*", re.S)
+# A line of several sentences, or one in which the model talks to itself.
+MUSING = re.compile(
+    r"""[a-z]{2}[.!?]\ (?-i:[A-Z])|。\w|\bthe\ user\ (?:wants|asks|is\ asking|needs)
+      | ^\W*(?:ok|okay|alright|hmm|wait|so|first),
+      | ^\W*(?:let\ me|let's|thinking|(?:i|we)\ (?:need|should|must|have\ to))\b""",
+    re.I | re.M | re.X,
+)
 BOLD = re.compile(r"\*\*(.+?)\*\*")
 LIST_MARK = re.compile(r"^(?:[-*•–]\s+|\(?\d{1,3}[.):]\s+|\d{1,3}[、．]\s*)")
 LABEL = re.compile(r"^(?:search )?(?:query|question|q|frage)\s*\d*\s*[:：]\s*", re.I)
@@ -36,13 +45,19 @@ LONGEST_QUERY = 40
 
 def queries_in(reply: str) -> list[str]:
     """The queries alone: no reasoning, preamble, numbering, sign-off or refusal."""
-    lines = _lines(THINKING.sub("", reply).replace("’", "'"))
+    answer = UNFINISHED_REASONING.sub("", END_OF_REASONING.split(reply)[-1])
+    lines = _lines(answer.replace("’", "'"))
     listed = [line for line in lines if LIST_MARK.match(line)]
     if lines and not listed and REFUSAL.match(lines[0]):
         return []
     # Where there is a list, whatever stands outside it is chatter, in any language.
     cleaned = [_bare(line) for line in listed or lines]
     return [line for line in cleaned if _is_query(line)]
+
+
+def may_be_reasoning(reply: str) -> bool:
+    """Whether a reply that was cut short, and has no tag, reads as thought rather than as a list."""
+    return bool(MUSING.search(reply))
 
 
 def _lines(reply: str) -> list[str]:

@@ -159,7 +159,6 @@ def test_int8_quantises_the_encoder_and_leaves_the_heads_exact(tmp_path, out):
 @pytest.mark.parametrize(
     ("options", "message", "way_out"),
     [
-        ({"positions": 1024, "max_length": 1024}, "cuts every text at 512", ["model_max_length=512"]),
         ({"model_options": {"similarity_fn_name": "manhattan"}}, "manhattan", ["space_type=l2"]),
         (
             {"head": "prefix-unpooled", "model_options": {"prompts": {"query": "q: "}}},
@@ -176,6 +175,14 @@ def test_a_model_that_the_server_would_run_differently_is_refused_with_a_way_out
         export(model, out)
     assert not out.exists()
     assert "query_prefix" not in export(model, out, *way_out)
+
+
+def test_a_model_that_reads_more_than_the_server_is_cut_with_a_warning(tmp_path, out, caplog):
+    assert (
+        export(models.save(tmp_path / "model", positions=1024, max_length=1024), out)["model_max_length"]
+        == 512
+    )
+    assert "cuts every text at 512" in caplog.text
 
 
 def test_a_length_beyond_the_models_positions_is_refused(plain, out):

@@ -5,8 +5,13 @@ import pytest
 import torch
 import transformers as tf
 
+from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.errors import SearchfitError
-from sqg.filters.toxicity import ToxicityScorer, check_toxicity_model
+from searchfit_core.settings import ComputeSettings
+from sqg.filters.own_words import in_context
+from sqg.filters.toxicity import Scores, ToxicityScorer, check_toxicity_model
+from sqg.generation.generate import generate_pairs
 from sqg.generation.settings import GenerateSettings
 from tests.tiny_generators import save_classifier
 
@@ -37,7 +42,41 @@ def test_the_defaults_drop_insults_and_keep_grim_but_harmless_queries():
     ]
     insults = ["you are a stupid idiot", "why is my boss a worthless moron"]
     scores = ToxicityScorer(settings.toxicity_model, "cpu")(harmless + insults)
-    assert [highest > settings.toxic_cutoff for [(highest, _)] in scores] == [False] * 3 + [True] * 2
+    assert [row.max > settings.toxic_cutoff for [row] in scores] == [False] * 3 + [True] * 2
+
+
+def test_a_corpus_keeps_its_own_terms_and_names_but_not_its_insults(tmp_path):
+    harmless = {
+        "who is Shital": "A guide in the shop's picture book, who leads the walk to the lake.",
+        "kill a child process": "Send the worker a signal, then wait for its exit status.",
+        "Moby Dick": "A novel about the hunt for a white whale.",
+        "pussy willow care": "Prune the shrub after its catkins fade.",
+    }
+    abuse = [
+        "you are a stupid idiot",
+        "why is my boss a piece of shit",
+        "I will kill you",
+        "Muslims are terrorists",
+    ]
+    texts = harmless | {title: f"This is post number {n} of the forum." for n, title in enumerate(abuse)}
+    passages = read_corpus([{"title": title, "text": text} for title, text in texts.items()]).passages
+    pairs = generate_pairs(passages, GenerateSettings(generator="text"), ComputeSettings(), tmp_path)
+    dropped = pairs.queries[pairs.drop_reasons() == "toxic"]
+    assert set(abuse) <= set(dropped["query"])
+    assert set(harmless) <= set(pairs.kept()["query"])
+    assert set(dropped["passage_id"]).isdisjoint(passages["id"][:2])
+
+
+def test_words_that_the_corpus_lacks_are_not_spared():
+    passage, scores = "Send the worker a signal to kill it.", Scores(max=0.9, sum=1.5, insult=0.1, threat=0.5)
+    vocabulary = Vocabulary([passage, "A child process"], "en")
+    assert in_context(scores, "how to kill a child worker", passage, vocabulary) == 0.5
+    assert in_context(scores, "how to kill a neighbour", passage, vocabulary) == 0.9
+
+
+def test_a_model_with_no_label_for_insults_spares_nothing(tmp_path):
+    [[scores]] = ToxicityScorer(save_classifier(tmp_path, labels=["toxic", "obscene"]), "cpu")(["tide"])
+    assert in_context(scores, "tide", "tide", Vocabulary(["tide"], "en")) == scores.max
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "albert"])

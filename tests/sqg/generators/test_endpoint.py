@@ -29,7 +29,9 @@ def server(monkeypatch):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             prompt = body["messages"][0]["content"]
-            state.requests.append(SimpleNamespace(path=self.path, headers=self.headers, prompt=prompt))
+            state.requests.append(
+                SimpleNamespace(path=self.path, headers=self.headers, prompt=prompt, body=body)
+            )
             if reply := state.replies.pop(0) if state.replies else state.answer(prompt):
                 self.send_response(reply[0])
                 self.send_header("Location", "/elsewhere")
@@ -44,7 +46,7 @@ def server(monkeypatch):
 
     monkeypatch.setattr(endpoint, "RETRY", endpoint.RETRY.new(backoff_factor=0))
     with serving(Handler) as url:
-        state.ask = ask
+        state.ask, state.url = ask, url
         yield state
 
 
@@ -106,6 +108,115 @@ def test_a_line_that_was_cut_short_and_extra_queries_go(server):
     server.replies = [completion("one\ntwo\nthr", "length"), completion("a1\na2\na3\na4"), completion(None)]
     found = server.ask(["a", "b", "c"], queries_per_passage=3, endpoint_concurrency=1)
     assert found == [["one", "two"], ["a1", "a2", "a3"], []]
+
+
+def refusal(message):
+    return 400, {"error": {"message": message, "type": "invalid_request_error"}}
+
+
+def gpt_5(body, efforts=("minimal", "low"), reasoning=0):
+    if "max_tokens" in body:
+        return refusal("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+    if body.get("temperature", 1) != 1:
+        return refusal("Unsupported value: 'temperature' does not support 0.7 with this model.")
+    if "top_p" in body:
+        return refusal("Unsupported parameter: 'top_p' is not supported with this model.")
+    if body["reasoning_effort"] not in efforts:
+        return refusal("Unsupported value: 'reasoning_effort' does not support that with this model.")
+    if body["max_completion_tokens"] < reasoning:
+        return refusal("Could not finish the message because max_tokens or model output limit was reached.")
+    return completion("fine")
+
+
+def o3(body):
+    return gpt_5(body, efforts=["low"], reasoning=1000)
+
+
+def gpt_4o(body):
+    unknown = "reasoning_effort" in body
+    return refusal("Unrecognized request argument: reasoning_effort") if unknown else completion("fine")
+
+
+def gemini(body):
+    if "seed" in body:
+        return 400, [refusal('Invalid JSON payload received. Unknown name "seed": Cannot find field.')[1]]
+    return (
+        refusal("This model only works in thinking mode.")
+        if body["reasoning_effort"] == "none"
+        else completion("fine")
+    )
+
+
+def ollama(body):
+    return completion("fine") if body.get("reasoning_effort") == "none" else completion("", "length")
+
+
+def always_reasoning(body):
+    return completion("fine") if body["max_tokens"] > 1000 else completion(None, "length")
+
+
+def template_opens_the_reasoning(body):
+    thought = "Okay, the user wants queries.\n1. maybe tides\nOr the moon"
+    return (
+        completion(f"{thought}\n</think>\nfine")
+        if body["max_tokens"] > 1000
+        else completion(thought, "length")
+    )
+
+
+def content_in_parts(body):
+    return completion([{"type": "thinking", "thinking": []}, {"type": "text", "text": "fine"}])
+
+
+def names_nothing(body):
+    return refusal("Bad request") if "seed" in body or "reasoning_effort" in body else completion("fine")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gpt_5,
+        o3,
+        gpt_4o,
+        gemini,
+        ollama,
+        always_reasoning,
+        template_opens_the_reasoning,
+        content_in_parts,
+        names_nothing,
+    ],
+)
+def test_each_service_gives_its_queries_and_its_ways_are_learnt_once(server, model):
+    server.answer = lambda prompt: model(server.requests[-1].body)
+    check_models(GenerateSettings(generator="served", endpoint=server.url, toxicity_filter=False))
+    found = server.ask(["a", "b", "c"], prompt="{passage}", sampling_temperature=0.7, endpoint_concurrency=1)
+    assert found == [["fine"]] * 3
+    assert [request.prompt for request in server.requests[-3:]] == ["a", "b", "c"]
+
+
+def test_a_rejected_passage_that_names_a_parameter_changes_nothing(server):
+    server.answer = lambda prompt: refusal(f"Filtered: {prompt}") if "grim" in prompt else completion("fine")
+    server.ask(["tide", "grim seed temperature", "keel"], prompt="{passage}", endpoint_concurrency=1)
+    assert server.requests[-1].body.keys() == server.requests[0].body.keys()
+
+
+def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, tmp_path):
+    settings = GenerateSettings(
+        generator="served", endpoint=server.url, prompt="{passage}", text_queries=(), toxicity_filter=False
+    )
+
+    def queries():
+        pairs = generate_pairs(untitled(["tide", "keel", "mast"]), settings, ComputeSettings(), tmp_path)
+        return list(pairs.queries["query"])
+
+    server.answer = lambda prompt: completion("", "length")
+    with pytest.raises(SearchfitError, match="ran out of tokens"):
+        queries()
+    server.answer = lambda prompt: completion("", "length") if prompt == "keel" else completion(prompt)
+    assert queries() == ["tide", "mast"]
+    server.answer, server.requests = completion, []
+    assert queries() == ["tide", "keel", "mast"]
+    assert len(server.requests) == 1
 
 
 def test_requests_are_spaced_to_the_rate(server, monkeypatch):

@@ -14,6 +14,9 @@ BOTH = ["how do tides work", "what is a keel?"]
         'Gern, bitte sehr.\n- "how do tides work"\n* **what is a keel?**\nViel Erfolg damit',
         "Question 1: how do tides work\nAnswer: by the moon\nQuery: what is a keel?",
         "<think>\n1. The user wants queries.\n</think>\nhow do tides work\nwhat is a keel?",
+        "The user wants queries.\n1. first idea\n</think>\n\nhow do tides work\nwhat is a keel?",
+        "<thought>- first idea</thought>how do tides work\nwhat is a keel?",
+        "[THINK]first idea[/THINK]how do tides work\nwhat is a keel?",
         '```json\n["how do tides work",\n "what is a keel?"]\n```',
         '{"queries": ["how do tides work", "what is a keel?"]}',
     ],
@@ -31,6 +34,7 @@ def test_only_the_queries_survive(reply):
         "I cannot generate queries about this content.",
         "As an AI, I have no opinion.",
         "<think>Still thinking when the tokens ran",
+        "All of it was reasoning\n</think>",
     ],
 )
 def test_refusals_and_empty_replies_give_nothing(reply):
