@@ -23,8 +23,7 @@ class Pipeline(torch.nn.Module):
         self.model = model
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        vectors = self.model({"input_ids": input_ids, "attention_mask": attention_mask})["sentence_embedding"]
-        return vectors[:, : self.model.truncate_dim]
+        return self.model({"input_ids": input_ids, "attention_mask": attention_mask})["sentence_embedding"]
 
 
 @contextmanager
