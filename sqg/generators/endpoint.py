@@ -166,7 +166,10 @@ class EndpointGenerator:
         return response
 
     def _post(self, prompt: str, parameters: Parameters) -> requests.Response:
-        body = {"model": self._settings.generator, "messages": [{"role": "user", "content": prompt}]}
+        body: Parameters = {
+            "model": self._settings.generator,
+            "messages": [{"role": "user", "content": prompt}],
+        }
         self._wait_for_turn()
         try:
             # A redirect would send corpus text to a server that the user did not name.
