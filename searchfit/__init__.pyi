@@ -8,8 +8,10 @@ from typing import Any, Literal, TypedDict, Unpack
 from searchfit_core.errors import SearchfitError as SearchfitError
 from deploy.cluster.doctor import Checkup
 from deploy.export.exporter import Export
+from deploy.release.cleanup import Cleanup
 from deploy.release.deployment import Deployment
 from deploy.release.rollback import Rollback
+from deploy.release.status import Status
 from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
 from searchfit_core.corpus.corpus import Corpus
 from finetune.tuners.contrastive_learner import ContrastiveLearner as ContrastiveLearner
@@ -114,13 +116,11 @@ class _ConnectionSettings(TypedDict, total=False):
 class _DeploySettings(TypedDict, total=False):
     alias: str | PathLike[str] | None
     model_group_id: str | PathLike[str] | None
-    dry_run: bool
     deploy_timeout: float
     connector_role: str | PathLike[str] | None
 class _ReleaseSettings(TypedDict, total=False):
     index_fields: str | Sequence[str]
     force: bool
-    yes: bool
 class _SageMakerSettings(TypedDict, total=False):
     sagemaker_role: str | PathLike[str] | None
     sagemaker_bucket: str | PathLike[str] | None
@@ -149,6 +149,9 @@ class _SearchSettings(TypedDict, total=False):
 class _GeneratorTrainingSettings(TypedDict, total=False):
     max_pairs: int | None
 class _DoctorSettings(TypedDict, total=False): ...
+class _RollbackSettings(TypedDict, total=False): ...
+class _CleanupSettings(TypedDict, total=False):
+    keep_rollback: bool
 class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _ArchiveSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConnectionSettings, _DeploySettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
     generator_tokens: int
     toxic_cutoff: float
@@ -157,8 +160,10 @@ class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _
     learning_rate: float | None
     batch_size: int | None
     index: str | PathLike[str] | None
+    dry_run: bool
     fix_settings: bool
     sagemaker: bool
+    yes: bool
 def run(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_run]) -> 'Run':
     """Generate, train, evaluate and export; with --url, deploy too."""
 class _demo(_RunSettings, _ComputeSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConfigSettings, total=False):
@@ -195,8 +200,10 @@ def export(source: Any, out: str | Path | None=None, **settings: Unpack[_export]
     """Pack a run's model, or any sentence-transformers model, for OpenSearch, into export/."""
 class _deploy(_ConnectionSettings, _DeploySettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
     index: str | PathLike[str] | None
+    dry_run: bool
     fix_settings: bool
     sagemaker: bool
+    yes: bool
 def deploy(folder: str | Path, *, client: Any=None, **settings: Unpack[_deploy]) -> 'Deployment':
     """Upload the model in chunks, deploy and verify it; with --index, make that index searchable with it."""
 class _search(_SearchSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _ConfigSettings, total=False):
@@ -216,6 +223,15 @@ class _doctor(_ConnectionSettings, _DoctorSettings, _ConfigSettings, total=False
     sagemaker: bool
 def doctor(*, client: Any=None, **settings: Unpack[_doctor]) -> 'Checkup':
     """Check that a cluster can take a model, and give the remedy for each finding."""
-class _rollback(_ConnectionSettings, _ConfigSettings, total=False): ...
+class _rollback(_ConnectionSettings, _RollbackSettings, _ConfigSettings, total=False):
+    dry_run: bool
 def rollback(folder: str | Path, *, client: Any=None, **settings: Unpack[_rollback]) -> 'Rollback':
-    """Undo the last deployment: restore the previous alias and model."""
+    """Undo the last deployment: restore the previous alias and model, with the writes made since."""
+class _status(_ConnectionSettings, _ConfigSettings, total=False): ...
+def status(folder: str | Path, *, client: Any=None, **settings: Unpack[_status]) -> 'Status':
+    """Show what is live, whether its model is loaded, and which documents are new or lack good vectors."""
+class _cleanup(_ConnectionSettings, _CleanupSettings, _ConfigSettings, total=False):
+    dry_run: bool
+    yes: bool
+def cleanup(folder: str | Path, *, client: Any=None, **settings: Unpack[_cleanup]) -> 'Cleanup':
+    """List and remove the indexes, pipelines, models and caches that searchfit made and no longer needs."""

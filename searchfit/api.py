@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
-from deploy.release.settings import DeploySettings
+from deploy.release.settings import CleanupSettings, DeploySettings, RollbackSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings
 from finetune.labels.settings import LabelSettings
@@ -33,8 +33,10 @@ from sqg.generation.settings import GenerateSettings, GeneratorTrainingSettings
 if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.cluster.doctor import Checkup
     from deploy.export.exporter import Export
+    from deploy.release.cleanup import Cleanup
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
+    from deploy.release.status import Status
     from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
     from searchfit_core.corpus.corpus import Corpus
 
@@ -154,9 +156,25 @@ def doctor(*, client: Any = None, options: Options) -> "Checkup":
     return examine(require_cluster(options, client), **options.values(DoctorSettings))
 
 
-@command(ConnectionSettings)
+@command(ConnectionSettings, RollbackSettings)
 def rollback(folder: str | Path, *, client: Any = None, options: Options) -> "Rollback":
-    """Undo the last deployment: restore the previous alias and model."""
+    """Undo the last deployment: restore the previous alias and model, with the writes made since."""
     from searchfit.stages import deployment
 
     return deployment.undo(Path(folder), options, client)
+
+
+@command(ConnectionSettings)
+def status(folder: str | Path, *, client: Any = None, options: Options) -> "Status":
+    """Show what is live, whether its model is loaded, and which documents are new or lack good vectors."""
+    from searchfit.stages import upkeep
+
+    return upkeep.report_status(Path(folder), options, client)
+
+
+@command(ConnectionSettings, CleanupSettings)
+def cleanup(folder: str | Path, *, client: Any = None, options: Options) -> "Cleanup":
+    """List and remove the indexes, pipelines, models and caches that searchfit made and no longer needs."""
+    from searchfit.stages import upkeep
+
+    return upkeep.clean_up(Path(folder), options, client)

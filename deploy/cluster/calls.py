@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import opensearchpy
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from deploy.cluster.connection import PASSWORD_VARIABLE, Client
 from searchfit_core.errors import SearchfitError
@@ -25,6 +25,9 @@ T = TypeVar("T")
 ML = "/_plugins/_ml"
 ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.5
+BREAKER_OPEN = "Memory Circuit Breaker is open"
+BREAKER_ATTEMPTS = 120
+BREAKER_PAUSE_SECONDS = 1
 SLOW_REQUEST_SECONDS = 600
 TRANSIENT_STATUSES = {429, 502, 503, 504}
 REMEDIES = {
@@ -51,7 +54,7 @@ class ClusterError(SearchfitError):
     def __init__(self, message: str, status: int | None = None, *, transient: bool = False) -> None:
         super().__init__(message)
         self.status = status
-        self.transient = transient or status in TRANSIENT_STATUSES
+        self.transient = transient or status in TRANSIENT_STATUSES or BREAKER_OPEN in message
 
 
 def escaped(name: str) -> str:
@@ -109,15 +112,23 @@ def retried(action: Callable[[], T]) -> T:
     """Run an action that is safe to repeat, a bounded number of times while the fault may pass."""
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and error.transient),
-        stop=stop_after_attempt(ATTEMPTS),
-        wait=wait_exponential(FIRST_PAUSE_SECONDS),
+        stop=lambda state: state.attempt_number >= _patience(state)[0],
+        wait=lambda state: _patience(state)[1],
         before_sleep=_log_retry,
         reraise=True,
     )(action)
 
 
+def _patience(state: RetryCallState) -> tuple[int, float]:
+    """The tries in all, and the next pause. The memory breaker counts garbage, so it may be open for long."""
+    if state.outcome and BREAKER_OPEN in str(state.outcome.exception()):
+        return BREAKER_ATTEMPTS, BREAKER_PAUSE_SECONDS
+    return ATTEMPTS, FIRST_PAUSE_SECONDS * 2 ** (state.attempt_number - 1)
+
+
 def _log_retry(state: RetryCallState) -> None:
-    logger.info("The cluster is busy or out of reach; try %d of %d", state.attempt_number + 1, ATTEMPTS)
+    tries, _ = _patience(state)
+    logger.info("The cluster is busy or out of reach; try %d of %d", state.attempt_number + 1, tries)
 
 
 def call(client: Client, method: str, path: str, body: Any = None, *, timeout: float | None = None) -> Any:
@@ -137,6 +148,27 @@ def get_if_there(client: Client, path: str) -> Any:
         if error.status == 404:
             return None
         raise
+
+
+def get_if_allowed(client: Client, path: str) -> Any:
+    """GET what we can do without, with None if the cluster lacks it or keeps it from this user."""
+    try:
+        return call(client, "GET", path)
+    except ClusterError as error:
+        if error.status in (400, 401, 403, 404, 405):
+            return None
+        raise
+
+
+def cluster_settings(client: Client) -> dict[str, Any]:
+    """Every setting in force, by its dotted name. Amazon's service shows few of them."""
+    layers = get_if_allowed(client, "/_cluster/settings?include_defaults=true&flat_settings=true") or {}
+    return layers.get("defaults", {}) | layers.get("persistent", {}) | layers.get("transient", {})
+
+
+def version_of(about: dict[str, Any]) -> tuple[int, ...]:
+    """The major and minor version in the answer to GET /."""
+    return tuple(int(part) for part in about["version"]["number"].split(".")[:2])
 
 
 def wait_for(look: Callable[[], T | None], seconds: float, too_late: str) -> T:

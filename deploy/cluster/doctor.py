@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from deploy.cluster.calls import ML, ClusterError, Request, call, send
+from deploy.cluster.calls import ML, ClusterError, Request, call, send, version_of
 from deploy.cluster.connection import Client
+from deploy.cluster.heap import model_nodes
+from deploy.cluster.security import KEY_VARIABLES, connector_keys
 from searchfit_core.errors import SearchfitError
 
 OLDEST_VERSION = (2, 19)
@@ -95,8 +97,13 @@ def _findings(client: Client, sagemaker: bool, prefixed: bool) -> Iterator[Findi
     )
     if not missing:
         yield _permissions(client)
-        if not sagemaker:
-            yield from _local_model_findings(client)
+        yield from [_connector_keys()] if sagemaker else _local_model_findings(client)
+
+
+def _connector_keys() -> Finding:
+    detail = "Outside Amazon's service, a connector signs with AWS keys and cannot assume a role."
+    remedy = f"Set {' and '.join(KEY_VARIABLES.values())} to keys that may only invoke the endpoint."
+    return _finding("connector", bool(connector_keys()), detail, remedy)
 
 
 def _amazon(serverless: bool) -> Finding:
@@ -109,7 +116,7 @@ def _amazon(serverless: bool) -> Finding:
 
 def _version(about: dict[str, Any], prefixed: bool) -> Iterator[Finding]:
     number = about["version"]["number"]
-    version = tuple(int(part) for part in number.split(".")[:2])
+    version = version_of(about)
     supported = about["version"].get("distribution") == "opensearch" and version >= OLDEST_VERSION
     remedy = "Use OpenSearch 2.19 or newer, with compatibility.override_main_response_version off."
     yield _finding("version", supported, f"The cluster is version {number}.", remedy)
@@ -135,7 +142,7 @@ def _permissions(client: Client) -> Finding:
 def _local_model_findings(client: Client) -> Iterator[Finding]:
     layers = call(client, "GET", "/_cluster/settings?include_defaults=true&flat_settings=true")
     settings = layers["defaults"] | layers["persistent"] | layers["transient"]
-    nodes = call(client, "GET", "/_nodes/stats/jvm,fs")["nodes"].values()
+    nodes = model_nodes(client)
     ml_nodes = [node for node in nodes if "ml" in node["roles"]]
 
     def require(name: str, key: str, value: str, detail: str) -> Finding:
@@ -152,7 +159,7 @@ def _local_model_findings(client: Client) -> Iterator[Finding]:
     else:
         detail = "No node has the ml role (the best remedy), and data nodes may not run models."
         yield require("ml nodes", "only_run_on_ml_node", "false", detail)
-    yield from _room(ml_nodes or list(nodes), settings)
+    yield from _room(nodes, settings)
 
 
 def _room(nodes: list[dict[str, Any]], settings: dict[str, Any]) -> Iterator[Finding]:

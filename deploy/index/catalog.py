@@ -18,7 +18,22 @@ Checkpoint = list[int]
 """The newest sequence number of each shard. Every write or delete raises its shard's by one."""
 
 
-class Note(BaseModel):
+class Trail(BaseModel):
+    """How far one index has followed the writes of another."""
+
+    copied: Checkpoint = []
+    """How far into the source's writes the copy is, once it is filled."""
+    own: Checkpoint | None = None
+    """Where our writes to the copy end and its users' begin. None until it is about to go live."""
+    deletable: Checkpoint | None = None
+    """If set, what the copy took after this is not ours to delete."""
+    deleted: list[str] = []
+    """The ids that we deleted last, to tell our deletes from its users'."""
+    settled: bool = False
+    """The alias has moved and the source's last writes are carried over."""
+
+
+class Note(Trail):
     model_id: str
     plan: SearchPlan
     source: str | None
@@ -32,12 +47,8 @@ class Note(BaseModel):
     their_final_pipeline: str | None = None
     their_search_pipeline: str | None = None
     filled: bool = False
-    copied: Checkpoint = []
-    """How far into the source's writes the copy is, once it is filled."""
-    own: Checkpoint | None = None
-    """Where our writes to this index end and its users' begin. None until it is about to go live."""
-    settled: bool = False
-    """The alias has moved and the source's last writes are carried over."""
+    undo: Trail | None = None
+    """How far `previous` has followed this index, once a rollback has begun."""
     retired: bool = False
     """Rolled back. It may hold its users' writes, so it is never written to again."""
 
@@ -66,6 +77,16 @@ def look_up(client: Client, name: str) -> Index | None:
         )
     ((index, entry),) = found.items()
     return Index(index, entry["settings"], entry["mappings"], entry["aliases"])
+
+
+def our_indexes(client: Client, alias: str = "*") -> list[Index]:
+    """The indexes that searchfit built for an alias, or for any, oldest first."""
+    found = call(
+        client, "GET", f"/{escaped(alias)}-searchfit-*?flat_settings=true&expand_wildcards=open,hidden"
+    )
+    indexes = [Index(name, it["settings"], it["mappings"], it["aliases"]) for name, it in found.items()]
+    noted = [index for index in indexes if index.note]
+    return sorted(noted, key=lambda index: int(index.settings["index.creation_date"]))
 
 
 def with_note(mappings: dict[str, Any], note: Note) -> dict[str, Any]:
@@ -106,4 +127,6 @@ def users_writes(client: Client, index: Index) -> int:
 
 def count(client: Client, index: str, query: dict[str, Any] | None = None) -> int:
     body = {"size": 0, "track_total_hits": True, "query": query or {"match_all": {}}}
-    return call(client, "POST", f"/{escaped(index)}/{RAW_SEARCH}", body)["hits"]["total"]["value"]
+    # Under segment replication, a refresh does not wait for the replicas.
+    path = f"/{escaped(index)}/{RAW_SEARCH}&preference=_primary"
+    return call(client, "POST", path, body)["hits"]["total"]["value"]

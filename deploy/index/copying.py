@@ -9,25 +9,27 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from deploy.cluster.calls import call_once, escaped, retried
+from deploy.cluster.calls import call, call_once, escaped, retried
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Checkpoint, Note, checkpoint, count, save_note, writes_between
-from deploy.index.pipelines import COPIED
+from deploy.index.catalog import Checkpoint, count
+from deploy.index.ingest_pipeline import COPIED
 from deploy.index.plan import VECTORS
 from deploy.index.scanning import RAW_SEARCH, whole_hits
-from deploy.index.writing import BATCH, absent, address, batches, write
+from deploy.index.writing import BATCH, Action, Hit, absent, address, batches, write
 from searchfit_core.progress import progress
 
-Hit = dict[str, Any]
 Documents = Callable[[], Iterable[dict[str, Any]]]
 
 ID_PAGE = 2000
 
 
-def _written(
+def written(
     client: Client, index: str, after: Checkpoint | None, until: Checkpoint, *, whole: bool
 ) -> Iterator[list[Hit]]:
-    """Pages of the documents whose last write lies between two checkpoints."""
+    """Pages of the documents whose last write lies between two checkpoints.
+
+    The server's filtering of `_source` rebuilds it, so vectors come along and `contents` drops them.
+    """
     for shard, last in enumerate(until):
         position = after[shard] if after else -1
         path = f"/{escaped(index)}/{RAW_SEARCH}&preference=_shards:{shard}%7C_primary"
@@ -36,7 +38,7 @@ def _written(
                 "query": {"range": {"_seq_no": {"gt": position, "lte": last}}},
                 "sort": ["_seq_no"],
                 "size": BATCH if whole else ID_PAGE,
-                "_source": {"excludes": [VECTORS]} if whole else False,
+                "_source": whole,
                 "version": True,
                 "seq_no_primary_term": True,
                 "track_total_hits": False,
@@ -52,84 +54,52 @@ def _page(client: Client, path: str, body: dict[str, Any]) -> list[Hit]:
     return whole_hits(call_once(client, "POST", path, body))
 
 
-def _copy_action(hit: Hit, version_type: str | None) -> dict[str, Any]:
+def contents(hit: Hit) -> dict[str, Any]:
+    """A document as its user wrote it."""
+    return {key: value for key, value in hit["_source"].items() if key != VECTORS}
+
+
+def copy_action(hit: Hit, condition: dict[str, Any], *, into_ours: bool = True) -> Action:
+    return "index", address(hit) | condition, contents(hit) | ({COPIED: True} if into_ours else {})
+
+
+def same_version(hit: Hit) -> dict[str, Any]:
     """Versions carry over, so that writers who set their own go on working."""
-    version = {"version": hit["_version"], "version_type": version_type} if version_type else {}
-    return address(hit) | version | {"_source": hit["_source"] | {COPIED: True}}
+    return {"version": hit["_version"], "version_type": "external_gte"}
+
+
+def corpus_hits(documents: Documents) -> Iterator[list[Hit]]:
+    for batch in batches(documents()):
+        yield [{"_id": it["_id"], "_source": {k: v for k, v in it.items() if k != "_id"}} for it in batch]
+
+
+def copy_mapping(client: Client, source: str, target: str, *, new_fields_only: bool = False) -> None:
+    """Give the target what the source's mapping has gained, before any document that needs it."""
+    wanted, present = (
+        call(client, "GET", f"/{escaped(name)}/_mapping")[name]["mappings"] for name in (source, target)
+    )
+    known = present.get("properties", {})
+    fields = {
+        name: field
+        for name, field in wanted.pop("properties", {}).items()
+        if name != VECTORS and (name not in known if new_fields_only else field != known.get(name))
+    }
+    rules = {key: value for key, value in wanted.items() if key != "_meta" and value != present.get(key)}
+    if fields or rules:
+        call(client, "PUT", f"/{escaped(target)}/_mapping", rules | {"properties": fields})
 
 
 def fill_from_index(client: Client, source: str, target: str, until: Checkpoint) -> None:
     """Copy what the source held at a checkpoint, skipping what an earlier try copied."""
+    copy_mapping(client, source, target)
     with progress(f"Embedding {source}", count(client, source)) as advance:
-        for hits in _written(client, source, None, until, whole=True):
-            write(client, target, [_copy_action(hit, "external") for hit in absent(client, target, hits)])
+        for hits in written(client, source, None, until, whole=True):
+            write(client, target, [copy_action(it, same_version(it)) for it in absent(client, target, hits)])
             advance(len(hits))
 
 
 def fill_from_corpus(client: Client, documents: Documents, target: str, total: int) -> None:
     with progress("Embedding the corpus", total) as advance:
-        for batch in batches(documents()):
-            actions = [
-                {"_id": document["_id"], "_source": {k: v for k, v in document.items() if k != "_id"}}
-                for document in absent(client, target, batch)
-            ]
-            write(client, target, actions)
-            advance(len(batch))
-
-
-def catch_up(client: Client, source: str, target: str, note: Note) -> int:
-    """Carry over the writes and deletes that the source took since the last call, and return how many.
-
-    Once the target is live, what its users wrote there wins over the source.
-    """
-    now = checkpoint(client, source)
-    behind = writes_between(note.copied, now)
-    if not behind:
-        return 0
-    ours = note.own or checkpoint(client, target)
-    theirs = _ids_written(client, target, ours)
-    seen = applied = 0
-    with progress(f"Catching up with {source}", behind) as advance:
-        for hits in _written(client, source, note.copied, now, whole=True):
-            seen += len(hits)
-            applied += _apply(client, target, [hit for hit in hits if hit["_id"] not in theirs], note.own)
+        for hits in corpus_hits(documents):
+            write(client, target, [copy_action(hit, {}) for hit in absent(client, target, hits)])
             advance(len(hits))
-    if seen < behind:  # Some writes left no document, so there may have been deletes.
-        applied += _prune(client, source, target, ours)
-    after = checkpoint(client, target)
-    if note.own and writes_between(note.own, after) == applied:
-        note.own = after
-    note.copied = now
-    save_note(client, target, note)
-    return behind
-
-
-def _ids_written(client: Client, index: str, after: Checkpoint) -> set[str]:
-    pages = _written(client, index, after, checkpoint(client, index), whole=False)
-    return {hit["_id"] for page in pages for hit in page}
-
-
-def _apply(client: Client, target: str, hits: list[Hit], own: Checkpoint | None) -> int:
-    """Write newer versions, and return how many writes that took."""
-    version_type = "external" if own else "external_gte"
-    conflicts = write(client, target, [_copy_action(hit, version_type) for hit in hits])
-    # A document that was deleted and made again has started its versions afresh, and must still be copied.
-    remade = [hit for hit in hits if hit["_id"] in conflicts]
-    if own and remade:
-        theirs = _ids_written(client, target, own) | {hit["_id"] for hit in absent(client, target, remade)}
-        remade = [hit for hit in remade if hit["_id"] not in theirs]
-    write(client, target, [_copy_action(hit, None) for hit in remade])
-    return len(hits) - len(conflicts) + len(remade)
-
-
-def _prune(client: Client, source: str, target: str, ours: Checkpoint) -> int:
-    """Delete our copies of documents that the source no longer has."""
-    deleted = 0
-    for hits in _written(client, target, None, ours, whole=False):
-        actions = [
-            address(hit)
-            | {"_op_type": "delete", "if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]}
-            for hit in absent(client, source, hits)
-        ]
-        deleted += len(actions) - len(write(client, target, actions))
-    return deleted

@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from deploy.cluster.calls import Request, escaped
+from deploy.cluster.calls import Request, call, cluster_settings, escaped, version_of
+from deploy.cluster.connection import Client
+from deploy.index.analysers import analyser_for
 from deploy.index.catalog import Index, Note, with_note
+from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.plan import VECTORS
+from deploy.index.scanning import mapped_fields
 from deploy.upload.package import Package
 
 # These describe the source's own history or state, not how it indexes.
@@ -22,16 +26,26 @@ NOT_INHERITED = (
     "index.remote_store.",
     "index.plugins.index_state_management.",
     "index.opendistro.index_state_management.",
+    "index.plugins.replication.",
 )
-CORPUS_SETTINGS = {"index.auto_expand_replicas": "0-1"}
-CORPUS_MAPPINGS = {
-    "properties": {field: {"type": "text", "analyzer": "english"} for field in ("title", "text")}
+DERIVED_VECTORS_VERSION = (3, 0)
+SORTING_WITH_NESTED_VERSION = (3, 3)
+ANY_CODEC_WITH_KNN_VERSION = (3, 6)
+# Each limit's default, and how much of it our field takes.
+LIMITS = {
+    "index.mapping.total_fields.limit": (1000, 3),
+    "index.mapping.nested_fields.limit": (50, 1),
+    "index.mapping.nested_objects.limit": (10_000, 10_000),
+    "index.mapping.depth.limit": (20, 1),
 }
+DIGEST_MAPPING = {DIGEST: {"type": "keyword", "index": False, "doc_values": False}}
+AWARENESS = "cluster.routing.allocation.awareness."
 
 
-def create_index_request(name: str, note: Note, source: Index | None, package: Package) -> Request:
-    inherited = source.settings if source else CORPUS_SETTINGS
-    settings = {key: value for key, value in inherited.items() if not key.startswith(NOT_INHERITED)} | {
+def create_index_request(
+    client: Client, name: str, note: Note, source: Index | None, package: Package
+) -> Request:
+    settings = (_inherited(client, source) if source else _corpus_settings(client)) | {
         "index.knn": True,
         # A final pipeline runs after whichever one a writer or the source's settings name.
         "index.final_pipeline": name,
@@ -39,13 +53,15 @@ def create_index_request(name: str, note: Note, source: Index | None, package: P
         # Chunking fails a document with more tokens than this, and the default is 10,000.
         "index.analyze.max_token_count": 2**31 - 1,
     }
-    mappings: dict[str, Any] = source.mappings if source else CORPUS_MAPPINGS
+    text = {"type": "text", "analyzer": analyser_for(note.plan.language)}
+    mappings: dict[str, Any] = source.mappings if source else {"properties": {"title": text, "text": text}}
     vector = {
         "type": "knn_vector",
         "dimension": package.dimension,
         "method": {"name": "hnsw", "engine": "lucene", "space_type": package.space_type},
     }
-    properties = mappings.get("properties", {}) | {VECTORS: {"type": "nested", "properties": {"knn": vector}}}
+    passages = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
+    properties = mappings.get("properties", {}) | {VECTORS: passages}
     body = {
         "settings": settings,
         "mappings": mappings | {"properties": properties, "_meta": with_note(mappings, note)},
@@ -53,11 +69,47 @@ def create_index_request(name: str, note: Note, source: Index | None, package: P
     return Request("PUT", f"/{escaped(name)}", body)
 
 
-def move_alias_request(alias: str, old: Index | None, new: str | None) -> Request:
-    """One atomic step. The alias keeps its filter and routing."""
-    actions: list[dict[str, Any]] = []
-    if old:
-        actions.append({"remove": {"index": old.name, "alias": alias, "must_exist": True}})
-    if new:
-        actions.append({"add": {"index": new, "alias": alias} | (old.aliases[alias] if old else {})})
-    return Request("POST", "/_aliases", {"actions": actions})
+def digest_mapping_request(index: str) -> Request:
+    """For an index that was built before digests were stored."""
+    body = {"properties": {VECTORS: {"type": "nested", "properties": DIGEST_MAPPING}}}
+    return Request("PUT", f"/{escaped(index)}/_mapping", body)
+
+
+def clashing_settings(source: Index, version: tuple[int, ...]) -> list[str]:
+    """The source's settings that this version refuses beside a nested vector field. None changes a hit."""
+    prefixes = ["index.derived_source."]
+    if version < SORTING_WITH_NESTED_VERSION:
+        prefixes.append("index.sort.")
+    if version < ANY_CODEC_WITH_KNN_VERSION and source.settings.get("index.codec", "").startswith(
+        ("zstd", "qat")
+    ):
+        prefixes.append("index.codec")
+    return [key for key in source.settings if key.startswith(tuple(prefixes))]
+
+
+def _inherited(client: Client, source: Index) -> dict[str, Any]:
+    version = version_of(call(client, "GET", "/"))
+    clashing = clashing_settings(source, version)
+    settings = {
+        key: value
+        for key, value in source.settings.items()
+        if not key.startswith(NOT_INHERITED) and key not in clashing
+    }
+    if "index.codec" in clashing:
+        settings["index.codec"] = "best_compression"
+    if not source.note:
+        kinds = {field.get("type") for _, field in mapped_fields(source.mappings)}
+        if "knn_vector" in kinds and version >= DERIVED_VECTORS_VERSION:  # It would round their vectors.
+            settings.setdefault("index.knn.derived_source.enabled", False)
+        settings |= {key: int(settings.get(key, usual)) + ours for key, (usual, ours) in LIMITS.items()}
+    return settings
+
+
+def _corpus_settings(client: Client) -> dict[str, Any]:
+    """A cluster that balances over zones wants as many copies as it has zones."""
+    settings = cluster_settings(client)
+    zones = [2]
+    if settings.get(f"{AWARENESS}balance") == "true":
+        forced = (value for key, value in settings.items() if key.startswith(f"{AWARENESS}force."))
+        zones += [len(value.split(",") if isinstance(value, str) else value) for value in forced]
+    return {"index.auto_expand_replicas": f"0-{max(zones) - 1}"}

@@ -1,14 +1,16 @@
 """Deciding, without changing anything, what `--index NAME` asks for."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count as numbers
 
+from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
+from deploy.index.analysers import analyser_for
 from deploy.index.catalog import Index, Note, checkpoint, look_up, users_writes
 from deploy.index.copying import Documents
-from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.scanning import mapped_fields
+from deploy.index.fields import corpus_plan, fitted_plan
+from deploy.index.plan import SearchPlan
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 
@@ -39,14 +41,14 @@ def choose_route(
     if alias not in (None, name):
         raise SearchfitError(f"'{name}' is not a concrete index, so it is the alias itself. Drop --alias.")
     if named and not (documents and _holds_only_a_corpus(client, named)):
-        return Route(name, named, named, _checked_plan(named, plan), named.settings["index.uuid"])
+        return Route(name, named, named, fitted_plan(named, plan), named.settings["index.uuid"])
     if not documents:
         raise SearchfitError(
             f"The cluster has no index or alias '{name}', and there is no corpus to create it from. "
             "Give --index an existing index, or deploy a run folder."
         )
     corpus, size = _survey(documents)
-    return Route(name, named, None, replace(plan, text_fields=("text",)), corpus, size)
+    return Route(name, named, None, corpus_plan(plan), corpus, size)
 
 
 def _holds_only_a_corpus(client: Client, index: Index) -> bool:
@@ -72,31 +74,18 @@ def _beside(client: Client, source: Index, alias: str, plan: SearchPlan) -> Rout
                 f"The alias '{alias}' serves documents that '{source.name}' may lack. "
                 f"Go on from them with --index {alias}, or give another --alias."
             )
-    return Route(alias, serving, source, _checked_plan(source, plan), source.settings["index.uuid"])
+    if not (serving and serving.name == source.name):
+        _refuse_other_writers(client, source)
+    return Route(alias, serving, source, fitted_plan(source, plan), source.settings["index.uuid"])
 
 
-def _checked_plan(source: Index, plan: SearchPlan) -> SearchPlan:
-    stored = source.mappings.get("_source", {})
-    if stored.get("enabled") is False or stored.get("includes") or stored.get("excludes"):
-        raise SearchfitError(
-            f"'{source.name}' does not keep its documents whole in _source, so a copy would lose fields. "
-            "Give --index a new name, and load your documents through it."
-        )
-    fields = dict(mapped_fields(source.mappings))
-    if source.note and source.note.joined:
-        return replace(plan, text_fields=source.note.plan.text_fields)
-    if VECTORS in fields and not source.note:
-        raise SearchfitError(f"'{source.name}' has a field '{VECTORS}', a name that searchfit needs.")
-    unknown = [field for field in plan.text_fields if field not in fields]
-    if len(unknown) == len(plan.text_fields):
-        text = [name for name, field in fields.items() if field.get("type") == "text"]
-        raise SearchfitError(
-            f"'{source.name}' has none of the fields that the model was tuned on ({', '.join(unknown)}). "
-            f"Its text fields are: {', '.join(text) or 'none'}. Name the right ones, or another --index."
-        )
-    if unknown:
-        logger.warning("%s has no field %s", source.name, ", ".join(unknown))
-    return plan
+def _refuse_other_writers(client: Client, source: Index) -> None:
+    for alias, properties in source.aliases.items():
+        if properties.get("is_write_index", len(call(client, "GET", f"/_alias/{escaped(alias)}")) == 1):
+            raise SearchfitError(
+                f"'{source.name}' has the alias '{alias}', and writes through it would not reach a copy "
+                f"beside it. Give --index {alias}, which moves all its aliases to the new index."
+            )
 
 
 def _survey(documents: Documents) -> tuple[str, int]:
@@ -118,9 +107,7 @@ def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, Not
     if route.serving and live and _is_current(route, live, model_id):
         return route.serving.name, live.model_copy(update={"plan": route.plan}), True
     previous = route.serving or route.source
-    key = fingerprint(
-        model_id, replace(route.plan, neural_weight=0), route.origin, previous and previous.name
-    )
+    key = fingerprint(model_id, _indexing(route, route.plan), route.origin, previous and previous.name)
     for attempt in numbers():
         name = f"{route.alias}-searchfit-{fingerprint(key, attempt)[:8]}"
         if not (found := look_up(client, name)):
@@ -130,8 +117,20 @@ def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, Not
     return name, _first_note(client, route, model_id, previous), False
 
 
+def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
+    """The part of a plan that the index is built with. The rest can change in place."""
+    passages = (
+        plan.text_fields,
+        plan.markup_fields,
+        plan.repeated_title,
+        plan.passage_tokens,
+        plan.passage_overlap,
+    )
+    return *passages, None if route.source else analyser_for(plan.language)
+
+
 def _is_current(route: Route, live: Note, model_id: str) -> bool:
-    same_passages = replace(live.plan, neural_weight=route.plan.neural_weight) == route.plan
+    same_passages = _indexing(route, live.plan) == _indexing(route, route.plan)
     same_documents = route.source == route.serving or live.origin == route.origin
     return live.model_id == model_id and same_passages and same_documents
 

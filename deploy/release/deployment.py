@@ -10,16 +10,22 @@ from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
 from deploy.cluster.doctor import Checkup, examine
+from deploy.cluster.heap import check_heap
+from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
+from deploy.index.catalog import look_up
 from deploy.index.copying import Documents
 from deploy.index.going_live import go_live, index_requests
+from deploy.index.obstacles import check_route
 from deploy.index.plan import SearchPlan
 from deploy.index.queries import search_body
 from deploy.index.route import Route, choose_route
-from deploy.release.record import Entry, open_record
+from deploy.release.models import is_needed, unload
+from deploy.release.record import Entry, Record, open_record
 from deploy.release.rollback import Rollback, rollback
 from deploy.release.settings import DeploySettings
 from deploy.upload.hosting import host_model, model_requests
 from deploy.upload.package import open_package
+from deploy.upload.serving import is_loaded, undeploy_request
 from deploy.upload.vectors import verify
 from searchfit_core.errors import SearchfitError
 
@@ -47,13 +53,17 @@ class Deployment:
     hybrid_query: dict[str, Any] | None = None
     requests: tuple[Request, ...] = ()
     """What a dry run would have sent."""
+    embedded_again: int | None = None
+    """Documents whose vectors were missing or out of date."""
+    undeployed: str | None = None
+    """The previous model, which a rollback loads again."""
 
 
 def preflight(client: Client, settings: DeploySettings, *, prefixed: bool = False) -> Checkup:
     """Raise if these settings cannot work on this cluster. It needs no model, so it can precede training."""
     if settings.alias and not settings.index:
         raise SearchfitError("--alias needs --index.")
-    if settings.sagemaker and not settings.connector_role:
+    if settings.sagemaker and not (settings.connector_role or connector_keys()):
         raise SearchfitError("--sagemaker needs --connector-role, a role that may invoke the endpoint.")
     if settings.sagemaker and prefixed:
         raise SearchfitError(
@@ -84,22 +94,42 @@ def release(
     checkup = preflight(client, settings, prefixed=package.prefixed)
     history = open_record(client, record)
     route = choose_route(client, settings.index, settings.alias, plan, documents) if settings.index else None
+    sagemaker = sagemaker or SageMakerSettings()
+    package = replace(package, access=model_access(client, package.config.get("model_group_id")))
+    model_id, requests = model_requests(client, package, settings, sagemaker)
+    if requests and not settings.sagemaker:
+        check_heap(client, package.size)
+    if route:
+        check_route(client, route, package, model_id)
+        warn_of_permissions(client, route.alias)
     if settings.dry_run:
-        model_id, requests = model_requests(client, package, settings)
         index, more = index_requests(client, route, package, model_id) if route else (None, [])
+        if spare := _spare_model(client, route, model_id, history):
+            more.append(undeploy_request(spare))
         fixes = [finding.fix for finding in checkup.findings if finding.fix]
         return _with_queries(Deployment(model_id, index=index, requests=(*fixes, *requests, *more)), route)
 
-    model_id = host_model(client, package, settings, sagemaker or SageMakerSettings(), confirm)
+    model_id = host_model(client, package, settings, sagemaker, confirm)
     deployment = Deployment(model_id, verify(client, model_id, package))
     if not route:
         history.add(Entry(model_id=model_id))
         return deployment
 
-    def remember(index: str) -> None:
-        history.add(Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=index))
+    def entry(index: str) -> Entry:
+        return Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=index)
 
-    live = go_live(client, route, package, model_id, documents, remember)
+    live = go_live(
+        client,
+        route,
+        package,
+        model_id,
+        documents,
+        lambda name: history.note(entry(name)),
+        lambda name: history.add(entry(name)),
+    )
+    if spare := _spare_model(client, route, model_id, history):
+        unload(client, spare)
+        deployment = replace(deployment, undeployed=spare)
     if live.without_text:
         logger.warning("%d documents have no text. They are kept, with no vector.", live.without_text)
     if settings.index != route.alias:
@@ -109,6 +139,17 @@ def release(
             settings.index,
         )
     return _with_queries(replace(deployment, **vars(live)), route)
+
+
+def _spare_model(client: Client, route: Route | None, model_id: str, history: Record) -> str | None:
+    """The model that this deployment replaces, if it is loaded and nothing else needs it."""
+    outgoing = route.serving if route else None
+    if outgoing and (note := outgoing.note) and note.model_id == model_id:  # An earlier run moved the alias.
+        outgoing = look_up(client, note.previous) if note.previous else None
+    if not (outgoing and (note := outgoing.note)) or note.model_id == model_id:
+        return None
+    needed = is_needed(client, note.model_id, history.entries, outgoing.name)
+    return note.model_id if not needed and is_loaded(client, note.model_id) else None
 
 
 def _with_queries(deployment: Deployment, route: Route | None) -> Deployment:

@@ -23,6 +23,7 @@ class Entry(BaseModel):
 class _File(BaseModel):
     format_version: Literal[1]
     clusters: dict[str, list[Entry]]
+    made: dict[str, list[Entry]] = {}
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,23 @@ class Record:
     stored: _File
     entries: list[Entry]
     """The part of `stored` that is about one cluster."""
+    made: list[Entry]
+    """What was begun or rolled back there, so that `cleanup` knows it as this folder's."""
 
     def add(self, entry: Entry) -> None:
         if entry in self.entries:
             self.entries.remove(entry)
         self.entries.append(entry)
+        self.save()
+
+    def note(self, entry: Entry) -> None:
+        if entry not in self.made:
+            self.made.append(entry)
+            self.save()
+
+    def retire(self, entry: Entry) -> None:
+        self.note(entry)
+        self.entries.remove(entry)
         self.save()
 
     def save(self) -> None:
@@ -51,4 +64,5 @@ def open_record(client: Client, path: Path) -> Record:
         raise SearchfitError(
             f"{path} is not a deployment record that this version of searchfit reads. Move it away."
         ) from error
-    return Record(path, stored, stored.clusters.setdefault(call(client, "GET", "/")["cluster_uuid"], []))
+    cluster = call(client, "GET", "/")["cluster_uuid"]
+    return Record(path, stored, stored.clusters.setdefault(cluster, []), stored.made.setdefault(cluster, []))

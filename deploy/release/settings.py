@@ -25,3 +25,17 @@ class DeploySettings(Settings):
     """Host the model on a SageMaker endpoint, as Amazon OpenSearch Service requires. This costs money."""
     connector_role: str | None = Field(default=None, pattern=r"^arn:[\w-]+:iam::\d{12}:role/\S+$")
     """ARN of the role with which OpenSearch invokes the SageMaker endpoint."""
+
+
+class RollbackSettings(Settings):
+    dry_run: bool = False
+    """Show the requests that would change the cluster, and send none of them."""
+
+
+class CleanupSettings(Settings):
+    dry_run: bool = False
+    """List what would be removed, and remove nothing."""
+    keep_rollback: bool = True
+    """Keep the index and the model that the next rollback needs."""
+    yes: bool = False
+    """At a terminal, remove what is listed without asking."""

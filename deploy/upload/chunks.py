@@ -25,7 +25,12 @@ REGISTERED_WITHIN_SECONDS = 60
 
 def register_request(package: Package) -> Request:
     """`function_name` leads, because the server parses `model_config` by what it has seen so far."""
-    body = {"function_name": "TEXT_EMBEDDING"} | package.config | {"total_chunks": package.total_chunks}
+    body = (
+        {"function_name": "TEXT_EMBEDDING"}
+        | package.config
+        | package.access
+        | {"total_chunks": package.total_chunks}
+    )
     return Request("POST", f"{ML}/models/_register_meta", body)
 
 

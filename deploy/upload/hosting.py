@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
+from deploy.aws.endpoint import Endpoint, ensure_endpoint, planned_endpoint
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
+from deploy.cluster.security import connector_keys
 from deploy.release.settings import DeploySettings
 from deploy.upload.chunks import chunk_path, find_model, missing_chunks, register_request, upload
 from deploy.upload.package import Package
 from deploy.upload.remote import connector_request, register_remote, remote_model_request
-from deploy.upload.serving import deploy_model, deploy_request, model_state
+from deploy.upload.serving import deploy_model, deploy_request, is_ready
 
 NEW_MODEL = "MODEL_ID"
 
@@ -23,21 +25,27 @@ def host_model(
 ) -> str:
     """Return the id of the model, deployed."""
     if settings.sagemaker:
-        from deploy.aws.endpoint import ensure_endpoint
+        credential = connector_keys() or {"roleArn": settings.connector_role or ""}
 
-        endpoint = ensure_endpoint(package.zip.parent, sagemaker, confirm)
-        connector = connector_request(endpoint.url, endpoint.region, settings.connector_role or "")
-        model_id = register_remote(client, package, connector, settings.deploy_timeout)
+        def connect(to: Endpoint) -> str:
+            connector = connector_request(to.url, to.region, credential)
+            return register_remote(client, package, connector, settings.deploy_timeout)
+
+        model_id = connect(ensure_endpoint(package.zip.parent, sagemaker, confirm, connect))
     else:
         model_id = upload(client, package)
     deploy_model(client, model_id, settings.deploy_timeout)
     return model_id
 
 
-def model_requests(client: Client, package: Package, settings: DeploySettings) -> tuple[str, list[Request]]:
+def model_requests(
+    client: Client, package: Package, settings: DeploySettings, sagemaker: SageMakerSettings
+) -> tuple[str, list[Request]]:
     """The model's id if it has one yet, and the requests that `host_model` would send to the cluster."""
     if settings.sagemaker:
-        connector = connector_request("ENDPOINT_URL", "REGION", settings.connector_role or "")
+        endpoint = planned_endpoint(package.zip.parent, sagemaker)
+        shown = dict.fromkeys(connector_keys(), "HIDDEN") or {"roleArn": settings.connector_role or ""}
+        connector = connector_request(endpoint.url, endpoint.region, shown)
         return NEW_MODEL, [
             connector,
             remote_model_request(package, "CONNECTOR_ID"),
@@ -48,6 +56,6 @@ def model_requests(client: Client, package: Package, settings: DeploySettings) -
     requests = [] if found else [register_request(package)]
     for number in missing_chunks(client, model_id, package.total_chunks):
         requests.append(Request("POST", chunk_path(model_id, number), f"<part {number} of model.zip>"))
-    if not found or model_state(client, found) != "DEPLOYED":
+    if not found or not is_ready(client, found):
         requests.append(deploy_request(model_id))
     return model_id, requests

@@ -1,7 +1,7 @@
 """An export folder, checked before anything is sent."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ class Package:
     probes: list[dict[str, Any]]
     min_cosine: float
     max_length_error: float
+    access: dict[str, str] = field(default_factory=dict)
+    """Who may use the model, where the cluster asks."""
 
     @property
     def size(self) -> int:

@@ -7,8 +7,9 @@ from deploy.upload.serving import finished_task, search_ml
 from searchfit_core.files import fingerprint
 
 
-def connector_request(url: str, region: str, role: str) -> Request:
+def connector_request(url: str, region: str, credential: dict[str, str]) -> Request:
     """The name follows from the contents, so a second deployment finds the first one's connector."""
+    identity = credential.get("roleArn") or credential["access_key"]
     predict = {
         "action_type": "predict",
         "method": "POST",
@@ -19,11 +20,11 @@ def connector_request(url: str, region: str, role: str) -> Request:
         "post_process_function": "connector.post_process.default.embedding",
     }
     body = {
-        "name": f"searchfit-{fingerprint(url, region, role)}",
+        "name": f"searchfit-{fingerprint(url, region, identity)}",
         "description": "Embeddings from a SageMaker endpoint",
         "version": "1",
         "protocol": "aws_sigv4",
-        "credential": {"roleArn": role},
+        "credential": credential,
         "parameters": {"region": region, "service_name": "sagemaker"},
         "actions": [predict],
     }
@@ -33,7 +34,7 @@ def connector_request(url: str, region: str, role: str) -> Request:
 def remote_model_request(package: Package, connector_id: str) -> Request:
     """It has no `model_config`: neural-search 3.5 refuses a symmetric remote model that has one."""
     named = {key: package.config[key] for key in ("name", "model_group_id") if package.config.get(key)}
-    body = named | {"function_name": "remote", "connector_id": connector_id}
+    body = named | package.access | {"function_name": "remote", "connector_id": connector_id}
     return Request("POST", f"{ML}/models/_register", body)
 
 

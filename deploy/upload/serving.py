@@ -3,13 +3,23 @@
 import logging
 from typing import Any
 
-from deploy.cluster.calls import ML, Request, call, send, wait_for
+from deploy.cluster.calls import (
+    ML,
+    ClusterError,
+    Request,
+    call,
+    call_once,
+    get_if_there,
+    retried,
+    send,
+    wait_for,
+)
 from deploy.cluster.connection import Client
-from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 
 UNFINISHED = ("CREATED", "RUNNING")
+ALREADY_LOADING = "Duplicate deploy model task"
 
 
 def search_ml(
@@ -29,18 +39,66 @@ def deploy_request(model_id: str) -> Request:
     return Request("POST", f"{ML}/models/{model_id}/_deploy")
 
 
+def undeploy_request(model_id: str) -> Request:
+    return Request("POST", f"{ML}/models/{model_id}/_undeploy")
+
+
+def _profiles(client: Client, model_id: str) -> dict[str, dict[str, Any]]:
+    """What each node has of the model in its memory."""
+    nodes = call(client, "GET", f"{ML}/profile/models/{model_id}").get("nodes", {})
+    return {node: it["models"][model_id] for node, it in nodes.items() if model_id in it.get("models", {})}
+
+
+def is_loaded(client: Client, model_id: str) -> bool:
+    """Whether it can answer on every node that is meant to run it.
+
+    The stored state says DEPLOYED after a restart, before that is so. A remote model loads on its first call.
+    """
+    if not (model := get_if_there(client, f"{ML}/models/{model_id}")):
+        return False
+    if model["algorithm"] == "REMOTE":
+        return model["model_state"] == "DEPLOYED"
+    profiles = _profiles(client, model_id)
+    running = {
+        node for node, it in profiles.items() if it.get("model_state") == "DEPLOYED" and "predictor" in it
+    }
+    meant = {node for it in profiles.values() for node in it.get("target_worker_nodes", ())}
+    return bool(running) and meant <= running
+
+
+def is_ready(client: Client, model_id: str) -> bool:
+    """Loaded, and stored as such, without which the cluster would not load it again after a restart."""
+    return model_state(client, model_id) == "DEPLOYED" and is_loaded(client, model_id)
+
+
 def deploy_model(client: Client, model_id: str, seconds: float) -> None:
     """Load the model on every eligible node. Fewer than all is a failure."""
-    if model_state(client, model_id) == "DEPLOYED":
-        return
-    logger.info("Loading model %s", model_id)
-    task_id = send(client, deploy_request(model_id))["task_id"]
-    finished_task(client, task_id, seconds, f"Deploying model {model_id}")
-    wait_for(
-        lambda: model_state(client, model_id) == "DEPLOYED",
-        seconds,
-        f"Task {task_id} completed, but model {model_id} is not DEPLOYED. Run deploy again.",
-    )
+    local = call(client, "GET", f"{ML}/models/{model_id}")["algorithm"] != "REMOTE"
+
+    def attempt() -> None:
+        wait_for(
+            lambda: not (local and _is_loading(client, model_id)),
+            seconds,
+            f"An earlier task was still loading model {model_id} after {seconds:g} s. Run the command again "
+            f"with a longer --deploy-timeout, or stop that task with {undeploy_request(model_id)}.",
+        )
+        if is_ready(client, model_id):
+            return
+        logger.info("Loading model %s", model_id)
+        request = deploy_request(model_id)
+        task_id = call_once(client, request.method, request.path)["task_id"]
+        finished_task(client, task_id, seconds, f"Deploying model {model_id}")
+        wait_for(
+            lambda: is_ready(client, model_id),
+            seconds,
+            f"Task {task_id} completed, but model {model_id} is not DEPLOYED. Run deploy again.",
+        )
+
+    retried(attempt)
+
+
+def _is_loading(client: Client, model_id: str) -> bool:
+    return any(it.get("model_state") == "DEPLOYING" for it in _profiles(client, model_id).values())
 
 
 def finished_task(client: Client, task_id: str, seconds: float, doing: str) -> dict[str, Any]:
@@ -57,12 +115,14 @@ def finished_task(client: Client, task_id: str, seconds: float, doing: str) -> d
         "or run deploy again with a longer --deploy-timeout.",
     )
     if task["state"] != "COMPLETED":
-        raise SearchfitError(
-            f"{doing} ended as {task['state']} (task {task_id}): {task.get('error', 'no reason given')}. "
-            "docs/troubleshooting.md lists the usual causes."
+        error = task.get("error", "no reason given")
+        raise ClusterError(
+            f"{doing} ended as {task['state']} (task {task_id}): {error}. "
+            "docs/troubleshooting.md lists the usual causes.",
+            transient=ALREADY_LOADING in error,
         )
     return task
 
 
 def undeploy_model(client: Client, model_id: str) -> None:
-    call(client, "POST", f"{ML}/models/{model_id}/_undeploy")
+    send(client, undeploy_request(model_id))

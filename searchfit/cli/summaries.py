@@ -10,8 +10,10 @@ from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
 if TYPE_CHECKING:
     from deploy.cluster.doctor import Checkup
     from deploy.export.exporter import Export
+    from deploy.release.cleanup import Cleanup
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
+    from deploy.release.status import Status
     from searchfit_core.corpus.corpus import Corpus
 
 OPENING = 110
@@ -90,6 +92,10 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
         yield from (str(request) for request in result.requests)
         return
     yield f"Model {result.model_id} is deployed. Its vectors have cosine {result.min_cosine:.5f} with ours."
+    if result.undeployed:
+        yield f"The previous model, {result.undeployed}, is undeployed. A rollback loads it again."
+    if result.embedded_again:
+        yield f"{result.embedded_again:,} documents had missing or stale vectors, and were embedded again."
     if result.alias:
         yield f"{result.alias} now serves {result.index}, with {result.documents:,} documents. Try:"
         for query in (result.neural_query, result.hybrid_query):
@@ -97,6 +103,10 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
 
 
 def _rolled_back(result: "Rollback") -> Iterator[Any]:
+    if result.dry_run:
+        yield f"Nothing was changed. A rollback would carry back {result.writes_carried:,} writes, and send:"
+        yield from (str(request) for request in result.requests)
+        return
     if result.alias:
         yield (
             f"{result.alias} serves {result.index} again." if result.index else f"{result.alias} is removed."
@@ -105,8 +115,29 @@ def _rolled_back(result: "Rollback") -> Iterator[Any]:
         yield f"Model {result.model_id} is back in use."
     if result.undeployed:
         yield f"Model {result.undeployed} is undeployed."
+    if result.writes_carried:
+        yield f"{result.writes_carried:,} writes and deletes were carried back."
     if result.left_index:
-        yield f"{result.left_index} is kept. {result.writes_left_behind:,} writes reached only that index."
+        behind = f" {result.writes_left_behind:,} writes reached only that index."
+        yield f"{result.left_index} is kept." + (behind if result.writes_left_behind else "")
+
+
+def _status(result: "Status") -> Iterator[Any]:
+    if result.index:
+        yield f"{result.alias} serves {result.index}."
+    if result.model_id:
+        yield f"Model {result.model_id} is {'loaded' if result.model_loaded else 'not loaded'}."
+    if result.documents is not None:
+        new = "" if result.new_documents is None else f"{result.new_documents:,} new since training, "
+        vectors = f"{result.missing_vectors:,} with missing and {result.stale_vectors:,} with stale vectors"
+        yield f"{result.documents:,} documents: {new}{vectors}."
+    yield from result.advice or ["Nothing needs doing."]
+
+
+def _cleaned(result: "Cleanup") -> Iterator[Any]:
+    verb = "Would remove" if result.dry_run else "Removed"
+    yield from [f"{verb} {line}" for line in result.listing()] or ["There is nothing to remove."]
+    yield from (f"Kept {name}: {reason}." for name, reason in result.kept.items())
 
 
 def _checkup(result: "Checkup") -> Iterator[Any]:
@@ -140,6 +171,8 @@ SUMMARIES: dict[str, Callable[[Any], Iterator[Any]]] = {
     "Export": _exported,
     "Deployment": _deployed,
     "Rollback": _rolled_back,
+    "Status": _status,
+    "Cleanup": _cleaned,
     "Checkup": _checkup,
     "Hits": _hits,
     "Run": _run,

@@ -12,7 +12,7 @@ from deploy.export.manifest import Manifest, read_manifest
 from deploy.index.plan import SearchPlan
 from deploy.release.deployment import Deployment, preflight, release
 from deploy.release.rollback import Rollback, rollback
-from deploy.release.settings import DeploySettings
+from deploy.release.settings import DeploySettings, RollbackSettings
 from finetune.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS, RECORD, RunFolder
@@ -28,9 +28,9 @@ logger = logging.getLogger(__name__)
 
 
 def deploy(path: Path, options: Options, client: Any) -> Deployment:
-    folder, export = _locate(path)
+    folder, export = locate(path)
     settings, consent = options[DeploySettings], options[ReleaseSettings]
-    run = _trained_in(folder)
+    run = trained_in(folder)
     if run is None and not (export / MODEL_ZIP).is_file():
         raise SearchfitError(
             f"{path} has no model to deploy. Make one with `searchfit run` or `searchfit export`."
@@ -56,14 +56,16 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
 
 
 def undo(path: Path, options: Options, client: Any) -> Rollback:
-    folder, _ = _locate(path)
+    folder, _ = locate(path)
     if not (folder / DEPLOYMENT).is_file():
         raise SearchfitError(f"Nothing was deployed from {path}, so there is nothing to roll back.")
     with folder.locked():
-        return rollback(require_cluster(options, client), folder / DEPLOYMENT)
+        return rollback(
+            require_cluster(options, client), folder / DEPLOYMENT, **options.values(RollbackSettings)
+        )
 
 
-def _locate(path: Path) -> tuple[RunFolder, Path]:
+def locate(path: Path) -> tuple[RunFolder, Path]:
     """The folder that keeps the record, and the export, whichever of the two the user named."""
     if not (path / MODEL_ZIP).is_file():
         return RunFolder(path), path / EXPORT
@@ -71,7 +73,7 @@ def _locate(path: Path) -> tuple[RunFolder, Path]:
     return RunFolder(parent if path.resolve().name == EXPORT and (parent / RECORD).is_file() else path), path
 
 
-def _trained_in(folder: RunFolder) -> RunFolder | None:
+def trained_in(folder: RunFolder) -> RunFolder | None:
     """The run whose verdict and corpus belong to this export: this one, or the one it came from."""
     stages = folder.stages()
     exported = stages["export"]["result"] if "export" in stages and not stages["export"]["inputs"] else None

@@ -54,6 +54,22 @@ def unique_name(cluster):
 
 
 @pytest.fixture
+def ml_settings(cluster):
+    """A function that changes settings of ml-commons until the test ends."""
+    before = cluster.cluster.get_settings(flat_settings=True)["persistent"]
+    changed = set()
+
+    def change(settings):
+        named = {f"plugins.ml_commons.{name}": value for name, value in settings.items()}
+        changed.update(named)
+        cluster.cluster.put_settings(body={"persistent": named})
+
+    yield change
+    if changed:
+        cluster.cluster.put_settings(body={"persistent": {key: before.get(key) for key in changed}})
+
+
+@pytest.fixture
 def proxy(cluster_url, monkeypatch):
     """A FaultProxy before the cluster, with `.url` and a `.client`. Retries do not pause."""
     from deploy.cluster.connection import connect
@@ -86,9 +102,8 @@ def exported_head(tmp_path_factory):
 
 
 @pytest.fixture
-def site(proxy, cluster, unique_name, exported_head, tmp_path, monkeypatch):
+def site(proxy, cluster, unique_name, exported_head, tmp_path):
     """A run folder, a name and a proxy with which to deploy."""
     from tests.cluster.site import Site
 
-    monkeypatch.setattr("deploy.release.rollback.DRAIN_SECONDS", 0)
     return Site(proxy, cluster, unique_name, tmp_path, exported_head())

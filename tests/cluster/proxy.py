@@ -53,6 +53,9 @@ class FaultProxy:
         """Pass every matching answer's JSON through `change`."""
         self.on(pattern, lambda call: Reply.of(change(self.forward(call).json())), float("inf"))
 
+    def pose_as(self, number):
+        self.rewrite("^GET /$", lambda about: about | {"version": about["version"] | {"number": number}})
+
     def before(self, pattern, action, times=1):
         def act(call):
             action()

@@ -1,19 +1,24 @@
 """What the deployment tests do over and over."""
 
+import json
 import shutil
 import zipfile
 
 from deploy.cluster.calls import ML, call
-from deploy.index.plan import SearchPlan
-from deploy.index.scanning import read_index
+from deploy.index.copying import contents
+from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.scanning import RAW_SEARCH, read_index
 from deploy.release.deployment import release
 from deploy.release.settings import DeploySettings
+from deploy.upload.serving import is_loaded
 from searchfit_core.files import read_json, sha256, write_json
 from tests import tiny
 
 PLAN = SearchPlan(("title", "text"))
 # Everything but the POSTs that only read.
-CHANGE = r"^(PUT|DELETE|POST)(?!.*/_(search(\?|$|/scroll)|count|mget|refresh|predict))"
+CHANGE = (
+    r"^(PUT|DELETE|POST)(?!.*/_(search(\?|$|/scroll)|count|mget|refresh|predict|index_template/_simulate))"
+)
 
 
 def corpus(count=12, seed=0):
@@ -63,11 +68,26 @@ class Site:
         for document in documents or corpus():
             action = {key: document[key] for key in ("_id", "routing") if key in document}
             lines += [{"index": action}, {k: v for k, v in document.items() if k not in action}]
-        assert not self.cluster.bulk(index=index, body=lines, refresh=True)["errors"]
+        answer = self.cluster.bulk(index=index, body=[json.dumps(line) for line in lines], refresh=True)
+        assert not answer["errors"], [item for item in answer["items"] if "error" in item["index"]]
         return index
 
     def documents(self, index=None):
         return {document["_id"]: document for document in read_index(self.cluster, index or self.name)}
+
+    def sources(self, index=None):
+        """Each document as it is stored, less our field, with no filtering by the server."""
+        self.cluster.indices.refresh(index=index or self.name)
+        hits = call(self.cluster, "POST", f"/{index or self.name}/{RAW_SEARCH}", {"size": 10_000})["hits"][
+            "hits"
+        ]
+        return {hit["_id"]: json.dumps(contents(hit), sort_keys=True) for hit in hits}
+
+    def vectors(self, key):
+        return [it["knn"] for it in self.cluster.get(index=self.name, id=key)["_source"].get(VECTORS, [])]
+
+    def loaded(self):
+        return {key for key in self.models() if is_loaded(self.cluster, key)}
 
     def served(self, alias=None):
         (index,) = self.cluster.indices.get_alias(name=alias or self.name)

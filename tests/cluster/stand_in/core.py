@@ -27,7 +27,9 @@ class Core:
             raise Refusal(reply)
         return reply.json()
 
-    def enabled(self, setting):
+    def setting(self, name):
         layers = self("GET", "/_cluster/settings?include_defaults=true&flat_settings=true")
-        settings = layers["defaults"] | layers["persistent"] | layers["transient"]
-        return settings[f"plugins.ml_commons.{setting}"] == "true"
+        return (layers["defaults"] | layers["persistent"] | layers["transient"])[f"plugins.ml_commons.{name}"]
+
+    def enabled(self, name):
+        return self.setting(name) == "true"

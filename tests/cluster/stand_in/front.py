@@ -29,6 +29,7 @@ class StandIn:
             f"GET {ML}/models/{NAME}": registry.get,
             f"DELETE {ML}/models/{NAME}": registry.delete,
             f"GET {ML}/tasks/{NAME}": registry.task,
+            f"GET {ML}/profile/models(?:/{NAME})?": inference.profile,
             f"POST {ML}/models/{NAME}/_deploy": inference.deploy,
             f"POST {ML}/models/{NAME}/_undeploy": inference.undeploy,
             f"POST {ML}/_predict/text_embedding/{NAME}": inference.predict,

@@ -19,7 +19,7 @@ EMBEDDING = "sentence_embedding"
 class Inference:
     def __init__(self, registry, embedder):
         self.registry, self.embedder = registry, embedder
-        self.loaded = set()
+        self.loaded, self.arriving = set(), set()
         self._loading = threading.Lock()
 
     def deploy(self, call, model_id):
@@ -27,7 +27,11 @@ class Inference:
             demand(not self.registry.core.enabled("only_run_on_ml_node"), "No eligible node found")
         self.registry.store(model_id, model_state="DEPLOYING")
         self.registry.tasks[task_id := new_id()] = task = {"model_id": model_id, "state": "RUNNING"}
-        threading.Thread(target=self._run_task, args=(model_id, task), daemon=True).start()
+        if model_id in self.arriving:
+            self._fail(model_id, task, "Duplicate deploy model task")
+        else:
+            self.arriving.add(model_id)
+            threading.Thread(target=self._run_task, args=(model_id, task), daemon=True).start()
         return {"task_id": task_id, "task_type": "DEPLOY_MODEL", "status": "CREATED"}
 
     def _run_task(self, model_id, task):
@@ -36,14 +40,30 @@ class Inference:
                 if model_id not in self.loaded and self.registry.models[model_id]["algorithm"] != "REMOTE":
                     self._load(model_id, self.registry.models[model_id])
             except (RuntimeError, OSError, zipfile.BadZipFile) as error:
-                self.registry.store(model_id, model_state="DEPLOY_FAILED")
-                task.update(error=json.dumps({NODE: str(error)}), state="FAILED")
+                self.arriving.remove(model_id)
+                self._fail(model_id, task, str(error))
             else:
                 self.loaded.add(model_id)
+                self.arriving.remove(model_id)
                 task["state"] = "COMPLETED"
                 self.registry.store(model_id, model_state="DEPLOYED")
 
+    def _fail(self, model_id, task, reason):
+        self.registry.store(model_id, model_state="DEPLOY_FAILED")
+        task.update(error=json.dumps({NODE: reason}), state="FAILED")
+
+    def profile(self, _call, model_id):
+        """What the node has in memory, whatever the stored state says."""
+        models = {key: {"model_state": "DEPLOYING"} for key in list(self.arriving)}
+        models |= {key: {"model_state": "DEPLOYED", "predictor": key} for key in list(self.loaded)}
+        shown = {
+            key: it | {"target_worker_nodes": [NODE]} for key, it in models.items() if model_id in (None, key)
+        }
+        return {"nodes": {NODE: {"models": shown}}} if shown else {}
+
     def _load(self, model_id, model):
+        if self.registry.core.setting("jvm_heap_memory_threshold") == "0":  # The heap itself is not measured.
+            raise RuntimeError("Memory Circuit Breaker is open, please check your resources!")
         folder = self.embedder.folder / f"loaded-{model_id}"
         content = b"".join(
             (folder.parent / f"{model_id}_{n}").read_bytes() for n in range(model["total_chunks"])

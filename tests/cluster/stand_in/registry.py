@@ -153,6 +153,7 @@ class Registry:
         demand(
             {"region", "service_name"} <= set(body.get("parameters", {})), "Missing region or service name"
         )
+        demand({"access_key", "secret_key"} <= set(body["credential"]), "Missing credential")
         self.connectors[connector_id := new_id()] = body
         self.core(
             "PUT", f"{self._index(CONNECTORS)}/_doc/{connector_id}?refresh=true", {"name": body["name"]}

@@ -5,26 +5,22 @@ from deploy.cluster.doctor import examine
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE
 
-GATES = {
-    "plugins.ml_commons.allow_registering_model_via_local_file": False,
-    "plugins.ml_commons.only_run_on_ml_node": True,
-}
-
 
 def blocked(checkup):
     return {finding.name: finding for finding in checkup.findings if finding.status == "blocked"}
 
 
-def pose_as(proxy, number):
-    proxy.rewrite("^GET /$", lambda about: about | {"version": about["version"] | {"number": number}})
-
-
 @pytest.fixture
-def closed_gates(cluster):
-    before = cluster.cluster.get_settings(flat_settings=True)["persistent"]
-    cluster.cluster.put_settings(body={"persistent": GATES})
-    yield
-    cluster.cluster.put_settings(body={"persistent": {key: before.get(key) for key in GATES}})
+def closed_gates(ml_settings, proxy):
+    """Only the upload gate is really closed: closing the other unloads every model on the cluster."""
+    ml_settings({"allow_registering_model_via_local_file": False, "only_run_on_ml_node": False})
+
+    def pose(layers):
+        if not proxy.seen("PUT /_cluster/settings"):
+            layers["persistent"]["plugins.ml_commons.only_run_on_ml_node"] = "true"
+        return layers
+
+    proxy.rewrite("GET /_cluster/settings", pose)
 
 
 def test_a_ready_cluster_passes_every_check(cluster):
@@ -39,13 +35,13 @@ def test_settings_change_only_with_the_flag(closed_gates, site):
     with pytest.raises(SearchfitError, match="--fix-settings"):
         site.deploy()
     planned = site.deploy(fix_settings=True, dry_run=True)
-    assert planned.requests[0].path == "/_cluster/settings"
+    assert [request.path for request in planned.requests[:2]] == ["/_cluster/settings"] * 2
     assert not site.proxy.seen(CHANGE)
     assert site.deploy(fix_settings=True).model_id in site.models()
 
 
 def test_settings_stay_when_something_else_blocks(closed_gates, proxy):
-    pose_as(proxy, "2.11.1")
+    proxy.pose_as("2.11.1")
     assert "version" in blocked(examine(proxy.client, fix_settings=True))
     assert not proxy.seen(CHANGE)
 
@@ -72,8 +68,14 @@ def test_a_full_disk_blocks_and_a_full_heap_warns(proxy):
     assert (statuses["disk"], statuses["memory"]) == ("blocked", "warning")
 
 
+def test_a_full_node_that_runs_no_model_does_not_block(proxy):
+    manager = {"roles": ["cluster_manager"], "fs": {"total": {"available_in_bytes": 1}}}
+    proxy.rewrite("_nodes/stats", lambda stats: {"nodes": stats["nodes"] | {"manager": manager}})
+    assert examine(proxy.client).ok
+
+
 def test_a_prefixed_model_is_refused_before_upload_where_prefixes_are_not_sent(site):
-    pose_as(site.proxy, "3.4.0")
+    site.proxy.pose_as("3.4.0")
     assert examine(site.client).ok
     site.use(site.export.rename(site.folder / "plain"), query_prefix="query: ")
     with pytest.raises(SearchfitError, match=r"prefixes.*3\.5"):

@@ -1,14 +1,18 @@
+import json
+import random
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
+from deploy.index.plan import VECTORS
 from deploy.index.searching import search_cluster
 from deploy.release.deployment import rollback
+from deploy.release.status import status
 from deploy.upload.package import CHUNK_BYTES
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
@@ -27,48 +31,84 @@ release(OpenSearch(url), *files, DeploySettings(index=name), SearchPlan(("title"
 """
 
 
-@contextmanager
-def querying(site, body):
-    """Search the alias without pause for the length of the block, and fail on an error or an empty answer."""
-    done = threading.Event()
+class Application:
+    """Writes, deletes and searches through the alias without pause, and remembers what it should hold."""
 
-    def ask():
-        indexes = set()
-        for last in iter(done.is_set, None):
-            indexes.add(site.cluster.search(index=site.name, body=body)["hits"]["hits"][0]["_index"])
-            if last:
-                return indexes
-            done.wait(0.02)
-        return None
+    def __init__(self, site):
+        self.site, self.expected, self.body = site, site.sources(), {"query": {"match": {"text": "baking"}}}
+        self.counts = Counter()
 
-    with ThreadPoolExecutor() as pool:
-        answers = pool.submit(ask)
-        try:
-            yield
-        finally:
-            done.set()
-        assert len(answers.result()) > 1
+    def write(self, chance):
+        key, cluster = f"k{chance.randrange(25)}", self.site.cluster
+        if key in self.expected and chance.random() < 0.3:
+            # It is not found if it was made just before the switch and is not carried over yet.
+            cluster.delete(index=self.site.name, id=key, ignore=404)
+            del self.expected[key]
+        else:
+            document = {"text": f"comet {chance.random()}"}
+            self.counts[cluster.index(index=self.site.name, id=key, body=document)["_index"]] += 1
+            self.expected[key] = json.dumps(document)
+
+    def search(self, _chance):
+        assert self.site.cluster.search(index=self.site.name, body=self.body)["hits"]["hits"]
+        self.counts["searches"] += 1
+
+    @contextmanager
+    def running(self):
+        done = threading.Event()
+
+        def repeat(action):
+            chance = random.Random(0)
+            while not done.wait(0.03):
+                action(chance)
+
+        with ThreadPoolExecutor() as pool:
+            loops = [pool.submit(repeat, action) for action in (self.write, self.search)]
+            try:
+                yield
+            finally:
+                done.set()
+            for loop in loops:
+                loop.result()
+        assert self.site.sources() == self.expected
 
 
-def test_searches_never_fail_through_deployments_and_rollbacks(site, exported_head, monkeypatch):
-    monkeypatch.setattr("deploy.release.rollback.DRAIN_SECONDS", 1)
+def deploy_process(site):
+    return subprocess.Popen([sys.executable, "-c", DEPLOY, site.proxy.url, site.folder, site.name])
+
+
+def killed_after(site, moment):
+    def kill(call):
+        site.proxy.forward(call)
+        process.kill()
+
+    site.proxy.on(moment, kill)
+    process = deploy_process(site)
+    assert process.wait() < 0
+
+
+def test_no_request_fails_and_no_write_is_lost_through_deployments_kills_and_rollbacks(site, exported_head):
     source = site.create_source()
-    with querying(site, {"query": {"match": {"text": "baking"}}}):
+    application = Application(site)
+    keyword = application.body
+    with application.running():
+        killed_after(site, "POST /_aliases")
         first = site.deploy(index=site.name)
+        application.body = first.hybrid_query
         site.use(exported_head("cls"))
-        with querying(site, first.hybrid_query):
-            second = site.deploy(index=site.name)
-            undone = rollback(site.client, site.record)
-        assert (undone.model_id, undone.undeployed, site.served()) == (
-            first.model_id,
-            second.model_id,
-            first.index,
-        )
-        assert rollback(site.client, site.record).undeployed == first.model_id
-    assert site.served() == source
-    assert {model["model_state"] for model in site.models().values()} == {"UNDEPLOYED"}
-    with pytest.raises(SearchfitError, match="lists no deployment"):
-        rollback(site.client, site.record)
+        killed_after(site, "_deploy")
+        killed_after(site, "POST /_aliases")
+        second = site.deploy(index=site.name)
+    assert (status(site.client, site.record).advice, site.loaded()) == ((), {second.model_id})
+    with application.running():
+        assert rollback(site.client, site.record).index == first.index
+    assert status(site.client, site.record).advice == ()
+    application.body = keyword
+    with application.running():
+        assert rollback(site.client, site.record).index == source
+    assert VECTORS not in site.cluster.indices.get_mapping(index=source)[source]["mappings"]["properties"]
+    assert set(application.counts) == {source, first.index, second.index, "searches"}
+    assert not site.loaded()
 
 
 def test_a_deployment_killed_after_each_change_is_finished_by_the_next(site, exported_head):
@@ -87,7 +127,7 @@ def test_a_deployment_killed_after_each_change_is_finished_by_the_next(site, exp
 
     site.proxy.on(CHANGE, kill_after_a_new_change, times=1000)
     for _ in range(20):
-        process = subprocess.Popen([sys.executable, "-c", DEPLOY, site.proxy.url, site.folder, site.name])
+        process = deploy_process(site)
         if process.wait() >= 0:
             break
         assert site.cluster.count(index=site.name)["count"] == 70
@@ -124,7 +164,7 @@ def test_writes_after_the_switch_win_over_those_just_before_it(site):
     site.create_source()
 
     def switch(call):
-        for key in ("d1", "d1", "d1", "d2"):
+        for key in ("d1", "d1", "d1", "d2", "d2", "d2", "d4"):
             site.cluster.index(index=site.name, id=key, body={"text": "before"})
         site.cluster.delete(index=site.name, id="d3")
         reply = site.proxy.forward(call)
@@ -138,6 +178,50 @@ def test_writes_after_the_switch_win_over_those_just_before_it(site):
     documents = site.documents()
     assert [documents[key]["text"] for key in ("d1", "d3", "added")] == ["after"] * 3
     assert "d2" not in documents
+    assert documents["d4"]["text"] == "before"
+
+
+def test_a_document_that_is_deleted_and_made_again_around_the_switch_is_there(site):
+    site.create_source(corpus(3))
+    site.proxy.before("_bulk", lambda: site.cluster.delete(index=site.name, id="d1"))
+
+    def switch(call):
+        site.cluster.index(index=site.name, id="d1", body={"text": "made again"})
+        reply = site.proxy.forward(call)
+        site.cluster.delete(index=site.name, id="d2")
+        return reply
+
+    site.proxy.on("POST /_aliases", switch)
+    site.deploy(index=site.name)
+    assert set(site.sources()) == {"d0", "d1"}
+
+
+def test_the_outgoing_index_embeds_nothing_as_the_alias_moves_and_again_afterwards(site, exported_head):
+    site.create_source(corpus(3))
+    first = site.deploy(index=site.name)
+    site.use(exported_head("cls"))
+    seen = []
+
+    def write():
+        site.cluster.index(index=site.name, id="late", body={"text": "rudder"})
+        seen.append(site.vectors("late"))
+
+    site.proxy.before("POST /_aliases", write)
+    site.deploy(index=site.name)
+    assert seen == [[]]
+    assert site.vectors("late")
+    assert rollback(site.client, site.record).index == first.index
+    assert site.vectors("late")
+
+
+def test_a_corpus_does_not_replace_an_index_that_took_writes_meanwhile(site):
+    first = site.deploy(corpus(3), index=site.name)
+    site.proxy.before(
+        "_bulk", lambda: site.cluster.index(index=site.name, id="theirs", body={"text": "keel"})
+    )
+    with pytest.raises(SearchfitError, match="took writes while"):
+        site.deploy(corpus(2), index=site.name)
+    assert site.served() == first.index
 
 
 def test_lost_answers_while_going_live_change_nothing(site):
@@ -169,33 +253,6 @@ def test_a_concrete_index_gets_an_alias_beside_it_that_follows_it_on_each_deploy
         site.deploy(index=source)
 
 
-def test_a_rollback_reports_and_keeps_the_writes_that_it_leaves_behind(site):
-    source = site.create_source()
-    first = site.deploy(index=site.name)
-    site.cluster.index(index=site.name, id="theirs", body={"text": "written since"})
-    undone = rollback(site.client, site.record)
-    assert (undone.index, undone.left_index, undone.writes_left_behind) == (source, first.index, 1)
-    assert site.deploy(index=site.name).index != first.index
-    assert "theirs" in site.documents(first.index)
-
-
-def test_a_rollback_keeps_a_model_that_another_alias_needs(site):
-    site.deploy(corpus(), index=f"{site.name}-other")
-    site.deploy(corpus(), index=site.name)
-    assert rollback(site.client, site.record).undeployed is None
-    assert not site.cluster.indices.exists(index=site.name)
-    assert search_cluster(site.client, site.record, "comet")
-
-
-def test_a_rollback_without_an_index_restores_the_model(site, exported_head):
-    first = site.deploy().model_id
-    site.use(exported_head("cls"))
-    second = site.deploy().model_id
-    assert rollback(site.client, site.record).model_id == first
-    states = {key: model["model_state"] for key, model in site.models().items()}
-    assert states == {first: "DEPLOYED", second: "UNDEPLOYED"}
-
-
 def test_an_alias_that_someone_else_moved_meanwhile_is_left_to_them(site):
     source, other = site.create_source(), f"{site.name}-other"
     site.cluster.indices.create(index=other)
@@ -209,15 +266,3 @@ def test_an_alias_that_someone_else_moved_meanwhile_is_left_to_them(site):
     with pytest.raises(SearchfitError, match="_aliases"):
         site.deploy(index=site.name)
     assert site.served() == other
-
-
-def test_the_guides_reindex_brings_back_what_a_rollback_left(site):
-    source = site.create_source()
-    outgoing = site.deploy(index=site.name).index
-    for key in ("added", "d1"):
-        site.cluster.index(index=site.name, id=key, body={"text": "written since"})
-    rollback(site.client, site.record)
-    guide = (Path(__file__).parents[3] / "docs/deployment.md").read_text()
-    body = guide.split("POST /_reindex")[1].split("```")[0]
-    site.cluster.reindex(body=body.replace("OUTGOING", outgoing).replace("PREVIOUS", source))
-    assert site.documents() == site.documents(outgoing)

@@ -72,9 +72,9 @@ def test_a_task_that_never_ends_is_named(site):
 
 
 def test_a_partial_deployment_is_an_error_with_the_nodes_reason(site):
-    partial = {"state": "COMPLETED_WITH_ERROR", "error": '{"node-2": "Memory Circuit Breaker is open"}'}
+    partial = {"state": "COMPLETED_WITH_ERROR", "error": '{"node-2": "Disk Circuit Breaker is open"}'}
     site.proxy.on("/tasks/", lambda _: Reply.of(partial))
-    with pytest.raises(SearchfitError, match=r"node-2.*Memory Circuit Breaker"):
+    with pytest.raises(SearchfitError, match=r"node-2.*Disk Circuit Breaker"):
         site.deploy()
     assert not site.record.exists()
 

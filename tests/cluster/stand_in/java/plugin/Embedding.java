@@ -28,6 +28,7 @@ class Embedding extends AbstractProcessor {
     public String getType() { return "text_embedding"; }
 
     public IngestDocument execute(IngestDocument document) throws IOException {
+        Rebuilding.apply(document.getSourceAndMetadata());
         for (Map.Entry<String, String> field : fields.entrySet()) {
             List<?> texts = (List<?>) document.getSourceAndMetadata().get(field.getKey());
             if (texts == null || texts.isEmpty()) {

@@ -28,6 +28,8 @@ public class StandInPlugin extends Plugin implements IngestPlugin, SearchPipelin
         return List.of(
             Setting.boolSetting(prefix + "allow_registering_model_via_local_file", false, dynamic),
             Setting.boolSetting(prefix + "only_run_on_ml_node", true, dynamic),
+            Setting.boolSetting(prefix + "connector.private_ip_enabled", false, dynamic),
+            Setting.listSetting(prefix + "trusted_connector_endpoints_regex", List.of(), text -> text, dynamic),
             Setting.intSetting(prefix + "jvm_heap_memory_threshold", 85, dynamic),
             Setting.byteSizeSetting(
                 prefix + "disk_free_space_threshold", new ByteSizeValue(5, ByteSizeUnit.GB), dynamic));

@@ -1,0 +1,54 @@
+"""Checking that a new index holds its source's documents, unchanged, before anyone relies on it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from deploy.cluster.connection import Client
+from deploy.index.catalog import Note, checkpoint, count, writes_between
+from deploy.index.copying import Documents, contents, corpus_hits, written
+from deploy.index.writing import Hit, paired
+from searchfit_core.progress import progress
+
+# The server computes this companion of a `semantic` field anew on every write.
+SEMANTIC_INFO = "_semantic_info"
+
+
+def differing_field(one: dict[str, Any], other: dict[str, Any]) -> str | None:
+    """The first top-level key whose values differ. As text, because Python takes 1, 1.0 and true as equal."""
+    for key in sorted(one.keys() | other.keys()):
+        texts = {json.dumps(it[key], sort_keys=True) if key in it else None for it in (one, other)}
+        if len(texts) > 1 and not key.endswith(SEMANTIC_INFO):
+            return key
+    return None
+
+
+def first_difference(
+    client: Client, index: str, note: Note, documents: Documents | None, corpus_size: int
+) -> str | None:
+    """A sentence on how the index differs from what it was copied from, or None if it does not."""
+    checkpoint(client, index)
+    found, expected, slack = count(client, index), corpus_size, 0
+    pages: Iterator[list[Hit]] = corpus_hits(documents) if documents else iter(())
+    if note.source:
+        expected = count(client, note.source)
+        slack = writes_between(note.copied, checkpoint(client, note.source))
+        pages = written(client, note.source, None, note.copied, whole=True)
+    if abs(found - expected) > slack:
+        return f"'{index}' has {found} documents where {expected} are expected. Look for repeated ids."
+    with progress("Comparing the documents", expected) as advance:
+        for hits in pages:
+            for hit, copy in paired(client, index, hits, whole=True):
+                field = differing_field(contents(hit), contents(copy)) if copy else "_id"
+                if field is not None and not _changed_since(client, note.source, hit):
+                    what = f"differs from its source in '{field}'" if copy else "is missing"
+                    return f"The document '{hit['_id']}' in '{index}' {what}."
+            advance(len(hits))
+    return None
+
+
+def _changed_since(client: Client, source: str | None, hit: Hit) -> bool:
+    if not source:
+        return False
+    ((_, now),) = paired(client, source, [hit], whole=False)
+    return not now or now["_seq_no"] != hit["_seq_no"]

@@ -1,0 +1,64 @@
+"""Which fields of a source index hold the text that a plan names."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from deploy.index.catalog import Index
+from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.scanning import mapped_fields
+from searchfit_core.errors import SearchfitError
+
+logger = logging.getLogger(__name__)
+
+
+def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
+    """The plan with each field under the name that `_source` has for it."""
+    stored = source.mappings.get("_source", {})
+    if stored.get("enabled") is False or stored.get("includes") or stored.get("excludes"):
+        raise SearchfitError(
+            f"'{source.name}' does not keep its documents whole in _source, so a copy would lose fields. "
+            "Give --index a new name, and load your documents through it."
+        )
+    fields = dict(mapped_fields(source.mappings))
+    if source.note and source.note.joined:
+        return corpus_plan(plan)
+    if VECTORS in fields and not source.note:
+        raise SearchfitError(f"'{source.name}' has a field '{VECTORS}', a name that searchfit needs.")
+
+    def resolved(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(held for name in names for held in _holders(fields, name)))
+
+    plan = replace(
+        plan,
+        text_fields=resolved(plan.text_fields),
+        markup_fields=resolved(plan.markup_fields),
+        repeated_title=plan.repeated_title and _holders(fields, plan.repeated_title)[0],
+    )
+    unknown = [field for field in plan.text_fields if field not in fields]
+    if len(unknown) == len(plan.text_fields):
+        text = [name for name, field in fields.items() if field.get("type") == "text"]
+        raise SearchfitError(
+            f"'{source.name}' has none of the fields that the model was tuned on ({', '.join(unknown)}). "
+            f"Its text fields are: {', '.join(text) or 'none'}. Name the right ones, or another --index."
+        )
+    if unknown:
+        logger.warning("%s has no field %s", source.name, ", ".join(unknown))
+    return plan
+
+
+def corpus_plan(plan: SearchPlan) -> SearchPlan:
+    """A corpus is loaded as `title` and `text`, and its `text` is already joined and free of markup."""
+    return replace(
+        plan, text_fields=("text",), markup_fields=(), repeated_title=plan.repeated_title and "title"
+    )
+
+
+def _holders(fields: dict[str, dict[str, Any]], name: str) -> list[str]:
+    """An alias field, a multi-field and the target of `copy_to` get their text from other fields."""
+    if fields.get(name, {}).get("type") == "alias":
+        return _holders(fields, fields[name]["path"])
+    parent, _, last = name.rpartition(".")
+    if last in fields.get(parent, {}).get("fields", {}):
+        return _holders(fields, parent)
+    return [name, *(other for other, field in fields.items() if name in field.get("copy_to", ()))]

@@ -1,0 +1,97 @@
+"""The ingest pipeline of a live index, which carries the index's name.
+
+`text_embedding` rebuilds the whole document that it is given: it merges or refuses dotted and empty keys, and
+some versions reverse lists. So the user's fields wait in the ingest metadata, which it does not touch.
+"""
+
+from typing import Any
+
+from deploy.cluster.calls import Request, escaped
+from deploy.index import painless
+from deploy.index.catalog import Note
+from deploy.index.plan import VECTORS
+from searchfit_core.corpus.markup import ENTITIES, INLINE_TAGS
+from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
+
+Processor = dict[str, Any]
+
+COPIED = "searchfit_copied"
+"""Marks a document that has been through the user's pipelines already. It is not stored."""
+DIGEST = "digest"
+"""The key, beside a document's first vector, of its `text_digest`."""
+METADATA = ["_index", "_id", "_routing", "_version", "_version_type", "_if_seq_no", "_if_primary_term"]
+# In compact JSON: whatever leads up to an integer of 19 digits or more, outside any string, and that integer.
+LONG_INTEGER = r'\G((?:"(?:[^"\\]++|\\.)*+"|(?!(?<=[:,\[])-?\d{19})[^"])*+)(-?\d++)'
+
+
+def ingest_pipeline_request(index: str, note: Note, paused_until: int = 0) -> Request:
+    """Until `paused_until`, in milliseconds on the cluster's clock, documents pass without vectors."""
+    restore = {"metadata": METADATA, "vectors": VECTORS, "digest": DIGEST}
+    processors = [
+        _parking(index, note, paused_until),
+        _rename("searchfit_parked", "_ingest.searchfit_parked"),
+        *_embedding(note),
+        _rename("_ingest.searchfit_parked", "searchfit_parked"),
+        {"script": {"source": painless.UNPARK, "params": restore}},
+        {"json": {"field": "searchfit_json", "add_to_root": True, "if": "ctx.searchfit_json != null"}},
+        {"remove": {"field": "searchfit_json", "ignore_missing": True}},
+    ]
+    if note.their_final_pipeline:
+        processors.insert(0, {"pipeline": {"name": note.their_final_pipeline, "if": f"ctx.{COPIED} == null"}})
+    body = {"description": "searchfit: a vector for each passage", "processors": processors}
+    return Request("PUT", f"/_ingest/pipeline/{escaped(index)}", body)
+
+
+def _parking(index: str, note: Note, paused_until: int) -> Processor:
+    """No script accepts a document with an integer beyond 64 bits, so that one waits as JSON text.
+
+    The script then reads a copy in which such integers are quoted.
+    """
+    plan = note.plan
+    rules = {"inline": sorted(INLINE_TAGS), "entities": dict(ENTITIES)} if plan.markup_fields else {}
+    params = {
+        "index": index,
+        "model_id": note.model_id,
+        "fields": plan.text_fields,
+        "title": plan.repeated_title,
+        "markup": {"fields": plan.markup_fields} | rules,
+        "metadata": METADATA,
+        "dropped": [VECTORS, COPIED],
+        "paused_until": paused_until,
+    }
+    script = {"source": painless.PARK, "params": params}
+    exact, quoted = "_ingest.searchfit_json", "searchfit_quoted"
+    as_text = [
+        {"remove": {"field": [VECTORS, COPIED], "ignore_missing": True}},
+        {"set": {"field": exact, "value": "{{#toJson}}_source{{/toJson}}"}},
+        {"gsub": {"field": exact, "pattern": LONG_INTEGER, "replacement": '$1"$2"', "target_field": quoted}},
+        {"json": {"field": quoted, "add_to_root": True}},
+        {"script": script},
+        _rename(exact, "searchfit_parked.json"),
+    ]
+    return {"script": script | {"on_failure": as_text}}
+
+
+def _embedding(note: Note) -> list[Processor]:
+    plan = note.plan
+    chunking = {
+        "token_limit": plan.passage_tokens,
+        "overlap_rate": plan.passage_overlap,
+        "tokenizer": "standard",
+        "max_chunk_limit": -1,
+    }
+    titling = {"source": painless.REPEAT_TITLE, "params": {"longest": LONGEST_REPEATED_TITLE}}
+    return [
+        {
+            "text_chunking": {
+                "algorithm": {"fixed_token_length": chunking},
+                "field_map": {"searchfit_text": "searchfit_passages"},
+            }
+        },
+        *([{"script": titling}] if plan.repeated_title else []),
+        {"text_embedding": {"model_id": note.model_id, "field_map": {"searchfit_passages": VECTORS}}},
+    ]
+
+
+def _rename(field: str, target: str) -> Processor:
+    return {"rename": {"field": field, "target_field": target}}

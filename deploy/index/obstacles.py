@@ -1,0 +1,97 @@
+"""What would stop a new index from being built or served, found before anything is changed or paid for."""
+
+import logging
+from fnmatch import fnmatchcase
+from typing import Any
+
+from deploy.cluster.calls import ClusterError, call, escaped, get_if_allowed, version_of
+from deploy.cluster.connection import Client
+from deploy.cluster.security import refuse_partial_view
+from deploy.index.catalog import Index
+from deploy.index.layout import clashing_settings, create_index_request
+from deploy.index.route import Route, choose_target
+from deploy.index.scanning import mapped_fields
+from deploy.upload.package import Package
+from searchfit_core.errors import SearchfitError
+
+logger = logging.getLogger(__name__)
+
+NO_NMSLIB_VERSION = (3, 0)
+EMPTY_SEGMENT_BUG_VERSION = (3, 7)
+HIGHEST_PRIORITY = 2**31 - 1
+
+
+def check_route(client: Client, route: Route, package: Package, model_id: str) -> None:
+    """Raise with the remedy if the route cannot go live, and warn of what will differ if it can."""
+    version = version_of(call(client, "GET", "/"))
+    if route.source:
+        refuse_partial_view(client, route.source.name)
+        _check_source(route.source, version)
+    if route.serving and "filter" in route.serving.aliases[route.alias]:
+        logger.warning(
+            "The filter of the alias %s applies after the k-NN search, so a narrow one leaves few neural "
+            "hits. Repeat it as the filter of the neural clause.",
+            route.alias,
+        )
+    if version == EMPTY_SEGMENT_BUG_VERSION:
+        logger.warning(
+            "On OpenSearch 3.7, a neural search can fail on a segment whose documents all lack text. "
+            "Version 3.8 fixes that."
+        )
+    name, note, exists = choose_target(client, route, model_id)
+    if not exists:
+        _check_templates(client, route.alias, name)
+        _rehearse(client, name, create_index_request(client, name, note, route.source, package).body)
+
+
+def _check_source(source: Index, version: tuple[int, ...]) -> None:
+    if source.settings.get("index.append_only.enabled") == "true":
+        raise SearchfitError(
+            f"'{source.name}' is append-only, so its copy would refuse documents that keep their ids. "
+            "Reindex it into an index without index.append_only.enabled, and give --index that one."
+        )
+    for name, field in mapped_fields(source.mappings):
+        if field.get("method", {}).get("engine") == "nmslib" and version >= NO_NMSLIB_VERSION:
+            raise SearchfitError(
+                f"The field '{name}' of '{source.name}' uses nmslib, which no new index may from version "
+                "3.0. Reindex it with the faiss or lucene engine, and give --index that index."
+            )
+    if clashing := clashing_settings(source, version):
+        logger.warning("The new index will not keep %s, which vectors rule out.", ", ".join(clashing))
+
+
+def _check_templates(client: Client, alias: str, name: str) -> None:
+    """A template's aliases would take in the half-built index, and their searches would get hits twice."""
+    templates = [_simulated(client, name, None).get("template")]
+    if templates == [None]:  # Legacy templates apply only where no composable one does.
+        legacy = (get_if_allowed(client, "/_template") or {}).values()
+        templates = [it for it in legacy if any(fnmatchcase(name, each) for each in it["index_patterns"])]
+    if aliases := sorted({alias for template in templates for alias in (template or {}).get("aliases", {})}):
+        raise SearchfitError(
+            f"An index template would add the unfinished '{name}' to the aliases {', '.join(aliases)}. "
+            f"Override it with an empty one: PUT /_index_template/{alias}-searchfit "
+            f'{{"index_patterns": ["{alias}-searchfit-*"], "priority": 10000}}'
+        )
+
+
+def _rehearse(client: Client, name: str, body: dict[str, Any]) -> None:
+    """The server validates a simulated template as it does a new index."""
+    try:
+        _simulated(client, name, {"index_patterns": [name], "priority": HIGHEST_PRIORITY, "template": body})
+    except ClusterError as error:
+        if error.status != 400:
+            raise
+        raise SearchfitError(
+            f"The cluster would refuse the new index. {error} Change that in the source, or reindex it into "
+            "an index without it and give --index that one."
+        ) from error
+
+
+def _simulated(client: Client, name: str, template: dict[str, Any] | None) -> dict[str, Any]:
+    try:
+        return call(client, "POST", f"/_index_template/_simulate_index/{escaped(name)}", template)
+    except ClusterError as error:
+        if error.status not in (401, 403):
+            raise
+        logger.warning("Index templates and the new index's settings are not checked. %s", error)
+        return {}

@@ -1,0 +1,131 @@
+import pytest
+
+from deploy.index.catalog import look_up
+from deploy.index.searching import search_cluster
+from deploy.release.rollback import rollback
+from searchfit_core.errors import SearchfitError
+from tests.cluster.site import CHANGE, corpus
+
+STRICT = {"dynamic": "strict", "properties": {"title": {"type": "text"}, "text": {"type": "text"}}}
+
+
+def use(site, alias=None):
+    """Three writes through the alias, one of each kind."""
+    alias = alias or site.name
+    site.cluster.index(index=alias, id="added", body={"text": "a late rudder"})
+    site.cluster.index(index=alias, id="d1", body={"text": "rewritten"})
+    site.cluster.delete(index=alias, id="d2")
+
+
+def test_writes_deletes_fields_and_aliases_go_back_as_the_dry_run_says(site):
+    source = site.create_source(corpus(4), mappings=STRICT, settings={"number_of_shards": 2})
+    outgoing = site.deploy(index=site.name).index
+    use(site)
+    site.cluster.indices.put_alias(index=outgoing, name=f"{site.name}-write")
+    site.cluster.indices.put_mapping(index=outgoing, body={"properties": {"sku": {"type": "keyword"}}})
+    site.cluster.index(index=site.name, id="coded", body={"sku": "A-1"})
+    site.proxy.calls.clear()
+    planned = rollback(site.client, site.record, dry_run=True)
+    assert not site.proxy.seen(CHANGE)
+    undone = rollback(site.client, site.record)
+    assert (undone.index, undone.writes_carried, undone.writes_left_behind) == (source, 4, 0)
+    assert (planned.index, planned.writes_carried, planned.undeployed) == (source, 4, undone.undeployed)
+    sent = {call.path for call in site.proxy.seen(CHANGE) if not call.path.endswith("_mapping")}
+    assert {request.path.partition("?")[0] for request in planned.requests} == sent
+    assert site.served() == site.served(f"{site.name}-write") == source
+    assert site.sources() == site.sources(outgoing)
+    assert set(site.sources()) == {"d0", "d1", "d3", "added", "coded"}
+
+
+def test_writes_go_back_through_two_rollbacks_and_get_the_earlier_models_vectors(site, exported_head):
+    source = site.create_source(corpus(4))
+    first = site.deploy(index=site.name)
+    site.use(exported_head("cls"))
+    second = site.deploy(index=site.name)
+    assert (second.undeployed, site.loaded()) == (first.model_id, {second.model_id})
+    use(site)
+    expected = site.sources()
+    assert rollback(site.client, site.record).model_id == first.model_id
+    assert site.loaded() == {first.model_id}
+    (hit,) = search_cluster(site.client, site.record, "a late rudder", k=1)
+    assert (hit.id, hit.score) == ("added", pytest.approx(1, abs=1e-5))
+    rollback(site.client, site.record)
+    assert (site.served(), site.sources(), site.loaded()) == (source, expected, set())
+    with pytest.raises(SearchfitError, match="lists no deployment"):
+        rollback(site.client, site.record)
+
+
+@pytest.mark.parametrize("moment", ["_bulk", "POST /_aliases", "_undeploy"])
+def test_a_rollback_that_was_stopped_is_finished_by_the_next(site, moment):
+    site.create_source(corpus(4))
+    outgoing = site.deploy(index=site.name).index
+    use(site)
+
+    def stop(call):
+        site.proxy.forward(call)
+        site.proxy.refuse("", 500, "stopped", times=1000)
+
+    site.proxy.on(moment, stop)
+    with pytest.raises(SearchfitError, match="stopped"):
+        rollback(site.client, site.record)
+    site.proxy.rules.clear()
+    site.cluster.delete(index=site.name, id="added")
+    rollback(site.client, site.record)
+    assert site.served() != outgoing
+    assert set(site.sources()) == {"d0", "d1", "d3"}
+
+
+def test_what_a_concrete_index_took_itself_is_kept_beside_what_its_alias_took(site):
+    source = site.create_source(corpus(4), aliased=False)
+    alias = site.deploy(index=source).alias
+    use(site, alias)
+    site.cluster.index(index=source, id="direct", body={"text": "not through the alias"})
+    site.cluster.delete(index=source, id="d3")
+    rollback(site.client, site.record)
+    assert set(site.sources(alias)) == {"d0", "d1", "added", "direct"}
+
+
+def test_an_earlier_copy_of_a_concrete_index_is_brought_up_to_date(site, exported_head):
+    source = site.create_source(corpus(4), aliased=False)
+    first = site.deploy(index=source)
+    use(site, source)
+    site.use(exported_head("cls"))
+    site.deploy(index=source)
+    assert rollback(site.client, site.record).index == first.index
+    assert site.sources(first.alias) == site.sources(source)
+
+
+def test_an_earlier_corpus_gets_the_writes_and_keeps_its_own_documents(site):
+    site.deploy(corpus(4), index=site.name)
+    site.deploy(corpus(3, seed=1), index=site.name)
+    use(site)
+    rollback(site.client, site.record)
+    assert set(site.sources()) == {"d0", "d1", "d2", "d3", "added"}
+
+
+def test_a_blocked_index_is_refused_before_anything_changes(site):
+    source = site.create_source(corpus(4))
+    outgoing = site.deploy(index=site.name).index
+    use(site)
+    site.cluster.indices.put_settings(index=source, body={"index.blocks.write": True})
+    with pytest.raises(SearchfitError, match="Lift its block"):
+        rollback(site.client, site.record, dry_run=True)
+    assert not look_up(site.cluster, outgoing).note.retired
+
+
+def test_a_rollback_keeps_a_model_that_another_alias_needs(site):
+    site.deploy(corpus(), index=f"{site.name}-other")
+    site.deploy(corpus(), index=site.name)
+    use(site)
+    undone = rollback(site.client, site.record)
+    assert (undone.undeployed, undone.writes_left_behind) == (None, 3)
+    assert not site.cluster.indices.exists(index=site.name)
+    assert search_cluster(site.client, site.record, "comet")
+
+
+def test_a_rollback_without_an_index_restores_the_model(site, exported_head):
+    first = site.deploy().model_id
+    site.use(exported_head("cls"))
+    site.deploy()
+    assert rollback(site.client, site.record).model_id == first
+    assert site.loaded() == {first}
