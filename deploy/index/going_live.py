@@ -20,6 +20,7 @@ from deploy.index.search_pipeline import FUSION, their_pipeline
 from deploy.index.searching import search_hits
 from deploy.index.switching import install_pipelines, pipeline_requests, send_unless, switch, switch_requests
 from deploy.index.text import document_text
+from deploy.query.publishing import rehearse
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
@@ -151,4 +152,4 @@ def _search_fault(client: Client, name: str, note: Note) -> str | None:
         for mode in modes:
             if not search_hits(client, name, note.plan, text, mode, 1, sources=False):
                 return f"A {mode} search of '{name}' for '{text}' found nothing."
-    return None
+    return rehearse(client, name, note)

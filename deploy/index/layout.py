@@ -9,6 +9,7 @@ from deploy.index.catalog import Index, Note, with_note
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.plan import VECTORS
 from deploy.index.scanning import mapped_fields
+from deploy.query.keywords import with_word_fields
 from deploy.upload.package import Package
 
 # These describe the source's own history or state, not how it indexes.
@@ -55,6 +56,7 @@ def create_index_request(
     }
     text = {"type": "text", "analyzer": analyser_for(note.plan.language)}
     mappings: dict[str, Any] = source.mappings if source else {"properties": {"title": text, "text": text}}
+    mappings = with_word_fields(mappings, note.plan)
     vector = {
         "type": "knn_vector",
         "dimension": package.dimension,

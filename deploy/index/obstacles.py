@@ -27,12 +27,6 @@ def check_route(client: Client, route: Route, package: Package, model_id: str) -
     if route.source:
         refuse_partial_view(client, route.source.name)
         _check_source(route.source, version)
-    if route.serving and "filter" in route.serving.aliases[route.alias]:
-        logger.warning(
-            "The filter of the alias %s applies after the k-NN search, so a narrow one leaves few neural "
-            "hits. Repeat it as the filter of the neural clause.",
-            route.alias,
-        )
     if version == EMPTY_SEGMENT_BUG_VERSION:
         logger.warning(
             "On OpenSearch 3.7, a neural search can fail on a segment whose documents all lack text. "

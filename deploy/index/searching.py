@@ -1,6 +1,6 @@
 """Searching a deployed index."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,17 @@ from typing import Any
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.catalog import look_up
-from deploy.index.plan import DEPTH, SearchPlan
+from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.queries import Mode, search_body
 from deploy.index.scanning import whole_hits
+from deploy.index.text import document_passages, document_text
+from deploy.query.body import ranking_body
+from deploy.query.parts import nearest_passages
+from deploy.query.text import filled
 from deploy.release.record import open_record
-from searchfit_core.corpus.documents import join_parts
+from searchfit_core.corpus.matching import most_alike
 from searchfit_core.errors import SearchfitError
+from searchfit_core.identifiers import is_identifier
 from searchfit_core.progress import progress
 
 MAX_HITS = 10_000
@@ -24,6 +29,8 @@ class ClusterHit:
     id: str
     score: float
     text: str
+    passage: str
+    """The part of the text that matched."""
 
 
 def search_cluster(
@@ -31,9 +38,21 @@ def search_cluster(
 ) -> list[ClusterHit]:
     """The top hits in the last deployment's alias, or in `index`."""
     name, plan = _deployed(client, record, index)
+    hits = search_hits(client, name, plan, text, mode, k)
+    passages = {hit["_id"]: document_passages(hit["_source"], plan) for hit in hits}
+    by_words = mode == "keyword" or (
+        mode == "recommended" and (not plan.neural_weight or is_identifier(text))
+    )
+    split = [key for key, own in passages.items() if len(own) > 1]
+    nearest = _nearest_passages(client, name, text, split) if split and not by_words else {}
+
+    def matched(key: str) -> str:
+        own = passages[key]
+        return own[nearest[key]] if nearest.get(key, len(own)) < len(own) else most_alike(text, own)
+
     return [
-        ClusterHit(hit["_id"], hit["_score"], joined_text(hit["_source"], plan))
-        for hit in search_hits(client, name, plan, text, mode, k)
+        ClusterHit(hit["_id"], hit["_score"], document_text(hit["_source"], plan), matched(hit["_id"]))
+        for hit in hits
     ]
 
 
@@ -58,28 +77,22 @@ def search_hits(
         raise SearchfitError("The query is blank.")
     if not 0 < k <= MAX_HITS:
         raise SearchfitError(f"A cluster gives 1 to {MAX_HITS:,} hits, not {k}.")
-    # Some versions ignore pagination_depth on a first page and fuse only `size` hits.
-    body = search_body(plan, text, mode, max(k, DEPTH) if mode == "hybrid" else k)
-    if not sources:
-        body["_source"] = False
-    return whole_hits(call(client, "POST", f"/{escaped(index)}/_search", body))[:k]
+    body = ranking_body(search_body(plan, text, mode, k), k)
+    if sources:
+        body["_source"] = {"excludes": [VECTORS]}
+    return whole_hits(call(client, "POST", f"/{escaped(index)}/_search", body))
 
 
-def joined_text(source: dict[str, Any], plan: SearchPlan) -> str:
-    """The text that the ingest pipeline embeds."""
-    return join_parts([part for field in plan.text_fields for part in _values(source, field) if part])
-
-
-def _values(value: Any, path: str) -> Iterator[str]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _values(item, path)
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            if f"{path}.".startswith(f"{key}."):
-                yield from _values(inner, path[len(key) + 1 :])
-    elif value is not None and not path:
-        yield str(value).strip()
+def _nearest_passages(client: Client, index: str, text: str, ids: list[str]) -> dict[str, int]:
+    """The number of each document's best passage. A hybrid query could give it only from version 3.0."""
+    query = nearest_passages({"k": len(ids), "filter": {"ids": {"values": ids}}})
+    query["nested"]["inner_hits"] = {"size": 1, "_source": False}
+    body = {"size": len(ids), "_source": False, "query": filled(query, text)}
+    return {
+        hit["_id"]: passage["_nested"]["offset"]
+        for hit in whole_hits(call(client, "POST", f"/{escaped(index)}/_search", body))
+        for passage in hit["inner_hits"][VECTORS]["hits"]["hits"]
+    }
 
 
 def _deployed(client: Client, record: Path, index: str | None) -> tuple[str, SearchPlan]:

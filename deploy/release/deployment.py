@@ -18,13 +18,17 @@ from deploy.index.going_live import go_live, index_requests
 from deploy.index.obstacles import check_route
 from deploy.index.plan import SearchPlan
 from deploy.index.queries import search_body
-from deploy.index.route import Route, choose_route
+from deploy.index.route import Route, choose_route, choose_target
+from deploy.query.body import recommended_search
+from deploy.query.fitting import fitted_route
+from deploy.query.publishing import publish, publish_requests
+from deploy.query.workbench import search_configuration
 from deploy.release.models import is_needed, unload
 from deploy.release.record import Entry, Record, open_record
 from deploy.release.rollback import Rollback, rollback
 from deploy.release.settings import DeploySettings
 from deploy.upload.hosting import host_model, model_requests
-from deploy.upload.package import open_package
+from deploy.upload.package import Package, open_package
 from deploy.upload.serving import is_loaded, undeploy_request
 from deploy.upload.vectors import verify
 from searchfit_core.errors import SearchfitError
@@ -57,6 +61,14 @@ class Deployment:
     """Documents whose vectors were missing or out of date."""
     undeployed: str | None = None
     """The previous model, which a rollback loads again."""
+    query: dict[str, Any] | None = None
+    """The recommended search: the body to send to the alias, with %SearchText% for the user's words."""
+    template: str | None = None
+    """The id of that body as a stored search template."""
+    changes: tuple[str, ...] = ()
+    """What works otherwise in `query` than in the application's own, and why."""
+    workbench_configuration: dict[str, Any] | None = None
+    """`query` as a search configuration of the Search Relevance Workbench."""
 
 
 def preflight(client: Client, settings: DeploySettings, *, prefixed: bool = False) -> Checkup:
@@ -100,10 +112,11 @@ def release(
     if requests and not settings.sagemaker:
         check_heap(client, package.size)
     if route:
+        route = fitted_route(client, route, package)
         check_route(client, route, package, model_id)
         warn_of_permissions(client, route.alias)
     if settings.dry_run:
-        index, more = index_requests(client, route, package, model_id) if route else (None, [])
+        index, more = _going_live(client, route, package, model_id) if route else (None, [])
         if spare := _spare_model(client, route, model_id, history):
             more.append(undeploy_request(spare))
         fixes = [finding.fix for finding in checkup.findings if finding.fix]
@@ -127,6 +140,7 @@ def release(
         lambda name: history.note(entry(name)),
         lambda name: history.add(entry(name)),
     )
+    deployment = replace(deployment, template=publish(client, route.alias))
     if spare := _spare_model(client, route, model_id, history):
         unload(client, spare)
         deployment = replace(deployment, undeployed=spare)
@@ -139,6 +153,11 @@ def release(
             settings.index,
         )
     return _with_queries(replace(deployment, **vars(live)), route)
+
+
+def _going_live(client: Client, route: Route, package: Package, model_id: str) -> tuple[str, list[Request]]:
+    index, requests = index_requests(client, route, package, model_id)
+    return index, requests + publish_requests(client, route.alias, choose_target(client, route, model_id)[1])
 
 
 def _spare_model(client: Client, route: Route | None, model_id: str, history: Record) -> str | None:
@@ -155,9 +174,13 @@ def _spare_model(client: Client, route: Route | None, model_id: str, history: Re
 def _with_queries(deployment: Deployment, route: Route | None) -> Deployment:
     if not route:
         return deployment
+    search = recommended_search(route.plan)
     return replace(
         deployment,
         alias=route.alias,
+        query=search.body,
+        changes=search.changes,
+        workbench_configuration=search_configuration(search.body, route.alias, deployment.model_id),
         neural_query=search_body(route.plan, EXAMPLE_QUERY, "neural"),
         hybrid_query=search_body(route.plan, EXAMPLE_QUERY, "hybrid"),
     )

@@ -22,6 +22,7 @@ from deploy.index.following import Follower
 from deploy.index.freshness import embed_again
 from deploy.index.going_live import finish_switch
 from deploy.index.switching import install_pipelines, pipeline_requests, switch, switch_requests
+from deploy.query.publishing import publish_earlier
 from deploy.release.models import is_needed, unload
 from deploy.release.record import open_record
 from deploy.release.settings import DeploySettings
@@ -128,6 +129,8 @@ class _WayBack:
         self._save()
         if self.live or not self.serving:
             switch(client, self.alias, self.serving, note.previous)
+        if previous:
+            publish_earlier(client, self.alias, note, previous.note)
         if follower:
             follower.settle()
             self._embed_again(handed_over)

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import contextmanager
 from functools import cache
 
 import pytest
@@ -38,8 +39,8 @@ def cluster(cluster_url):
         yield client
 
 
-@pytest.fixture
-def unique_name(cluster):
+@contextmanager
+def own_name(cluster):
     """A name that is new to the cluster. Indexes, pipelines and models that start with it are removed."""
     name = f"test-{uuid.uuid4().hex[:10]}"
     yield name
@@ -47,10 +48,18 @@ def unique_name(cluster):
     send = cluster.transport.perform_request
     for kind in ("_ingest", "_search"):
         send("DELETE", f"/{kind}/pipeline/{name}*", params={"ignore": 404})
+    for alias in (name, f"{name}-live"):
+        send("DELETE", f"/_scripts/{alias}-searchfit", params={"ignore": 404})
     query = {"query": {"prefix": {"name.keyword": name}}, "_source": ["name"], "size": 100}
     for hit in send("POST", "/_plugins/_ml/models/_search", body=query)["hits"]["hits"]:
         send("POST", f"/_plugins/_ml/models/{hit['_id']}/_undeploy")
         send("DELETE", f"/_plugins/_ml/models/{hit['_id']}", params={"ignore": 400})
+
+
+@pytest.fixture
+def unique_name(cluster):
+    with own_name(cluster) as name:
+        yield name
 
 
 @pytest.fixture

@@ -41,6 +41,8 @@ class StandIn:
         routes = self.routes
         if call.path.endswith("/_search") and NEURAL_QUERY.search(call.body):
             routes = {f"(?:GET|POST) /{NAME}/_search": self.searches.search}
+        elif call.path.endswith("/_search/template"):
+            routes = {f"(?:GET|POST) /{NAME}/_search/template": self.searches.template}
         for pattern, handler in routes.items():
             if match := re.fullmatch(pattern, f"{call.method} {call.path}"):
                 try:
