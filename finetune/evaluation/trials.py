@@ -10,8 +10,8 @@ from finetune.evaluation import judge
 from finetune.evaluation.metrics import Qrels, Run, per_query
 from finetune.evaluation.systems import WEIGHTS, Runs
 from finetune.evaluation.verdict import Evidence
-from finetune.head.teacher import FusedTeacher
 from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.fusion import Fusion
 from finetune.retrieval.keywords import KeywordIndex
 from finetune.retrieval.ranking import DEPTH, Collection
 from finetune.retrieval.reranker import Reranker
@@ -68,7 +68,7 @@ def consensus_trial(judged: Trial, own: Qrels, collection: Collection, base: Enc
     texts = list(judged.queries.values())
     vectors = torch.from_numpy(base.for_search(texts, "query"))
     keywords = KeywordIndex(collection.texts, collection.language)
-    fused = FusedTeacher(base.for_search(collection.texts, "document"), keywords, neighbour_weight=0, seed=0)
+    fused = Fusion(base.for_search(collection.texts, "document"), keywords)
     ranked = collection.by_passages(
         len(texts), lambda rows: fused.scores(texts[rows], vectors[rows]).numpy(), DEPTH
     )

@@ -1,6 +1,6 @@
 """Fitting a head to a corpus, and saving the model with it."""
 
-import logging
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,45 +10,47 @@ import torch
 from scipy import sparse
 from sentence_transformers.sentence_transformer.modules import Transformer
 from sklearn.utils import gen_batches
-from torch.nn.functional import normalize
 
-from finetune.head.distillation import Encoded, distil, draw_batches
-from finetune.head.folding import fold_head
+from finetune.head.distillation import Distillation
+from finetune.head.folding import save_with_head
 from finetune.head.imputation import with_guesses
+from finetune.head.initialisation import project, smooth
+from finetune.head.lessons import Lessons, draw_batches
 from finetune.head.lexicon import Lexicon
-from finetune.head.projection import Head
+from finetune.head.neighbours import neighbour_means
+from finetune.head.projection import Encoded, Head
 from finetune.head.teacher import FusedTeacher
 from finetune.retrieval.embedder import Encoder, Side
 from finetune.retrieval.keywords import KeywordIndex
 from finetune.training.settings import RecipeSettings
+from searchfit_core.errors import SearchfitError
 
-logger = logging.getLogger(__name__)
-
-# OpenSearch cuts every text here, and a passage of the default size about fills it.
-LONGEST = 512
-MANY_PARTS = 0.25
 AT_ONCE = 8192
+SYNTHETIC_SHARE = 0.5
+LENGTH_SAMPLE = 500
+ENOUGH_TOKENS = 64
 
 
 @dataclass(frozen=True)
 class FittedHead:
+    """`gentle` is `head` before any smoothing or training, with half of its lexical weight."""
+
     encoder: Encoder
     lexicon: Lexicon | None
     head: Head
+    gentle: Head
     losses: list[float]
 
-    def vectors(self, passages: list[str]) -> np.ndarray:
-        """What the folded model will give these passages, from the encoder's stored vectors."""
+    def vectors(self, heads: list[Head], passages: list[str]) -> np.ndarray:
+        """What the model will give these passages with each head, from the encoder's stored vectors."""
         parts = []
         for rows in gen_batches(len(passages), AT_ONCE):
             encoded = _encode(self.encoder, self.lexicon, passages[rows], "document")
-            parts.append(self.head(normalize(encoded.vectors), encoded.terms).detach().numpy())
-        return np.concatenate(parts)
+            parts.append([head(encoded).detach().numpy() for head in heads])
+        return np.concatenate(parts, axis=1)
 
-    def save(self, out: Path) -> None:
-        """This changes the encoder's model, so it comes last."""
-        fold_head(self.encoder.model, self.head, self.lexicon.terms if self.lexicon else None)
-        self.encoder.model.save(str(out), create_model_card=False)
+    def save(self, head: Head, out: Path) -> None:
+        save_with_head(self.encoder.model, head, self.lexicon.terms if self.lexicon else None, out)
 
 
 def fit_head(
@@ -58,60 +60,51 @@ def fit_head(
     language: str | None,
     recipe: RecipeSettings,
     seed: int,
-    start_from: pd.DataFrame,
 ) -> FittedHead:
-    """Start a head from the passages `start_from`, and train it on `passages`, which are some or all of them.
-
-    `queries` has `query`, `kind`, `weight` and `row`, the position of its passage in `passages`. A
-    passage's vector is guessed unless it is marked `encoded`.
-    """
-    texts = start_from["text"].tolist()
-    lexicon = None
-    if isinstance(encoder.model[0], Transformer):
-        _set_length(encoder, start_from, recipe.model_tokens)
-        lexicon = Lexicon(encoder, texts, language) if recipe.lexical_weight else None
-    encoded = start_from["encoded"].to_numpy()
-    vectors = encoder.for_search(start_from["text"][encoded].tolist(), "document")
-    if not encoded.all():
-        vectors = with_guesses(vectors, encoded, KeywordIndex(texts, language).weights)
-    corpus = Encoded(torch.from_numpy(vectors), _terms(lexicon, texts, "document"))
-    head = Head.fitted_to(normalize(corpus.vectors), corpus.terms, recipe.lexical_weight, seed)
-    if len(passages) < len(start_from):
-        rows = pd.Index(start_from["id"]).get_indexer(pd.Index(passages["id"]))
-        texts, corpus = passages["text"].tolist(), Encoded(corpus.vectors[rows], corpus.terms[rows])
-    teacher = FusedTeacher(
-        corpus.vectors.numpy(), KeywordIndex(texts, language), recipe.neighbour_weight, seed
-    )
-    if not recipe.head_steps:
-        return FittedHead(encoder, lexicon, head, [])
-    used, batches = np.unique(draw_batches(queries["weight"], recipe.head_steps, seed), return_inverse=True)
-    queries = queries.iloc[used]
-    asked = _encode(encoder, lexicon, queries["query"].tolist(), "query")
-    losses = distil(head, teacher, corpus, asked, passages, queries, batches, recipe.symmetric_weight)
-    return FittedHead(encoder, lexicon, head, losses)
-
-
-def _set_length(encoder: Encoder, passages: pd.DataFrame, wanted: int | None) -> None:
-    """Many models ship with a limit below what their encoder can read, and below a full passage.
-
-    The opening of an abstract serves as well as all of it, at half the cost. The parts of a long document
-    have no such opening, so where they are common the model reads them whole.
-    """
-    model = encoder.model
-    positions = getattr(model[0].auto_model.config, "max_position_embeddings", model.max_seq_length)
-    # RoBERTa's family spends two positions on padding.
-    readable = min(LONGEST, positions - 2 if positions % 8 == 2 else positions)
-    if wanted is None:
-        parts = passages["doc_id"].duplicated(keep=False).mean()
-        wanted = readable if parts > MANY_PARTS else model.max_seq_length
-    model.max_seq_length = min(wanted, readable)
-    lengths = np.array([len(ids) for ids in encoder.token_ids(passages["text"].tolist(), "document")])
-    if cut := int((lengths >= model.max_seq_length).sum()):
-        logger.info(
-            "The model reads the first %d tokens, and %d passages are longer. --model-tokens can raise that.",
-            model.max_seq_length,
-            cut,
+    """`queries` is as `Lessons.of` takes it. A passage's vector is guessed unless it is marked `encoded`."""
+    texts, encoded = passages["text"].tolist(), passages["encoded"].to_numpy()
+    lexical = recipe.lexical_weight and isinstance(encoder.model[0], Transformer)
+    lexicon = Lexicon(encoder, texts, language) if lexical else None
+    keywords = KeywordIndex(texts, language)
+    vectors = encoder.for_search(passages["text"][encoded].tolist(), "document")
+    if np.ptp(vectors, axis=0).max() < 1e-6:
+        raise SearchfitError(
+            "The base model gives every passage the same vector, so it cannot teach. "
+            "Check that the passages differ, or choose another --base."
         )
+    if not encoded.all():
+        vectors = with_guesses(vectors, encoded, keywords.weights)
+    corpus = Encoded(torch.from_numpy(vectors), _terms(lexicon, texts, "document"))
+    neighbours = neighbour_means(corpus.vectors, keywords.weights)
+    projected = project(corpus, neighbours, recipe.lexical_weight, seed)
+    gentle = Head.balanced(projected.linear, projected.table, corpus, recipe.lexical_weight / 2)
+    start = smooth(projected, corpus, neighbours, recipe.neighbour_weight)
+    if not recipe.head_steps:
+        return FittedHead(encoder, lexicon, start, gentle, [])
+
+    lessons = Lessons.of(queries, len(passages))
+    drawn = draw_batches(lessons.queries["weight"], recipe.head_steps, seed)
+    used, batches = np.unique(drawn, return_inverse=True)
+    asked = _encode(encoder, lexicon, lessons[used].queries["query"].tolist(), "query")
+    teacher = FusedTeacher(corpus.vectors, keywords, neighbours, recipe.neighbour_weight)
+    trained = deepcopy(start)
+    losses = Distillation(teacher, corpus, passages, recipe.symmetric_weight).train(
+        trained, lessons[used], asked, batches
+    )
+    kept = _share_to_keep(encoder, texts, lessons)
+    return FittedHead(encoder, lexicon, start.towards(trained, kept), gentle, losses)
+
+
+def _share_to_keep(encoder: Encoder, texts: list[str], lessons: Lessons) -> float:
+    """How much of what training changed the head keeps.
+
+    Synthetic queries earn half at most: the rest fits these very passages, and favours documents added later.
+    A query cut from a short passage is little more than a copy of it, and teaches only to match words.
+    """
+    sample = texts[:: len(texts) // LENGTH_SAMPLE + 1]
+    tokens = float(np.median([len(ids) for ids in encoder.token_ids(sample, "document")]))
+    synthetic = SYNTHETIC_SHARE * min(1.0, tokens / ENOUGH_TOKENS)
+    return synthetic + (1 - synthetic) * lessons.judged
 
 
 def _encode(encoder: Encoder, lexicon: Lexicon | None, texts: list[str], side: Side) -> Encoded:

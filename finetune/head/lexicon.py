@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from finetune.head.teacher import rarity
 from finetune.retrieval.embedder import Encoder, Side
+from finetune.retrieval.fusion import rarity
 from finetune.retrieval.keywords import count_matrix, stemmer
 
 
 class Lexicon:
     """Maps the model's tokens to weighted terms. Tokens with one stem are one term.
 
-    Tokens that the passages lack, and those of the model's prefixes and markers, map to nothing.
+    Punctuation, tokens that the passages lack, and those of the model's prefixes and markers, map to nothing.
 
     Attributes:
         terms: For each token (a row), its weight in its term's column.
@@ -23,11 +23,12 @@ class Lexicon:
         self._encoder = encoder
         tokenizer = encoder.model.tokenizer
         self._tokens = len(tokenizer)
-        words = [str(token).lower() for token in tokenizer.convert_ids_to_tokens(list(range(self._tokens)))]
+        # Decoding removes the marks by which byte-level and SentencePiece tokens stand for a leading space.
+        words = [word.strip().lower() for word in tokenizer.decode([[one] for one in range(self._tokens)])]
         stems = np.unique(
             stem.stemWords(words) if (stem := stemmer(language)) else words, return_inverse=True
         )[1]
-        counted = np.ones(self._tokens, np.float32)
+        counted = np.array([any(map(str.isalnum, word)) for word in words], np.float32)
         counted[[*tokenizer.all_special_ids, *next(encoder.token_ids([""], "query"))]] = 0
         tied = sparse.csr_array((counted, (np.arange(self._tokens), stems)))
         counts = self._counts(passages, "document") @ tied

@@ -6,7 +6,6 @@ import pandas as pd
 
 from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings
-from finetune.training.selection import start_size
 from finetune.training.settings import RecipeSettings
 from searchfit_core.models.embedding import load_model
 from searchfit_core.settings import ComputeSettings
@@ -45,9 +44,9 @@ class Forecast:
         recipe, evaluation = self._recipe, self._evaluation
         encodes = passages * ENCODE_WITH_QUERIES
         if recipe.head:
-            start = start_size(self._corpus, recipe.head_passages)
-            encodes += max(0, start - passages) * GUESS
-            encodes += recipe.head_steps * min(start, recipe.head_passages) * HEAD_STEP_A_PASSAGE
+            fitted = min(self._corpus, recipe.head_passages)
+            encodes += max(0, fitted - passages) * GUESS
+            encodes += recipe.head_steps * fitted * HEAD_STEP_A_PASSAGE
         if recipe.tunes_encoder(self._encoder):
             texts = min(passages, recipe.encoder_passages or passages) * (
                 1 + bool(recipe.teacher) * recipe.hard_negatives

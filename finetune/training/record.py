@@ -1,6 +1,8 @@
 """What training leaves for the stages after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+GENTLE = "gentle"
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Training:
         lexical: Whether the model has a lexical component.
         teacher: The cross-encoder that taught it, if one did.
         curves: The loss at each step, for each part that was trained.
+        variants: The names of the same model at other strengths. Each is in the folder `model-NAME`.
     """
 
     base: str
@@ -24,6 +27,7 @@ class Training:
     lexical: bool
     teacher: str | None
     curves: dict[str, list[float]]
+    variants: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,16 @@
 """Which passages and queries each part of the recipe trains on."""
 
 import logging
+from collections.abc import Sequence
 
 import pandas as pd
 
+from finetune.head.lessons import LOGGED
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import Pairs
 
 logger = logging.getLogger(__name__)
-
-# A passage that the head starts from scores lower than one it has not seen, so a mix of the two ranks badly.
-# The start is cheap beside the training, and takes as many passages as memory allows.
-START_PASSAGES = 100_000
-
-
-def start_size(corpus: int, head_passages: int) -> int:
-    """How many of the corpus's passages the head starts from, with a time budget or without."""
-    return min(corpus, max(START_PASSAGES, head_passages))
 
 
 def with_real(
@@ -46,6 +39,12 @@ def sample(
         passages = varied(passages, queries, most, seed)
     rows = queries["passage_id"].map(pd.Series(range(len(passages)), index=passages["id"]))
     return passages, queries[rows.notna().to_numpy()].assign(row=rows.dropna().to_numpy(int))
+
+
+def with_log(queries: pd.DataFrame, log: Sequence[str], weight: float) -> pd.DataFrame:
+    """Add real queries that have no passage. The teacher alone ranks for them."""
+    logged = pd.DataFrame({"query": list(dict.fromkeys(log)), "kind": LOGGED, "weight": weight, "row": -1})
+    return pd.concat([queries, logged]) if log else queries
 
 
 def varied(passages: pd.DataFrame, queries: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:

@@ -7,21 +7,24 @@ from pydantic import Field
 from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from searchfit_core.settings import Settings
 
+ENGLISH_BASE = "ibm-granite/granite-embedding-30m-english"
+MULTILINGUAL_BASE = "ibm-granite/granite-embedding-107m-multilingual"
+
 
 class RecipeSettings(Settings):
     """The recipe has two parts: the encoder's own weights, and then a head on its frozen vectors."""
 
-    base: str = Field("sentence-transformers/all-MiniLM-L6-v2", min_length=1)
-    """The model to start from: a sentence-transformers model or a plain encoder, by hub name or folder."""
+    base: str = Field(ENGLISH_BASE, min_length=1)
+    """The model to start from, by hub name or folder. A corpus not in English gets a multilingual one."""
     toxic_cutoff: float | None = Field(None, ge=0)
     """Leave out queries whose stored toxicity is above this. By default, the cutoff that generate had."""
     real_pairs: Any = None
     """A table of real queries and their passages, to train on besides the synthetic ones."""
-    real_weight: float = Field(3.0, gt=0)
+    real_weight: float = Field(10.0, gt=0)
     """How many synthetic queries one real query counts for."""
 
     tune_encoder: bool | None = None
-    """Train the encoder's own weights. By default, only for real pairs or when an encoder flag is given."""
+    """Train the encoder's own weights. By default, only for a table of pairs or with an encoder flag."""
     encoder_passages: int | None = Field(2000, ge=2)
     """Train the encoder on a varied sample of at most this many passages."""
     teacher: str | None = None
@@ -39,10 +42,10 @@ class RecipeSettings(Settings):
     """Train the head on a varied sample of at most this many passages."""
     model_tokens: int | None = Field(None, ge=8, le=512)
     """Tokens that a model with a head reads. By default the base's limit, or 512 for long documents."""
-    lexical_weight: float = Field(0.4, ge=0, lt=1)
-    """The lexical component's share of a vector at the start. 0 leaves it out."""
-    neighbour_weight: float = Field(0.2, ge=0, le=1)
-    """How much of a passage's target score comes from the passages nearest to it."""
+    lexical_weight: float = Field(0.1, ge=0, lt=1)
+    """The lexical component's share of a vector's squared length. 0 leaves it out."""
+    neighbour_weight: float = Field(0.4, ge=0, le=1)
+    """How far the head moves each passage's scores towards those of the passages nearest to it."""
     symmetric_weight: float = Field(0.02, ge=0)
     """Weight of the symmetric in-batch loss beside the soft targets, in the head's training."""
 
@@ -52,4 +55,4 @@ class RecipeSettings(Settings):
             return self.tune_encoder
         changed = encoder.model_dump(exclude=INCIDENTAL, exclude_defaults=True)
         asked = bool(changed) or self.teacher is not None or self.base_share > 0
-        return asked or real_pairs or self.real_pairs is not None or not self.head
+        return asked or real_pairs or not self.head

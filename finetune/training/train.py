@@ -12,7 +12,7 @@ from finetune.encoder.hard_negatives import with_given, with_teacher
 from finetune.encoder.loop import History
 from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from finetune.encoder.tuning import settle, tune_and_save
-from finetune.head.fitting import fit_head
+from finetune.head.fitting import FittedHead, fit_head
 from finetune.labels.data import KIND_NAMES, Labelled
 from finetune.labels.metrics import Judge
 from finetune.labels.sampling import training_pairs
@@ -20,14 +20,16 @@ from finetune.labels.splitting import split
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.reranker import Reranker
 from finetune.training import holdout, selection
+from finetune.training.base_model import set_length
 from finetune.training.model_card import write_card
-from finetune.training.record import LabelTraining, Training
+from finetune.training.record import GENTLE, LabelTraining, Training
 from finetune.training.settings import RecipeSettings
 from finetune.training.training_set import TrainingSet
 from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.models.embedding import lasting_name
+from searchfit_core.pairs import Pairs
 from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
 
@@ -93,7 +95,8 @@ class Recipe:
         )
         sampled, asked = pairs.sampled_passages(), passages["id"].isin(queries["passage_id"])
         passages = passages.assign(encoded=asked | passages["id"].isin(sampled["id"]))
-        tunes = recipe.tunes_encoder(self.encoder, real_pairs=bool((queries["kind"] == "real").any()))
+        real_input = bool((kept["kind"] == "real").any() or data.negatives())
+        tunes = recipe.tunes_encoder(self.encoder, real_pairs=real_input)
         if not tunes and not recipe.head:
             raise SearchfitError(
                 "--no-head with --no-tune-encoder leaves nothing to train. Drop one of them."
@@ -124,13 +127,10 @@ class Recipe:
         elif self.encoder.tracker != "none":
             logger.warning("--tracker records the encoder's training, and there is none. See --tune-encoder.")
         if recipe.head:
-            most = selection.start_size(len(passages), recipe.head_passages)
-            start_from = selection.varied(passages, queries, most, compute.seed)
-            sample = selection.sample(passages, queries, recipe.head_passages, compute.seed)
-            fitted = fit_head(encoder, *sample, pairs.language, recipe, compute.seed, start_from)
-            texts = sampled["text"].tolist()
-            vectors = fitted.vectors(texts)
-            fitted.save(out)
+            chosen, own = selection.sample(passages, queries, recipe.head_passages, compute.seed)
+            own = selection.with_log(own, data.log, recipe.real_weight)
+            set_length(encoder, chosen, recipe.model_tokens)
+            fitted = fit_head(encoder, chosen, own, pairs.language, recipe, compute.seed)
             curves |= {"head": fitted.losses} if fitted.losses else {}
             losses.append(
                 "soft targets" + " and symmetric in-batch" * bool(recipe.symmetric_weight) + " for the head"
@@ -140,11 +140,24 @@ class Recipe:
 
         lexical = bool(fitted and fitted.lexicon)
         base, loss = lasting_name(recipe.base), "; ".join(losses)
-        training = Training(base, loss, len(queries), held_out, cutoff, lexical, recipe.teacher, curves)
-        write_card(out, training, len(pairs.passages), self.encoder)
+        examples, variants = len(queries) + len(set(data.log)) * recipe.head, [GENTLE] * recipe.head
+        training = Training(base, loss, examples, held_out, cutoff, lexical, recipe.teacher, curves, variants)
         if fitted:
-            Encoder(str(out), cache, compute.device).remember(texts, "document", vectors)
+            self._save_heads(fitted, pairs, training, out)
+        else:
+            write_card(out, training, len(pairs.passages), self.encoder)
         return training
+
+    def _save_heads(self, fitted: FittedHead, pairs: Pairs, training: Training, out: Path) -> None:
+        """Save a whole model for each strength, and store its passages' vectors for the later stages."""
+        texts = pairs.sampled_passages()["text"].tolist()
+        heads = {out: fitted.head, out.with_name(f"{out.name}-{GENTLE}"): fitted.gentle}
+        for (folder, head), vectors in zip(
+            heads.items(), fitted.vectors([*heads.values()], texts), strict=True
+        ):
+            fitted.save(head, folder)
+            write_card(folder, training, len(pairs.passages), self.encoder)
+            Encoder(str(folder), self.cache, self.compute.device).remember(texts, "document", vectors)
 
     def _tuned_encoder(self, groups: list[Group]) -> Path:
         """It is kept, so that a change to the head alone does not train it again."""

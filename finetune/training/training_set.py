@@ -18,6 +18,8 @@ class TrainingSet:
     pairs: Pairs
     real: Pairs | None = None
     labelled: Labelled | None = None
+    log: tuple[str, ...] = ()
+    """Users' queries that come with no relevant passage."""
 
     def identity(self) -> list[Any]:
         """What tells this set from another."""
@@ -25,7 +27,7 @@ class TrainingSet:
             return [fingerprint(asdict(self.labelled))]
         tables = [table for one in (self.pairs, self.real) if one for table in (one.passages, one.queries)]
         tables += [one.negatives for one in (self.pairs, self.real) if one and len(one.negatives)]
-        return [list(map(table_hash, tables)), self.pairs.manifest]
+        return [list(map(table_hash, tables)), self.pairs.manifest, self.log]
 
     def negatives(self) -> dict[str, list[str]]:
         """The texts of each query's hard negatives, in the order in which its file gave them."""

@@ -8,9 +8,9 @@ import pandas as pd
 from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings
 from finetune.training.forecast import Forecast
-from finetune.training.settings import RecipeSettings
 from searchfit.options import Options
 from searchfit.settings import ArchiveSettings, RunSettings
+from searchfit.stages.bases import announce_base, recipe_for
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.estimate import seconds_per_passage
@@ -32,8 +32,13 @@ def plan(passages: pd.DataFrame, options: Options, whole_run: bool) -> pd.DataFr
     drawing, asking = seconds_per_passage(passages, trial, compute)
     later = None
     if whole_run:
+        announce_base(passages, options)
         later = Forecast(
-            passages, options[RecipeSettings], options[EncoderSettings], options[EvaluateSettings], compute
+            passages,
+            recipe_for(passages, options),
+            options[EncoderSettings],
+            options[EvaluateSettings],
+            compute,
         )
 
     def seconds(count: int) -> float:

@@ -6,11 +6,11 @@ from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
 from deploy.release.settings import DeploySettings
 from finetune.evaluation.settings import EvaluateSettings
-from finetune.training.settings import RecipeSettings
 from searchfit.options import Options
 from searchfit.results import Run
 from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.stages import deployment, evaluation, exporting, generation, training
+from searchfit.stages.bases import recipe_for
 from searchfit.stages.sources import names_an_index, open_corpus, optional_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import Corpus
@@ -48,7 +48,7 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
     """Meet now the faults that would otherwise show only after generation."""
     from finetune.training.holdout import FEWEST_DOCUMENTS
 
-    recipe, device = options[RecipeSettings], options[ComputeSettings].device
+    recipe, device = recipe_for(corpus.passages, options), options[ComputeSettings].device
     if corpus.summary.documents < FEWEST_DOCUMENTS:
         raise SearchfitError(
             f"A run needs at least {FEWEST_DOCUMENTS} documents, "

@@ -7,12 +7,14 @@ from typing import Any
 
 from finetune.encoder.settings import LOGGING, EncoderSettings
 from finetune.labels.settings import LabelSettings
+from finetune.training.record import GENTLE
 from finetune.training.settings import RecipeSettings
 from finetune.training.training_set import read_training_set
 from searchfit.options import Options
 from searchfit.results import Generated, Trained
 from searchfit.run_folder import HELD_OUT, MODEL, PAIRS, RECIPE_VERSIONS, TRAINING, RunFolder
 from searchfit.settings import RunSettings
+from searchfit.stages.bases import announce_base, recipe_for
 from searchfit_core.archive.storage import write_archive
 from searchfit_core.files import model_identity, read_json, write_json
 from searchfit_core.settings import ComputeSettings
@@ -24,13 +26,15 @@ def train(source: Any, folder: RunFolder, options: Options) -> Trained:
         source = source.path
     elif isinstance(source, Iterator):
         source = list(source)
-    recipe = options[RecipeSettings]
-    data = read_training_set(source, options[LabelSettings], recipe.real_pairs)
+    data = read_training_set(source, options[LabelSettings], options[RecipeSettings].real_pairs)
+    recipe = recipe_for(data.pairs.passages, options)
+    variants = [f"{MODEL}-{GENTLE}"] * (recipe.head and not data.labelled)
     in_place = _is_own_archive(source, folder)
 
     def make(draft: Path) -> None:
         from finetune.training.train import Recipe
 
+        announce_base(data.pairs.passages, options)
         settings = recipe, options[EncoderSettings], options[ComputeSettings]
         version = RECIPE_VERSIONS["train"]  # No checkpoint of another version is resumed.
         work = folder.cache / ("training" if version == 1 else f"training-{version}")
@@ -48,7 +52,9 @@ def train(source: Any, folder: RunFolder, options: Options) -> Trained:
             "train",
             make,
             inputs=[PAIRS] * in_place,
-            outputs=[MODEL, TRAINING] + [HELD_OUT] * bool(data.labelled) + [PAIRS] * (not in_place),
+            outputs=[MODEL, *variants, TRAINING]
+            + [HELD_OUT] * bool(data.labelled)
+            + [PAIRS] * (not in_place),
             settings=values,
             sources=[unlogged, *data.identity(), base if data.labelled else [base, *teacher]],
         )

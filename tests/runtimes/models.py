@@ -1,11 +1,14 @@
 """Small random models of each architecture and shape that the export supports, with real tokenizers."""
 
 import torch
+from scipy import sparse
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from sentence_transformers.sentence_transformer.modules.tokenizer import WhitespaceTokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
+from finetune.head.folding import head_layers
+from finetune.head.projection import Head
 from tests import tiny
 
 WIDTH = 16
@@ -53,6 +56,13 @@ def lexical_head(vocabulary_size):
     ]
 
 
+def tuned_head(vocabulary_size):
+    """The layers that training appends, after the default base's CLS pooling."""
+    head = Head(torch.randn(WIDTH, WIDTH), torch.randn(vocabulary_size, WIDTH), 8.0, 0.3)
+    terms = sparse.eye_array(vocabulary_size, dtype="float32", format="csr")
+    return [modules.Pooling(WIDTH, "cls"), modules.Normalize(), *head_layers(head, terms)]
+
+
 HEADS = {
     "mean": lambda _: [modules.Pooling(WIDTH, "mean")],
     "mean-normalized": lambda _: [modules.Pooling(WIDTH, "mean"), modules.Normalize()],
@@ -65,6 +75,7 @@ HEADS = {
     "mean-dense": lambda _: [modules.Pooling(WIDTH, "mean"), modules.Dense(WIDTH, 24)],
     "prefix-unpooled": lambda _: [modules.Pooling(WIDTH, "mean", include_prompt=False)],
     "lexical": lexical_head,
+    "tuned": tuned_head,
 }
 
 

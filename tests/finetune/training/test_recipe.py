@@ -7,12 +7,10 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from finetune.encoder.settings import EncoderSettings
-from finetune.head import distillation
 from finetune.head.imputation import with_guesses
-from finetune.head.teacher import FusedTeacher
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.keywords import KeywordIndex
-from finetune.training import holdout, selection
+from finetune.training import holdout
 from finetune.training import train as stage
 from finetune.training.settings import RecipeSettings
 from finetune.training.training_set import TrainingSet
@@ -27,11 +25,12 @@ from tests import tiny
 
 @pytest.fixture
 def train(tiny_encoder, tmp_path):
-    def train(pairs=None, real=None, encoder=None, name="model", **recipe):
+    def train(pairs=None, real=None, encoder=None, name="model", log=(), **recipe):
         recipe = RecipeSettings(**{"base": str(tiny_encoder), "head_steps": 10} | recipe)
         settings = EncoderSettings(**encoder or {}), ComputeSettings(device="cpu")
         steps = stage.Recipe(recipe, *settings, tmp_path / "cache", tmp_path / "work")
-        return steps.train(TrainingSet(pairs or tiny.pairs(), real), tmp_path / name, tmp_path / "rows.json")
+        data = TrainingSet(pairs or tiny.pairs(), real, log=log)
+        return steps.train(data, tmp_path / name, tmp_path / "rows.json")
 
     return train
 
@@ -61,12 +60,13 @@ def trained_on(monkeypatch):
 def test_the_saved_model_gives_the_vectors_that_training_computed(train, tmp_path, base, options, recipe):
     train(base=str(tiny.save_encoder(tmp_path / base, **options)), **recipe)
     texts = tiny.pairs().passages["text"].tolist()
-    model = SentenceTransformer(str(tmp_path / "model"))
-    stored = Encoder(str(tmp_path / "model"), tmp_path / "cache", "cpu")
-    stored.model.encode_document = None
-    assert model.encode_document(texts) == pytest.approx(stored.encode(texts, "document"), abs=2e-4)
-    assert model.get_embedding_dimension() == 32
-    assert model.prompts["query"] == ("query: " if "e5" in base else "")
+    for name in ("model", "model-gentle"):
+        model = SentenceTransformer(str(tmp_path / name))
+        stored = Encoder(str(tmp_path / name), tmp_path / "cache", "cpu")
+        stored.model.encode_document = None
+        assert model.encode_document(texts) == pytest.approx(stored.encode(texts, "document"), abs=2e-4)
+        assert model.get_embedding_dimension() == 32
+        assert model.prompts["query"] == ("query: " if "e5" in base else "")
 
 
 def test_the_head_learns_and_the_same_seed_gives_the_same_model(train, tmp_path):
@@ -76,18 +76,39 @@ def test_the_head_learns_and_the_same_seed_gives_the_same_model(train, tmp_path)
     assert content_hash(tmp_path / "model") == content_hash(tmp_path / "again")
 
 
-def test_a_head_trained_on_a_sample_starts_from_the_whole_corpus(train, trained_on, tmp_path, monkeypatch):
-    train(head_steps=0, name="whole")
-    train(head_steps=0, head_passages=20, name="sample")
-    assert len(trained_on["passages"]) == 20
-    monkeypatch.setattr(selection, "START_PASSAGES", 30)
-    train(head_steps=0, head_passages=20, name="capped")
-    whole, sample, capped = (
-        SentenceTransformer(str(tmp_path / name)).encode_document(tiny.pairs().passages["text"].tolist())
-        for name in ("whole", "sample", "capped")
+def test_the_gentle_model_is_nearer_to_the_base(train, tiny_encoder, tmp_path):
+    assert train().variants == ["gentle"]
+    texts = tiny.pairs().passages["text"].tolist()
+    base, gentle, tuned = (
+        np.corrcoef(SentenceTransformer(str(path)).encode_document(texts)).ravel()
+        for path in (tiny_encoder, tmp_path / "model-gentle", tmp_path / "model")
     )
-    assert sample == pytest.approx(whole)
-    assert capped != pytest.approx(whole, abs=0.01)
+    assert np.corrcoef(base, gentle)[0, 1] > np.corrcoef(base, tuned)[0, 1]
+    assert train(head=False, name="headless").variants == []
+    assert not (tmp_path / "headless-gentle").exists()
+
+
+def test_real_pairs_teach_words_that_no_passage_of_theirs_has(train, tmp_path):
+    texts = tiny.pairs().passages["text"].tolist()
+    wanted = {"violin fever": {0, 7, 20}, "comet dough": {3, 11, 28}}
+    real = load_pairs([(query, f"d{row}") for query, rows in wanted.items() for row in rows])
+    ranks = {}
+    for name, pairs in (("with", real), ("without", None)):
+        train(real=pairs, real_weight=30, head_steps=100, name=name)
+        model = SentenceTransformer(str(tmp_path / name))
+        order = (-model.encode_query(list(wanted)) @ model.encode_document(texts).T).argsort().argsort()
+        ranks[name] = np.mean([row[list(rows)] for row, rows in zip(order, wanted.values(), strict=True)])
+    assert ranks["with"] < ranks["without"] / 2
+
+
+def test_a_query_log_trains_the_head_and_not_the_encoder(train, trained_on, tmp_path):
+    training = train(log=("rudder repair", "sourdough", "rudder repair"), real_weight=500)
+    logged = trained_on["queries"].query("kind == 'logged'")
+    assert logged["query"].tolist() == ["rudder repair", "sourdough"]
+    assert set(training.curves) == {"head"}
+    assert np.isfinite(training.curves["head"]).all()
+    train(name="without")
+    assert content_hash(tmp_path / "model") != content_hash(tmp_path / "without")
 
 
 def budgeted(sampled):
@@ -136,7 +157,7 @@ def test_no_held_out_or_toxic_query_is_trained_on(train, trained_on):
     assert trained_on["queries"]["toxicity"].max() < 0.2
 
 
-def test_real_pairs_are_mixed_in_with_their_weight_and_train_the_encoder(train, trained_on):
+def test_real_pairs_are_mixed_in_with_their_weight_and_train_the_head(train, trained_on):
     known = tiny.pairs().passages["text"][3]
     real = load_pairs([("by text", known), ("by id", "d5"), ("a stranger", "A passage from elsewhere.")])
     training = train(real=real, real_weight=4)
@@ -144,12 +165,7 @@ def test_real_pairs_are_mixed_in_with_their_weight_and_train_the_encoder(train, 
     texts = trained_on["passages"]["text"].iloc[rows["row"]].tolist()
     assert texts == [known, tiny.pairs().passages["text"][5], "A passage from elsewhere."]
     assert set(rows["weight"]) == {4}
-    assert set(training.curves) == {"encoder", "head"}
-
-
-def test_queries_are_drawn_in_proportion_to_their_weight():
-    drawn = distillation.draw_batches(pd.Series([1.0, 3.0, 1.0, 5.0]), steps=25, seed=0)
-    assert np.bincount(drawn.ravel()) == pytest.approx([10, 30, 10, 50], abs=1)
+    assert set(training.curves) == {"head"}
 
 
 def test_a_teacher_trains_the_encoder_and_the_base_keeps_its_share(
@@ -197,19 +213,7 @@ def test_too_few_queries_is_an_error(train):
         train(toxic_cutoff=0)
 
 
-def test_the_teachers_targets_ignore_the_scale_of_its_parts_and_survive_unknown_words():
-    texts = tiny.pairs().passages["text"].tolist()
-    vectors = np.random.default_rng(0).normal(size=(len(texts), 8)).astype(np.float32)
-    queries, asked = ["yeast dough", "zzz"], torch.tensor(vectors[:2])
-    small, large = (
-        FusedTeacher(scale * vectors, KeywordIndex(texts, "en"), 0.2, 0).scores(queries, asked)
-        for scale in (1, 50)
-    )
-    assert small.isfinite().all()
-    assert torch.allclose(small, large, atol=1e-4)
-
-
-@pytest.mark.parametrize("value", [0.5, np.nan])
-def test_a_base_with_constant_or_nan_vectors_cannot_teach(value):
+def test_a_base_that_gives_every_passage_one_vector_cannot_teach(train, monkeypatch):
+    monkeypatch.setattr(Encoder, "encode", lambda self, texts, side: np.ones((len(texts), 32), np.float32))
     with pytest.raises(SearchfitError, match="cannot teach"):
-        FusedTeacher(np.full((3, 4), value, np.float32), KeywordIndex(["one", "two", "six"], "en"), 0.2, 0)
+        train()

@@ -1,0 +1,49 @@
+"""Whether documents added after training compete fairly with those that the model was tuned on.
+
+    python benchmarks/new_documents.py BEIR_FOLDER... [--split dev]
+
+Tunes on a random half of the documents and searches all of them. Prints, for the base and the tuned model,
+the other half's share of the top ten, and nDCG@10.
+"""
+
+import numpy as np
+import pandas as pd
+from scoring import SPLITS, beside, parser, settings_for
+
+import searchfit
+from finetune.evaluation.metrics import per_query
+from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.ranking import Collection
+from searchfit.run_folder import RunFolder
+from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.readers.judgments import read_judgments
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--split", choices=SPLITS, default="test")
+    arguments = options.parse_args()
+    rows = {}
+    for beir in arguments.folders:
+        documents = pd.read_json(beir / "corpus.jsonl", lines=True, dtype={"_id": str})
+        old = documents.sample(frac=0.5, random_state=0).sort_index()
+        run = beside(arguments.out / beir.name, "half")
+        generated = searchfit.generate(old, run, **settings_for("generate", arguments))
+        trained = searchfit.train(generated, run, **settings_for("train", arguments))
+        splits = (beir / "qrels" / f"{name}.tsv" for name in SPLITS[arguments.split])
+        judgments = read_judgments(beir / "queries.jsonl", next(path for path in splits if path.exists()))
+        everything, seen = Collection(read_corpus(documents).passages), set(old["_id"])
+        for name, model in {"base": trained.base, "tuned": trained.path}.items():
+            encoder = Encoder(model, RunFolder(run).cache, "auto")
+            asked = encoder.for_search(list(judgments.queries.values()), "query")
+            hits = everything.by_vectors(asked, encoder.for_search(everything.texts, "document"), 10)
+            scores = per_query(dict(zip(judgments.queries, hits, strict=True)), judgments.qrels)
+            rows[beir.name, name] = {
+                "new documents in the top ten": np.mean([key not in seen for top in hits for key in top]),
+                "nDCG@10": scores.mean(),
+            }
+    print(pd.DataFrame(rows).T.to_markdown(floatfmt=".3f"))
+
+
+if __name__ == "__main__":
+    main()

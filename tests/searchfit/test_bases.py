@@ -1,0 +1,45 @@
+import pandas as pd
+import pytest
+
+from finetune.training.base_model import warn_if_unreadable
+from finetune.training.settings import ENGLISH_BASE, MULTILINGUAL_BASE, RecipeSettings
+from searchfit.options import Options
+from searchfit.stages.bases import announce_base, recipe_for
+from searchfit_core.models.embedding import load_model
+
+ENGLISH = "The harbour stays closed in winter, because the tide is too low for the larger boats."
+GERMAN = "Der Hafen bleibt im Winter geschlossen, weil das Wasser für größere Boote zu flach ist."
+THAI = "ท่าเรือปิดในฤดูหนาว เพราะน้ำตื้นเกินไปสำหรับเรือขนาดใหญ่"
+
+
+def corpus(text):
+    return pd.DataFrame({"text": [text] * 3})
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "base"),
+    [
+        (ENGLISH, {}, ENGLISH_BASE),
+        (GERMAN, {}, MULTILINGUAL_BASE),
+        (THAI, {}, MULTILINGUAL_BASE),
+        (GERMAN, {"base": ENGLISH_BASE}, ENGLISH_BASE),
+        (GERMAN, {"preset": "classic"}, "sentence-transformers/msmarco-distilbert-base-tas-b"),
+    ],
+)
+def test_the_language_chooses_the_base_unless_one_is_named(text, given, base):
+    assert recipe_for(corpus(text), Options([RecipeSettings], given)).base == base
+
+
+def test_a_base_that_lacks_the_corpuss_script_is_warned_of(tiny_encoder, caplog):
+    options = Options([RecipeSettings], {"base": str(tiny_encoder)})
+    announce_base(corpus(ENGLISH), options)
+    assert not caplog.text
+    announce_base(corpus(THAI), options)
+    assert "[UNK]" in caplog.text
+    assert MULTILINGUAL_BASE in caplog.text
+
+
+@pytest.mark.parametrize(("name", "warned"), [(ENGLISH_BASE, True), (MULTILINGUAL_BASE, False)])
+def test_an_english_base_for_a_german_corpus_is_warned_of(tiny_encoder, caplog, name, warned):
+    warn_if_unreadable(name, load_model(str(tiny_encoder), "cpu"), [GERMAN], "de")
+    assert ("knows only English" in caplog.text) == warned
