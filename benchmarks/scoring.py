@@ -8,17 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from finetune.evaluation.metrics import per_query
-from finetune.evaluation.systems import SYSTEMS, Runs
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import Collection
+from finetune.evaluation.bench import Bench
+from finetune.training.record import Training
 from searchfit.commands import COMMANDS
-from searchfit.run_folder import MODEL, PAIRS, TRAINING, RunFolder
+from searchfit.run_folder import PAIRS, TRAINING, RunFolder
+from searchfit.stages.systems import current_report, models_of
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.files import read_json
 from searchfit_core.logs import quieten_libraries
-from searchfit_core.readers.judgments import read_judgments
-from searchfit_core.search_system import BASE, TUNED, SearchSystem
+from searchfit_core.readers.judgments import Judgments, read_judgments
+from searchfit_core.search_system import SearchSystem
 
 SPLITS = {"test": ("test",), "dev": ("dev", "train", "test")}
 
@@ -47,13 +46,24 @@ def beside(run: Path, name: str) -> Path:
     return folder
 
 
-def real_scores(run: Path, beir: Path, split: str, neural_weight: float) -> pd.DataFrame:
-    """nDCG@10 by query and system. "dev" means "test" in a set that has no other split."""
+def judgments_of(beir: Path, split: str) -> tuple[Judgments, list[str]]:
+    """A split's judgments, and the ids of those among its queries that took no part in development.
+
+    A set with test queries alone is developed on every second one, starting with the first.
+    """
     qrels = next(path for name in SPLITS[split] if (path := beir / "qrels" / f"{name}.tsv").exists())
-    judgments, folder = read_judgments(beir / "queries.jsonl", qrels), RunFolder(run)
-    pairs = load_pairs(folder / PAIRS)
-    names = {BASE: read_json(folder / TRAINING)["base"], TUNED: str(folder / MODEL)}
-    models = {key: Encoder(name, folder.cache, "auto") for key, name in names.items()}
-    runs = Runs.search(judgments.queries, Collection(pairs.passages, pairs.language), models)
-    systems = {one.name: runs.of(one) for one in (*SYSTEMS, SearchSystem.hybrid(TUNED, neural_weight))}
-    return pd.DataFrame({name: per_query(hits, judgments.qrels) for name, hits in systems.items()})
+    judgments = read_judgments(beir / "queries.jsonl", qrels)
+    if len(list(qrels.parent.glob("*.tsv"))) > 1:
+        return judgments, list(judgments.queries) * (split == "test")
+    ids = pd.read_json(beir / "queries.jsonl", lines=True, dtype=str)["_id"]
+    return judgments, [key for key in ids[1::2] if key in judgments.queries]
+
+
+def real_scores(run: Path, judgments: Judgments) -> pd.DataFrame:
+    """nDCG@10 by query and system, for the systems of the run's report, and again for `recommended`."""
+    folder = RunFolder(run)
+    report, training = current_report(folder), Training(**read_json(folder / TRAINING))
+    bench = Bench(load_pairs(folder / PAIRS), training, models_of(folder), True, folder.cache, "auto")
+    systems = [SearchSystem(*named) for named in report.get("weights", {}).items()]
+    scores = bench.trial("", judgments).scores(systems or bench.candidates.values())
+    return scores.assign(recommended=scores[report["recommended"]]) if report else scores

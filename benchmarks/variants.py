@@ -1,8 +1,9 @@
 """The ablation, and the check of the verdict: other recipes, good and harmful, on development queries.
 
-    python benchmarks/variants.py BEIR_FOLDER... [--only NAME...] [--no-verdict]
+    python benchmarks/variants.py BEIR_FOLDER... [--only NAME...] [--also NAME...] [--no-verdict]
 
-For each variant it prints the real change in nDCG@10, and what the judgement without labels made of it.
+For each variant it prints the real change in nDCG@10, what the judgement without labels made of it, and the
+regret: how far the recommended system is below the best candidate.
 """
 
 import json
@@ -11,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scoring import beside, parser, real_scores, settings_for
+from scoring import beside, judgments_of, parser, real_scores, settings_for
 
 import searchfit
-from finetune.evaluation.systems import LEXICAL_MODEL_WEIGHT
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.pairs import Pairs
@@ -36,6 +36,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "encoder-too": {"tune_encoder": True},
     "symmetric-encoder": {"head": False, "kinds": ["question", "sentence"], "max_length": 128},
     "symmetric-head": {"lexical_weight": 0, "symmetric_weight": 100},
+    "lexical-heavy": {"lexical_weight": 0.5, "head_steps": 0},
     "lexical-only": {"lexical_weight": 0.98, "head_steps": 0},
     "shuffled": {"shuffled": True, "lexical_weight": 0, "symmetric_weight": 1, "tune_encoder": False},
 }
@@ -58,47 +59,39 @@ def altered(pairs: Pairs, settings: dict[str, Any]) -> Pairs:
     return replace(pairs, queries=queries.reset_index(drop=True))
 
 
-def trial(
-    name: str, pairs: Pairs, beir: Path, run: Path, settings: dict[str, Any], judge: bool
-) -> dict[str, Any]:
-    folder = beside(run, name)
-    searchfit.train(altered(pairs, settings), folder, **settings)
-    scores = real_scores(folder, beir, "dev", LEXICAL_MODEL_WEIGHT).mean().round(4)
-    row = {
-        "set": beir.name,
-        "variant": name,
-        **scores,
-        "real change": round(scores["tuned"] - scores["base"], 4),
-    }
-    if judge:
-        report = searchfit.evaluate(folder)
-        judged, agreed, own = (evidence["change"]["mean"] for evidence in report.evidence)
-        row |= {"judged": judged, "agreed": agreed, "own passage": own}
-        row["net"] = round(judged + min(agreed, 0) + min(own, 0), 4)
-        row |= {
-            "verdict": report.verdict,
-            "weight": report.neural_weight,
-        }
-    return row
+def trial(name: str, folder: Path, beir: Path, judge: bool) -> dict[str, Any]:
+    report = searchfit.evaluate(folder) if judge else None
+    judgments, unseen = judgments_of(beir, "dev")
+    scores = real_scores(folder, judgments).drop(unseen).mean()
+    row = {"set": beir.name, "variant": name, "real change": scores["tuned"] - scores["base"]}
+    if report:
+        judged, agreed, own = (evidence["change"]["mean"] for evidence in report.evidence[:3])
+        row |= {"judged": judged, "agreed": agreed, "own passage": own, "verdict": report.verdict}
+        row |= {"recommended": report.recommended, "regret": scores.max() - scores["recommended"]}
+    return {key: round(value, 4) if isinstance(value, float) else value for key, value in row.items()}
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    options.add_argument("--only", nargs="*", choices=VARIANTS, default=list(VARIANTS))
+    options.add_argument("--also", nargs="+", default=[], help="judge the run in OUT/SET-NAME too, as it is")
     options.add_argument("--no-verdict", action="store_true")
     arguments = options.parse_args()
     rows = []
     for beir in arguments.folders:
         run = arguments.out / beir.name
         pairs = load_pairs(searchfit.generate(beir, run, **settings_for("generate", arguments)).path)
-        for name in arguments.only:
-            settings = settings_for("train", arguments) | VARIANTS[name]
-            rows.append(trial(name, pairs, beir, run, settings, not arguments.no_verdict))
+        for name in (*arguments.only, *arguments.also):
+            folder = run if name == "quick" else beside(run, name)
+            if name in arguments.only:
+                settings = settings_for("train", arguments) | VARIANTS[name]
+                searchfit.train(run if name == "quick" else altered(pairs, settings), folder, **settings)
+            rows.append(trial(name, folder, beir, not arguments.no_verdict))
             print(json.dumps(rows[-1]), flush=True)
     if not arguments.no_verdict:
-        right = sum(row["net"] * row["real change"] > 0 for row in rows)
-        fooled = sum(row["verdict"] == "better" and row["real change"] < -0.01 for row in rows)
-        print(f"Right sign: {right} of {len(rows)}. Called better, yet lost over a point: {fooled}.")
+        fooled = sum(row["verdict"] == "better" and row["real change"] <= -0.01 for row in rows)
+        regret = np.mean([row["regret"] for row in rows])
+        print(f"{len(rows)} models. Called better, yet lost a point: {fooled}. Mean regret: {regret:.4f}.")
 
 
 if __name__ == "__main__":

@@ -92,8 +92,6 @@ class _EncoderSettings(TypedDict, total=False):
     tracker: Literal['none', 'tensorboard', 'wandb']
     checkpoint_seconds: float
 class _EvaluateSettings(TypedDict, total=False):
-    queries: Any
-    qrels: Any
     judge: str | PathLike[str]
     judge_queries: int
     table: str | PathLike[str] | None
@@ -141,10 +139,11 @@ class _LabelSettings(TypedDict, total=False):
     validation_table: str | PathLike[str] | None
     test_table: str | PathLike[str] | None
     held_out_fraction: float
+class _RealQuerySettings(TypedDict, total=False): ...
 class _IndexSettings(TypedDict, total=False): ...
 class _SearchSettings(TypedDict, total=False):
     top_k: int
-    mode: Literal['neural', 'keyword', 'hybrid']
+    mode: Literal['neural', 'keyword', 'hybrid', 'recommended']
     untuned: bool
 class _GeneratorTrainingSettings(TypedDict, total=False):
     max_pairs: int | None
@@ -159,6 +158,8 @@ class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _
     epochs: int | None
     learning_rate: float | None
     batch_size: int | None
+    queries: Any
+    qrels: Any
     index: str | PathLike[str] | None
     dry_run: bool
     fix_settings: bool
@@ -173,6 +174,8 @@ class _demo(_RunSettings, _ComputeSettings, _GenerateSettings, _RecipeSettings, 
     epochs: int | None
     learning_rate: float | None
     batch_size: int | None
+    queries: Any
+    qrels: Any
 def demo(out: str | Path='searchfit-demo', **settings: Unpack[_demo]) -> 'Demo':
     """Run on Python's own language reference, then show searches before and after."""
 class _inspect(_CorpusSettings, _ConnectionSettings, _ConfigSettings, total=False): ...
@@ -183,15 +186,19 @@ class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettin
     toxic_cutoff: float
 def generate(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_generate]) -> 'Generated':
     """Write and filter queries for a corpus, into pairs.zip."""
-class _train(_RunSettings, _ComputeSettings, _RecipeSettings, _EncoderSettings, _LabelSettings, _ConfigSettings, total=False):
+class _train(_RunSettings, _ComputeSettings, _RecipeSettings, _EncoderSettings, _LabelSettings, _RealQuerySettings, _ConfigSettings, total=False):
     base: str | PathLike[str]
     toxic_cutoff: float | None
     epochs: int | None
     learning_rate: float | None
     batch_size: int | None
+    queries: Any
+    qrels: Any
 def train(pairs: Any, out: str | Path, **settings: Unpack[_train]) -> 'Trained':
     """Tune an embedding model on pairs.zip, a table of queries and passages, or a labelled table."""
 class _evaluate(_EvaluateSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _ConfigSettings, total=False):
+    queries: Any
+    qrels: Any
     index: str | PathLike[str] | None
 def evaluate(folder: str | Path, *, client: Any=None, **settings: Unpack[_evaluate]) -> 'Report':
     """Compare the tuned model with its base, into report.json and report.html; with --url, on the cluster."""

@@ -12,7 +12,7 @@ from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
 from deploy.release.settings import CleanupSettings, DeploySettings, RollbackSettings
 from finetune.encoder.settings import EncoderSettings
-from finetune.evaluation.settings import EvaluateSettings
+from finetune.evaluation.settings import EvaluateSettings, RealQuerySettings
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
 from searchfit.commands import command
@@ -94,12 +94,14 @@ def generate(corpus: Any, out: str | Path, *, client: Any = None, options: Optio
     return generation.generate(sources.open_corpus(corpus, options, client), RunFolder(out), options)
 
 
-@command(*COMMON, *TRAINING, LabelSettings)
+@command(*COMMON, *TRAINING, LabelSettings, RealQuerySettings)
 def train(pairs: Any, out: str | Path, *, options: Options) -> "Trained":
     """Tune an embedding model on pairs.zip, a table of queries and passages, or a labelled table."""
-    from searchfit.stages import training
+    from searchfit.stages import real_queries, training
 
-    return training.train(pairs, RunFolder(out), options)
+    given = options[RealQuerySettings]
+    log = real_queries.read_real_queries(given).log if given.qrels is None else ()
+    return training.train(pairs, RunFolder(out), options, log)
 
 
 @command(EvaluateSettings, ComputeSettings, ConnectionSettings, IndexSettings)

@@ -60,6 +60,12 @@ class Report:
     systems: dict[str, dict[str, float]]
     neural_weight: float | None
     cluster: dict[str, dict[str, float]] = field(default_factory=dict)
+    base: str | None = None
+    recommended: str | None = None
+    baseline: str | None = None
+    comparison: dict[str, Any] | None = None
+    weights: dict[str, dict[str, float]] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
 
     def _repr_html_(self) -> str:
         page = escape(Path(self.path).read_text(encoding="utf-8"))

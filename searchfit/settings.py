@@ -45,7 +45,7 @@ class ReleaseSettings(Settings):
     index_fields: tuple[str, ...] = ()
     """Fields of --index whose text is embedded. By default, those that were read from the corpus."""
     force: bool = False
-    """Deploy the model even if its verdict is worse."""
+    """Deploy the tuned model even if its verdict is worse, or the report recommends another."""
     yes: bool = False
     """Create what costs money without asking."""
 
@@ -64,8 +64,8 @@ class SearchSettings(Settings):
 
     top_k: int = Field(10, ge=1)
     """How many hits to show."""
-    mode: Literal["neural", "keyword", "hybrid"] = "neural"
-    """Rank by the model, by BM25, or by both at the run's weights."""
+    mode: Literal["neural", "keyword", "hybrid", "recommended"] = "neural"
+    """Rank by the model, by BM25, by both at the run's weights, or by the system that deploy serves."""
     untuned: bool = False
     """Search with the base model, for comparison. Not with --url."""
 

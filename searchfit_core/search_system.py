@@ -21,6 +21,12 @@ class SearchSystem:
     def hybrid(cls, model: str, weight: float = EQUAL_WEIGHT) -> "SearchSystem":
         return cls(f"{model}+{BM25}", {model: weight, BM25: round(1 - weight, 6)})
 
+    @classmethod
+    def weighted(cls, model: str, weight: float) -> "SearchSystem":
+        """One of a model's several hybrids, with the weight in its name. At 1 it is the model alone."""
+        hybrid = cls.hybrid(model, weight)
+        return cls.alone(model) if weight == 1 else cls(f"{hybrid.name}@{weight:g}", hybrid.weights)
+
     @property
     def model(self) -> str | None:
         return next((name for name in self.weights if name != BM25), None)

@@ -6,16 +6,31 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.search_system import TUNED, SearchSystem
+from searchfit_core.search_system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
 
 MANIFEST = "searchfit.json"
+RECOMMENDED = "recommended"
+"""A whole export inside the tuned model's, where the recommended system has another model."""
 
 
 class Manifest(BaseModel):
+    model: str = TUNED
+    """Which of the run's models this export holds."""
     verdict: str | None = None
+    """On the tuned model."""
     system: SearchSystem = SearchSystem.hybrid(TUNED)
+    """What to serve."""
+    chosen: bool = False
+    """Whether a report chose `system` among others."""
+    neural_weight: float = EQUAL_WEIGHT
+    """Of the tuned model's hybrid, for when it is served against the report's advice."""
     layout: dict[str, Any] = {"text_fields": ["text"]}
     """How documents became passages."""
+
+    @property
+    def served_model(self) -> str:
+        """Keywords alone need no model, but an index of ours has vectors, and the base is the safe one."""
+        return self.system.model or BASE
 
 
 def read_manifest(export: Path) -> Manifest:

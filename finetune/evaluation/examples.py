@@ -7,10 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from finetune.evaluation.metrics import Qrels
-from finetune.evaluation.systems import Runs
+from finetune.evaluation.trials import Trial
 from finetune.retrieval.ranking import Hits
-from searchfit_core.search_system import BASE, TUNED
+from searchfit_core.search_system import BASE, TUNED, SearchSystem
 
 QUERIES_SHOWN = 5
 HITS_SHOWN = 5
@@ -23,24 +22,24 @@ def opening(text: str) -> str:
     return cut if len(cut) > OPENING // 2 else text[:OPENING]
 
 
-def extremes(
-    change: pd.Series, runs: Runs, queries: Mapping[str, str], qrels: Qrels, documents: Mapping[str, str]
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def extremes(trial: Trial, documents: Mapping[str, str]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """The wins and the losses, each with the hits of the base and of the tuned model."""
+    base, tuned = SearchSystem.alone(BASE), SearchSystem.alone(TUNED)
+    before, after, change = trial.hits(base), trial.hits(tuned), trial.score(tuned) - trial.score(base)
 
     def shown(query: str, hits: Hits) -> list[dict[str, Any]]:
         return [
-            {"id": key, "text": opening(documents[key]), "grade": qrels[query].get(key)}
+            {"id": key, "text": opening(documents[key]), "grade": trial.qrels[query].get(key)}
             for key in islice(hits, HITS_SHOWN)
         ]
 
     def described(changes: pd.Series) -> list[dict[str, Any]]:
         return [
             {
-                "query": queries[query],
+                "query": trial.queries[query],
                 "change": round(value, 4),
-                "before": shown(query, runs[BASE][query]),
-                "after": shown(query, runs[TUNED][query]),
+                "before": shown(query, before[query]),
+                "after": shown(query, after[query]),
             }
             for query, value in changes.items()
         ]

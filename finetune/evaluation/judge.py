@@ -1,49 +1,110 @@
-"""Judgments for held-out queries, from a cross-encoder that the training never consulted.
+"""Grades for search results without labels, from models that the training never consulted."""
 
-A query's own passage is left out. It shares the query's wording, so any trained model finds it; what
-tells models apart on real queries is which other documents they put first.
-"""
-
+import math
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from finetune.evaluation.metrics import Qrels, Run, per_query
-from finetune.evaluation.systems import Runs
+from finetune.evaluation.metrics import Qrels, Run
+from finetune.evaluation.settings import EvaluateSettings
+from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.ranking import Collection
 from finetune.retrieval.reranker import Reranker
 
 JUDGED_DEPTH = 5
 TOP_GRADE = 100
+BI_ENCODER_WEIGHT = 2.0
+# A passage of the default size and its query about fill this.
+JUDGED_TOKENS = 512
+# About as many characters as a small bi-encoder reads.
+WINDOW = 1100
+
+ENGLISH_JUDGE = EvaluateSettings().judge
+MULTILINGUAL_JUDGE = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+# The first that is not the base joins that cross-encoder.
+BI_ENCODERS = {
+    ENGLISH_JUDGE: ("sentence-transformers/all-MiniLM-L6-v2", "ibm-granite/granite-embedding-30m-english"),
+    MULTILINGUAL_JUDGE: ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",),
+}
 
 
-def without_own(runs: Runs, own: Qrels) -> Runs:
-    """The hits for the queries in `own`, less the documents that those queries were written for."""
-
-    def others(run: Run) -> Run:
-        return {query: {key: run[query][key] for key in run[query] if key not in own[query]} for query in own}
-
-    return Runs({name: others(run) for name, run in runs.items()})
-
-
-def grade(
-    judge: Reranker, queries: Mapping[str, str], documents: Mapping[str, str], runs: Iterable[Run]
-) -> Qrels:
-    """Grade every document that any run ranks near the top, from 0 for a query's worst to TOP_GRADE."""
-    pooled = sorted(
-        {(query, key) for run in runs for query in run for key in islice(run[query], JUDGED_DEPTH)}
+def judge_for(settings: EvaluateSettings, language: str | None) -> str:
+    """The cross-encoder that was named, or else the default for the corpus's language."""
+    return (
+        MULTILINGUAL_JUDGE
+        if settings.judge == ENGLISH_JUDGE and language not in (None, "en")
+        else settings.judge
     )
-    logits = judge.logits("Judging results", [(queries[query], documents[key]) for query, key in pooled])
-    table = pd.DataFrame(pooled, columns=["query", "document"]).assign(logit=logits)
-    grades: dict[str, dict[str, int]] = {query: {} for query in queries}
-    for query, pool in table.groupby("query"):
-        scaled = (pool["logit"] - pool["logit"].min()) / (np.ptp(pool["logit"]) or 1)
-        grades[query] = dict(
-            zip(pool["document"], (TOP_GRADE * scaled).round().astype(int).tolist(), strict=True)
-        )
-    return grades
 
 
-def judged_score(run: Run, grades: Qrels) -> pd.Series:
-    return per_query(run, grades, "ndcg", JUDGED_DEPTH)
+class Judge:
+    """A cross-encoder and, beside a default one, a bi-encoder.
+
+    The small default cross-encoders favour lexical matches, and a bi-encoder favours the untuned base. Their
+    sum errs less than either.
+    """
+
+    def __init__(self, name: str, base: str, cache: Path, device: str) -> None:
+        second = [one for one in BI_ENCODERS.get(name, ()) if one != base][:1]
+        self.names = [name, *second]
+        self._cross_encoder = Reranker(name, "--judge", cache, device, JUDGED_TOKENS)
+        self._bi_encoder = Encoder(second[0], cache, device) if second else None
+
+    def grade(
+        self, queries: Mapping[str, str], runs: Iterable[Run], collection: Collection, base: Encoder
+    ) -> Qrels:
+        """Grade every document that any run ranks near the top, from 0 for a query's worst to TOP_GRADE."""
+        pooled = {(query, key) for run in runs for query in run for key in islice(run[query], JUDGED_DEPTH)}
+        table = _matched_passages(sorted(pooled), queries, collection, base)
+        texts = [queries[query] for query in table["query"]]
+        passages = [collection.texts[row] for row in table["row"]]
+        logits = self._cross_encoder.logits("Judging results", list(zip(texts, passages, strict=True)))
+        table["score"] = _standardised(logits, table["query"])
+        if self._bi_encoder:
+            cosines = _best_cosines(self._bi_encoder, texts, passages)
+            table["score"] += BI_ENCODER_WEIGHT * _standardised(cosines, table["query"])
+        grades: dict[str, dict[str, int]] = {query: {} for query in queries}
+        for query, pool in table.groupby("query"):
+            scores = pool.groupby("document")["score"].max()
+            scaled = TOP_GRADE * (scores - scores.min()) / (np.ptp(scores) or 1)
+            grades[query] = scaled.round().astype(int).to_dict()
+        return grades
+
+
+def _matched_passages(
+    pooled: list[tuple[str, str]], queries: Mapping[str, str], collection: Collection, base: Encoder
+) -> pd.DataFrame:
+    """For each query and document, the passage that matches best by vectors and the one by keywords."""
+    vectors = dict(zip(queries, base.for_search(list(queries.values()), "query"), strict=True))
+    passages = base.for_search(collection.texts, "document")
+    matched = []
+    for query, key in pooled:
+        rows = collection.rows[key]
+        best = {int((passages[rows] @ vectors[query]).argmax())}
+        if len(rows) > 1:
+            keywords = collection.passage_keywords
+            best.add(int(keywords.scores(keywords.terms([queries[query]]))[0, rows].argmax()))
+        matched += [(query, key, rows[one]) for one in sorted(best)]
+    return pd.DataFrame(matched, columns=["query", "document", "row"])
+
+
+def _best_cosines(model: Encoder, queries: list[str], passages: list[str]) -> np.ndarray:
+    """Each query's cosine with the nearest of the equal parts that its passage is read in."""
+    counts = [math.ceil(len(text) / WINDOW) or 1 for text in passages]
+    parts = [
+        text[len(text) * part // count : len(text) * (part + 1) // count]
+        for text, count in zip(passages, counts, strict=True)
+        for part in range(count)
+    ]
+    asked = model.for_search(queries, "query").repeat(counts, axis=0)
+    return np.maximum.reduceat(
+        np.vecdot(asked, model.for_search(parts, "document")), np.cumsum(counts) - counts
+    )
+
+
+def _standardised(scores: np.ndarray, queries: pd.Series) -> pd.Series:
+    groups = pd.Series(scores).groupby(queries)
+    return (scores - groups.transform("mean")) / (groups.transform("std", ddof=0) + 1e-6)

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from finetune.labels.tables import read_held_out
 from searchfit_core.files import read_json
 from searchfit_core.models.embedding import load_model
 from searchfit_core.progress import progress
+from searchfit_core.search_system import BASE, TUNED
 from searchfit_core.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
@@ -54,6 +56,7 @@ def evaluate_on_labels(
     headline, rows = judge.primary_metric, len(judge.table.rows)
     change = _difference(outcomes["base"], outcomes["tuned"], rows, compute.seed)
     evidence = Evidence(headline, rows, systems["base"][headline], systems["tuned"][headline], change)
+    recommended = BASE if evidence.verdict() == "worse" else TUNED
     source = (
         table.name if table else "the table that were kept from training and from choosing the checkpoint"
     )
@@ -65,6 +68,12 @@ def evaluate_on_labels(
         base=base,
         evidence=[evidence],
         systems=systems,
+        recommended=recommended,
+        baseline=BASE,
+        weights={name: {name: 1.0} for name in (BASE, TUNED)},
+        comparison=evidence
+        if recommended == TUNED
+        else replace(evidence, tuned=evidence.base, change=Interval(0, 0, 0)),
     )
 
 

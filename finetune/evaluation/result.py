@@ -1,18 +1,38 @@
-"""What report.json holds."""
+"""What an evaluation finds, and what report.json holds."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from finetune.evaluation.trials import Trial
 from finetune.evaluation.verdict import Evidence, Verdict
+from searchfit_core.search_system import SearchSystem
 
 Systems = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
+class Finding:
+    """What one kind of evidence shows. `trial` has the queries and grades that decided."""
+
+    trial: Trial
+    evidence: list[Evidence]
+    verdict: Verdict
+    recommended: SearchSystem
+    judged_by: Literal["real", "synthetic"]
+    basis: str
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    """A tuned model against its base.
+    """The recommended search system, and the tuned model against its base.
 
     Attributes:
+        verdict: On the tuned model against its base, each alone.
+        recommended: The key in `systems` of what `deploy` serves.
+        comparison: `recommended` (as `tuned`) against the system `baseline` (as `base`).
+        weights: Each system's retrievers, and their shares of its score.
+        scores: Each system's score by the measure that decided.
         basis: In a sentence or two, the kind of evidence that the verdict rests on.
         evidence: The paired comparisons behind the verdict, the deciding one first.
         systems: Metrics on the real queries if there were any, and otherwise on the held-out ones.
@@ -28,6 +48,11 @@ class Evaluation:
     base: str
     evidence: list[Evidence]
     systems: Systems
+    recommended: str
+    baseline: str
+    comparison: Evidence
+    weights: dict[str, dict[str, float]] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
     synthetic_systems: Systems = field(default_factory=dict)
     neural_weight: float | None = None
     wins: list[dict[str, Any]] = field(default_factory=list)

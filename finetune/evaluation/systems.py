@@ -1,24 +1,24 @@
-"""The systems that a report compares, and the hybrid weight of the tuned one."""
+"""The search systems that a report compares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 
-import pandas as pd
-
-from finetune.evaluation.metrics import Interval, Run
+from finetune.evaluation.metrics import Run
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection, fuse
-from searchfit_core.search_system import BASE, BM25, TUNED, SearchSystem
+from searchfit_core.search_system import BASE, BM25, EQUAL_WEIGHT, SearchSystem
 
-# A model with a lexical component already does part of BM25's work, so it starts with the larger share.
-LEXICAL_MODEL_WEIGHT = 0.6
-WEIGHTS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+WEIGHTS = (0.3, EQUAL_WEIGHT, 0.6, 0.7, 0.85, 1.0)
+"""The shares of the score that each model is tried with. BM25 has the rest."""
+UNTUNED_HYBRID = SearchSystem.hybrid(BASE)
+"""What a user can have for nothing, and so what the recommended system is compared with."""
 
-SYSTEMS = (
-    SearchSystem.alone(BM25),
-    SearchSystem.alone(BASE),
-    SearchSystem.alone(TUNED),
-    SearchSystem.hybrid(BASE),
-)
+
+def candidates(models: Iterable[str]) -> list[SearchSystem]:
+    """Every system that may be recommended."""
+    return [
+        SearchSystem.alone(BM25),
+        *(SearchSystem.weighted(m, w) for m in models for w in reversed(WEIGHTS)),
+    ]
 
 
 class Runs(dict[str, Run]):
@@ -39,23 +39,3 @@ class Runs(dict[str, Run]):
 
     def of(self, system: SearchSystem) -> Run:
         return {query: fuse(system, {name: self[name][query] for name in self}) for query in self[BM25]}
-
-
-def choose_weight(runs: Runs, score: Callable[[Run], pd.Series], default: float) -> tuple[float, Run]:
-    """The neural weight to deploy, and each query's hits at a weight that was chosen without that query.
-
-    Reporting each half of the queries at the other half's weight keeps the choice from flattering the figure.
-    """
-    hybrids = {weight: runs.of(SearchSystem.hybrid(TUNED, weight)) for weight in WEIGHTS}
-    scores = pd.DataFrame({weight: score(run) for weight, run in hybrids.items()})
-    even, odd = scores.iloc[::2], scores.iloc[1::2]
-    crossed = dict.fromkeys(even.index, _best(odd, default)) | dict.fromkeys(odd.index, _best(even, default))
-    return _best(scores, default), {query: hybrids[weight][query] for query, weight in crossed.items()}
-
-
-def _best(scores: pd.DataFrame, default: float) -> float:
-    """The best of the weights that clearly beat the default, if any does."""
-    if scores.empty:
-        return default
-    gains = {weight: Interval.of(scores[weight] - scores[default]) for weight in WEIGHTS}
-    return max((w for w in WEIGHTS if gains[w].low > 0), key=lambda w: gains[w].mean, default=default)

@@ -10,6 +10,7 @@ from finetune.evaluation.metrics import Interval
 Verdict = Literal["better", "same", "worse"]
 
 FEWEST_QUERIES = 10
+LARGEST_DOUBT = 0.025
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,9 @@ def verdict_without_labels(judged: Evidence, *checks: Evidence) -> Verdict:
     if not lost:
         return judged.verdict()
     return "same" if judged.change.mean + lost > 0 else "worse"
+
+
+def does_no_harm(judged: Evidence, *checks: Evidence) -> bool:
+    """Whether the judge rules out any loss but a slight one, and the checks do not overrule it."""
+    narrow = judged.count >= FEWEST_QUERIES and judged.change.low > -LARGEST_DOUBT
+    return narrow and verdict_without_labels(judged, *checks) != "worse"

@@ -16,9 +16,18 @@ def write_page(
     pages = Environment(loader=PackageLoader("finetune.report"), autoescape=True, undefined=StrictUndefined)
     metric = NDCG if NDCG in report["systems"]["tuned"] else report["evidence"][0]["measure"]
     drawn = {
-        "systems": plots.systems(report["systems"], metric),
+        "systems": plots.systems(*_ranked(report, metric), report["recommended"]),
         "loss": plots.loss_curves(training["curves"]) if training["curves"] else None,
         "times": plots.stage_times(seconds),
     }
     page = pages.get_template("report.html").render(report, training=training, plots=drawn)
     path.write_text(page, encoding="utf-8")
+
+
+def _ranked(report: dict[str, Any], metric: str) -> tuple[dict[str, dict[str, float]], str]:
+    """The systems, best first, by the measure that chose among them."""
+    systems = report["systems"]
+    if report["judged_by"] != "real":
+        metric = "the judge's score"
+        systems = {name: {metric: score} for name, score in report["scores"].items()}
+    return dict(sorted(systems.items(), key=lambda one: -one[1][metric])), metric

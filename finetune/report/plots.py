@@ -8,15 +8,15 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-TUNED, OTHER = "#1f6feb", "#9aa4b1"
+ACCENT, OTHER = "#1f6feb", "#9aa4b1"
 WIDTH = 8.0
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "searchfit"}
 
 
-def systems(scores: Mapping[str, Mapping[str, float]], metric: str) -> str:
+def systems(scores: Mapping[str, Mapping[str, float]], metric: str, recommended: str) -> str:
     """A bar for each system, with its interval where it has one."""
     values = {name: one[metric] for name, one in scores.items()}
-    figure, axes = _bars(values, metric)
+    figure, axes = _bars(values, metric, recommended)
     for row, one in enumerate(scores.values()):
         low, high = one.get(f"{metric}_low", one[metric]), one.get(f"{metric}_high", one[metric])
         axes.plot([low, high], [row, row], color="#1c2430", linewidth=1.2)
@@ -39,16 +39,16 @@ def loss_curves(curves: Mapping[str, Sequence[float]]) -> str:
     ):
         steps = pd.Series(losses, index=range(1, len(losses) + 1), dtype=float)
         axes.plot(steps, color=OTHER, linewidth=0.7, marker="." if len(steps) < 20 else "")
-        axes.plot(steps.rolling(max(1, len(steps) // 15), min_periods=1, center=True).mean(), color=TUNED)
+        axes.plot(steps.rolling(max(1, len(steps) // 15), min_periods=1, center=True).mean(), color=ACCENT)
         axes.set(xlabel="step", ylabel=f"{name} loss")
     return _svg(figure)
 
 
-def _bars(values: Mapping[str, float], unit: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(WIDTH, 0.7 + 0.36 * len(values)), layout="constrained")
+def _bars(values: Mapping[str, float], unit: str, marked: str | None = None) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(WIDTH, 0.7 + 0.28 * len(values)), layout="constrained")
     axes = figure.subplots()
     axes.barh(
-        list(values), list(values.values()), color=[TUNED if "tuned" in name else OTHER for name in values]
+        list(values), list(values.values()), color=[ACCENT if name == marked else OTHER for name in values]
     )
     axes.invert_yaxis()
     axes.set_xlabel(unit)

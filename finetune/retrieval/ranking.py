@@ -48,6 +48,16 @@ class Collection:
         return {document["_id"]: document["text"] for document in documents(self.passages)}
 
     @cached_property
+    def rows(self) -> dict[str, range]:
+        """Where each document's passages are."""
+        ends = [*self._starts[1:], len(self.texts)]
+        return dict(zip(self.ids, map(range, self._starts, ends), strict=True))
+
+    @cached_property
+    def passage_keywords(self) -> KeywordIndex:
+        return self._keywords if len(self.ids) == len(self.texts) else KeywordIndex(self.texts, self.language)
+
+    @cached_property
     def _keywords(self) -> KeywordIndex:
         return KeywordIndex([self.documents[key] for key in self.ids], self.language)
 

@@ -1,5 +1,7 @@
 """Which queries are kept from training so that they can judge it."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from searchfit_core.files import fingerprint
@@ -8,6 +10,10 @@ from searchfit_core.pairs import Pairs
 SHARE = 0.1
 MOST_DOCUMENTS = 200
 FEWEST_DOCUMENTS = 3
+MOST_QUERIES = 200
+# A tenth of fewer could show nothing, so they are better spent on training.
+FEWEST_EXTRA_QUERIES = 100
+MANY_WITH_SEVERAL = 0.2
 
 
 def with_documents(pairs: Pairs, toxic_cutoff: float | None) -> pd.DataFrame:
@@ -23,7 +29,7 @@ def choose_documents(queries: pd.DataFrame, seed: int) -> list[str]:
     half of those documents come first.
     """
     documents = sorted(queries["doc_id"].unique(), key=lambda key: fingerprint(seed, key))
-    if len(documents) < FEWEST_DOCUMENTS:
+    if len(documents) < FEWEST_DOCUMENTS or _like_a_click_log(queries):
         return []
     asked = set(queries["doc_id"][queries["kind"] == "question"])
     first = [key for key in documents if key in asked][: len(asked) // 2]
@@ -36,3 +42,39 @@ def split(queries: pd.DataFrame, held_out: list[str]) -> tuple[pd.DataFrame, pd.
     held = queries["doc_id"].isin(held_out)
     wording = queries["query"].str.casefold()
     return queries[~held], queries[held & ~wording.isin(wording[~held])]
+
+
+def hold_out_whole(
+    queries: pd.DataFrame, passages: pd.DataFrame, seed: int
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """The queries to train on, and the real ones to judge by, each with all of its documents in `passages`.
+
+    This is for real pairs that come besides synthetic queries, and for a table that is like a click log.
+    """
+    queries = queries.reset_index(drop=True)
+    wording = queries["query"].str.casefold()
+    documents = queries["passage_id"].map(passages.set_index("id")["doc_id"])
+    real = queries.assign(doc_id=documents)[(queries["kind"] == "real") & documents.notna()]
+    texts = sorted(wording[real.index].unique(), key=lambda text: fingerprint(seed, text))
+    besides_synthetic = (queries["kind"] != "real").any()
+    if not (len(texts) >= FEWEST_EXTRA_QUERIES if besides_synthetic else _like_a_click_log(real)):
+        return queries, {}
+    held = wording.isin(texts[: min(MOST_QUERIES, max(1, round(SHARE * len(texts))))])
+    groups = real[held[real.index]].groupby(wording)
+    return queries[~held], {rows["query"].iloc[0]: rows["doc_id"].unique().tolist() for _, rows in groups}
+
+
+def split_log(log: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Queries to train on, and queries to judge by. A query's side depends on its wording alone."""
+    sides: tuple[list[str], list[str]] = [], []
+    for query in log:
+        sides[int(fingerprint(query.casefold().split()), 16) % 2].append(query)
+    return tuple(sides[0]), tuple(sides[1])
+
+
+def _like_a_click_log(queries: pd.DataFrame) -> bool:
+    """Whether many queries have several documents, so that holding out a document would not hold them out."""
+    if not (queries["kind"] == "real").all():
+        return False
+    several = queries.groupby("query")["doc_id"].nunique() > 1
+    return len(several) >= FEWEST_DOCUMENTS and several.mean() >= MANY_WITH_SEVERAL

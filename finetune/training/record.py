@@ -17,6 +17,8 @@ class Training:
         teacher: The cross-encoder that taught it, if one did.
         curves: The loss at each step, for each part that was trained.
         variants: The names of the same model at other strengths. Each is in the folder `model-NAME`.
+        held_out_queries: The real queries that were kept from it, each with its relevant documents.
+        used_log: Whether it learned from half of a query log.
     """
 
     base: str
@@ -28,6 +30,8 @@ class Training:
     teacher: str | None
     curves: dict[str, list[float]]
     variants: list[str] = field(default_factory=list)
+    held_out_queries: dict[str, list[str]] = field(default_factory=dict)
+    used_log: bool = False
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,7 @@ class Recipe:
         passages, queries = selection.with_real(
             pairs.passages, holdout.split(kept, held_out)[0], real, recipe.real_weight
         )
+        queries, whole = holdout.hold_out_whole(queries, pairs.passages, compute.seed)
         sampled, asked = pairs.sampled_passages(), passages["id"].isin(queries["passage_id"])
         passages = passages.assign(encoded=asked | passages["id"].isin(sampled["id"]))
         real_input = bool((kept["kind"] == "real").any() or data.negatives())
@@ -141,7 +142,19 @@ class Recipe:
         lexical = bool(fitted and fitted.lexicon)
         base, loss = lasting_name(recipe.base), "; ".join(losses)
         examples, variants = len(queries) + len(set(data.log)) * recipe.head, [GENTLE] * recipe.head
-        training = Training(base, loss, examples, held_out, cutoff, lexical, recipe.teacher, curves, variants)
+        training = Training(
+            base,
+            loss,
+            examples,
+            held_out,
+            cutoff,
+            lexical,
+            recipe.teacher,
+            curves,
+            variants,
+            whole,
+            bool(data.log),
+        )
         if fitted:
             self._save_heads(fitted, pairs, training, out)
         else:

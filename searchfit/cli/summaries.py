@@ -66,14 +66,30 @@ def _metrics(title: str, systems: dict[str, dict[str, float]]) -> Rows:
 
 
 def _report(report: Report) -> Iterator[Any]:
-    yield _metrics("real data" if report.judged_by == "real" else "held-out queries", report.systems)
+    def compared(one: dict[str, Any]) -> str:
+        change = "{mean:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**one["change"])
+        return f"  {one['measure']}: {one['base']:.3f} to {one['tuned']:.3f} ({change})"
+
+    yield (
+        f"Recommended: {report.recommended}. {report.recommendation}"
+        if report.recommended
+        else report.recommendation
+    )
+    if report.comparison and report.recommended != report.baseline:
+        yield compared(report.comparison)
+    yield report.basis
+    shown = [name for name in report.systems if name == report.recommended or "@" not in name]
+    if report.judged_by == "real" or not report.scores:
+        yield _metrics(
+            "real data" if report.judged_by == "real" else "held-out queries",
+            {name: report.systems[name] for name in shown},
+        )
+    else:
+        yield Rows(["system", "judge's score"], [(name, report.scores[name]) for name in shown])
     if report.cluster:
         yield _metrics("in the cluster", report.cluster)
-    yield f"Verdict: {report.verdict}. {report.basis}"
-    for one in report.evidence:
-        change = "{mean:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**one["change"])
-        yield f"  {one['measure']}: {one['base']:.3f} to {one['tuned']:.3f} ({change})"
-    yield report.recommendation
+    yield f"Verdict: {report.verdict}, for the tuned model against its base, each alone."
+    yield from map(compared, report.evidence)
     yield f"Report: {report.path}"
 
 

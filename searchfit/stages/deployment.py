@@ -2,13 +2,14 @@
 
 import logging
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from deploy.aws.settings import SageMakerSettings
 from deploy.export.layout import MODEL_ZIP
-from deploy.export.manifest import Manifest, read_manifest
+from deploy.export.manifest import RECOMMENDED, Manifest, read_manifest
 from deploy.index.plan import SearchPlan
 from deploy.release.deployment import Deployment, preflight, release
 from deploy.release.rollback import Rollback, rollback
@@ -18,11 +19,13 @@ from searchfit.options import Options
 from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS, RECORD, RunFolder
 from searchfit.settings import ReleaseSettings
 from searchfit.stages import evaluation, exporting
+from searchfit.stages.real_queries import read_real_queries
 from searchfit.stages.sources import require_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.documents import documents
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import model_identity
+from searchfit_core.search_system import TUNED, SearchSystem
 
 logger = logging.getLogger(__name__)
 
@@ -36,18 +39,18 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
             f"{path} has no model to deploy. Make one with `searchfit run` or `searchfit export`."
         )
     manifest = exporting.describe(run) if run else read_manifest(export)
-    _refuse_worse(manifest, consent)
+    _refuse_worse(manifest, consent, named=export == path)
     cluster = require_cluster(options, client)
     with folder.locked():
-        if run and not (run.current("evaluate") and folder.current("export")):
-            preflight(cluster, settings)
-            manifest = _catch_up(folder, run, consent)
-        if manifest.verdict is None:
-            logger.warning("This model has no verdict, so nothing shows whether it is better than another.")
-        fields = consent.index_fields or tuple(manifest.layout["text_fields"])
-        plan = SearchPlan(
-            **manifest.layout | {"text_fields": fields}, neural_weight=manifest.system.neural_weight
-        )
+        if run:
+            if not (run.current("evaluate") and folder.current("export")):
+                preflight(cluster, settings)
+            manifest = _catch_up(folder, run, consent, named=export == path)
+        export, system = _to_serve(export, manifest, consent)
+        layout = manifest.layout | {
+            "text_fields": consent.index_fields or tuple(manifest.layout["text_fields"])
+        }
+        plan = replace(SearchPlan(**layout), neural_weight=system.neural_weight)
         corpus = (lambda: documents(load_pairs(run / PAIRS).passages)) if run else None
         confirm = partial(_confirm, consent)
         return release(
@@ -87,26 +90,47 @@ def trained_in(folder: RunFolder) -> RunFolder | None:
     )
 
 
-def _catch_up(folder: RunFolder, run: RunFolder, consent: ReleaseSettings) -> Manifest:
+def _catch_up(folder: RunFolder, run: RunFolder, consent: ReleaseSettings, *, named: bool) -> Manifest:
     """Evaluate and export the current model, with the settings that those stages had last."""
     if not run.current("evaluate") and not consent.force:
         logger.info("This model has no verdict yet, so it is evaluated first.")
         last = Options([EvaluateSettings], run.last_settings("evaluate"))
-        evaluation.evaluate(run, last, evaluation.real_judgments(last))
-        _refuse_worse(exporting.describe(run), consent)
-    exporting.renew(run, folder)
-    return exporting.describe(run)
+        evaluation.evaluate(run, last, read_real_queries(last[EvaluateSettings]))
+    manifest = exporting.describe(run)
+    _refuse_worse(manifest, consent, named=named)
+    exported = read_manifest(folder / EXPORT).served_model
+    if not folder.current("export") or exported != manifest.served_model:
+        exporting.renew(run, folder)
+    return manifest
 
 
-def _refuse_worse(manifest: Manifest, consent: ReleaseSettings) -> None:
-    if manifest.verdict != "worse":
-        return
-    if not consent.force:
+def _refuse_worse(manifest: Manifest, consent: ReleaseSettings, *, named: bool) -> None:
+    """A run folder has another system to serve. To have `named` the export is to ask for the model in it."""
+    # A model can lose alone and still make the best hybrid, and then the report has chosen it.
+    advised = manifest.chosen and (manifest.served_model == manifest.model or not named)
+    if manifest.verdict == "worse" and not advised and not consent.force:
+        other = f"Deploy its run folder, or a copy of its '{RECOMMENDED}' folder, for what is recommended. "
         raise SearchfitError(
-            "The verdict on this model is 'worse', so it was not deployed. Its run's report.html says why. "
-            "To deploy it all the same, pass --force."
+            "The verdict on this model is 'worse', so it was not deployed. "
+            f"{other * (manifest.served_model != TUNED)}To deploy it all the same, pass --force."
         )
-    logger.warning("Deploying a model whose verdict is 'worse', because of --force.")
+
+
+def _to_serve(export: Path, manifest: Manifest, consent: ReleaseSettings) -> tuple[Path, SearchSystem]:
+    """The recommended system and the export of its model, unless --force insists on the tuned one."""
+    if manifest.verdict is None:
+        logger.warning("This model has no verdict, so nothing shows whether it is better than another.")
+    if manifest.served_model == manifest.model:
+        if manifest.verdict == "worse" and not manifest.chosen:
+            logger.warning("Deploying a model whose verdict is 'worse', because of --force.")
+        return export, manifest.system
+    if consent.force and manifest.model == TUNED:
+        logger.warning(
+            "Deploying the tuned model because of --force. The report recommends %s.", manifest.system.name
+        )
+        return export, SearchSystem.hybrid(TUNED, manifest.neural_weight)
+    logger.info("Deploying %s, as the report recommends, and not the tuned model.", manifest.system.name)
+    return export / RECOMMENDED, manifest.system
 
 
 def _confirm(consent: ReleaseSettings, question: str) -> bool:

@@ -13,11 +13,13 @@ from searchfit.results import Report
 from searchfit.run_folder import DEPLOYMENT, HELD_OUT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.settings import IndexSettings
 from searchfit.stages import exporting
+from searchfit.stages.real_queries import RealQueries, read_real_queries
 from searchfit.stages.sources import optional_cluster
+from searchfit.stages.systems import models_of
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import model_identity, read_json, write_json
-from searchfit_core.readers.judgments import Judgments, read_judgments
+from searchfit_core.readers.judgments import Judgments
 from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
@@ -26,34 +28,27 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def real_judgments(options: Options) -> Judgments | None:
-    settings = options[EvaluateSettings]
-    if settings.queries is None and settings.qrels is None:
-        return None
-    return read_judgments(settings.queries, settings.qrels)
-
-
 def evaluate_anywhere(folder: RunFolder, options: Options, client: Any) -> Report:
     """With a cluster, a report that still holds is kept, and the cluster's figures join the result."""
-    real = real_judgments(options)
+    real = read_real_queries(options[EvaluateSettings])
     if not (cluster := optional_cluster(options, client)):
         return evaluate(folder, options, real)
-    measured = _in_cluster(folder, options, cluster, real)
+    measured = _in_cluster(folder, options, cluster, real.judged)
     local = (
         read_report(folder) if folder.current("evaluate") and not real else evaluate(folder, options, real)
     )
     return replace(local, cluster=measured)
 
 
-def evaluate(folder: RunFolder, options: Options, real: Judgments | None) -> Report:
+def evaluate(folder: RunFolder, options: Options, real: RealQueries) -> Report:
     labelled = HELD_OUT in folder.require_model()["outputs"]
     settings, compute = options[EvaluateSettings], options[ComputeSettings]
     if settings.table and not labelled:
         raise SearchfitError("--table is for a model trained on a labelled table. Use --queries and --qrels.")
     if real and labelled:
         raise SearchfitError("This model was trained on a labelled table. Judge it on another with --table.")
-    if not real and not labelled and folder.current("evaluate") and read_report(folder).judged_by == "real":
-        logger.info("The report on this model rests on real queries, so it stands.")
+    if not labelled and _better_founded(folder, real):
+        logger.info("The report on this model rests on better evidence than that, so it stands.")
         return read_report(folder)
     training, started = read_json(folder / TRAINING), time.monotonic()
 
@@ -70,11 +65,13 @@ def evaluate(folder: RunFolder, options: Options, real: Judgments | None) -> Rep
                 folder / MODEL, folder / HELD_OUT, training["base"], compute, settings.table
             )
         else:
+            from finetune.evaluation.bench import Bench
             from finetune.evaluation.evaluate import evaluate_model
 
-            result = evaluate_model(
-                pairs, Training(**training), folder / MODEL, real, settings, folder.cache, compute.device
-            )
+            record = Training(**training)
+            whole = bool(real or record.held_out_queries)
+            bench = Bench(pairs, record, models_of(folder), whole, folder.cache, compute.device)
+            result = evaluate_model(bench, real.judged, real.log, settings)
         report = asdict(result) | {
             "queries": None if labelled else describe_queries(pairs, training["toxic_cutoff"])
         }
@@ -90,7 +87,7 @@ def evaluate(folder: RunFolder, options: Options, real: Judgments | None) -> Rep
         inputs=[PAIRS, MODEL, TRAINING],
         outputs=[REPORT, PAGE],
         settings=options.values(EvaluateSettings),
-        sources=[real and asdict(real), settings.judge_queries, named],
+        sources=[asdict(real), settings.judge_queries, named],
     )
     if (exported := folder.current("export")) and exported["inputs"]:
         try:
@@ -98,6 +95,14 @@ def evaluate(folder: RunFolder, options: Options, real: Judgments | None) -> Rep
         except SearchfitError as error:
             logger.warning("The export does not carry this verdict. %s", error)
     return read_report(folder)
+
+
+def _better_founded(folder: RunFolder, real: RealQueries) -> bool:
+    """Whether the report had judgments or a query log, and these queries are less than that."""
+    if real.judged or not folder.current("evaluate"):
+        return False
+    given = any(folder.last_settings("evaluate").get(name) is not None for name in ("queries", "qrels"))
+    return given and (not real or read_report(folder).judged_by == "real")
 
 
 def read_report(folder: RunFolder) -> Report:
@@ -113,7 +118,7 @@ def _in_cluster(
 ) -> dict[str, dict[str, float]]:
     from deploy.index.searching import rank_in_cluster
     from finetune.evaluation.metrics import summarise
-    from finetune.evaluation.trials import held_out_judgments
+    from finetune.evaluation.query_sets import held_out_judgments
     from finetune.retrieval.ranking import DEPTH
 
     if HELD_OUT in folder.require_model()["outputs"]:

@@ -7,14 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from deploy.export.manifest import MANIFEST, Manifest
+from deploy.export.manifest import MANIFEST, RECOMMENDED, Manifest
 from deploy.export.settings import ExportSettings
 from searchfit.options import Options
-from searchfit.run_folder import EXPORT, MODEL, PAIRS, RECIPE_VERSIONS, RECORD, REPORT, RunFolder
+from searchfit.run_folder import EXPORT, MODEL, PAIRS, RECIPE_VERSIONS, RECORD, RunFolder
+from searchfit.stages.systems import current_report, models_of, recommended_system, tuned_hybrid
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import fingerprint, model_identity, read_json, write_json
-from searchfit_core.search_system import EQUAL_WEIGHT, TUNED, SearchSystem
+from searchfit_core.files import fingerprint, model_identity, write_json
+from searchfit_core.search_system import TUNED
 
 if TYPE_CHECKING:
     from deploy.export.exporter import Export
@@ -39,22 +40,32 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
         settings = settings.model_copy(update={"model_name": _name(run)})
     from deploy.export.exporter import Export, export_model
 
-    manifest = (describe(run) if run else Manifest()).model_dump()
-    traced = fingerprint(settings.model_dump(), model_identity(model), RECIPE_VERSIONS["export"])
+    manifest = describe(run) if run else Manifest()
+    models = {TUNED: model}
+    if run and manifest.served_model != TUNED:
+        models[manifest.served_model] = models_of(run)[manifest.served_model]
+    how = settings.model_dump(), RECIPE_VERSIONS["export"]
+    traced = {name: fingerprint(how, model_identity(one)) for name, one in models.items()}
 
     def make(draft: Path) -> dict[str, Any]:
+        """A new verdict changes only the manifest, so a model that was traced already is copied."""
         last = (folder.current("export") or {}).get("result", {})
-        if last.get("traced") == traced:
-            shutil.copytree(folder / EXPORT, draft / EXPORT)
-            made = last["export"]
-        else:
-            made = asdict(export_model(model, draft / EXPORT, settings))
-        write_json(draft / EXPORT / MANIFEST, manifest)
+        made = last.get("export", {})
+        for name, one in models.items():
+            place = Path(EXPORT) if name == TUNED else Path(EXPORT, RECOMMENDED)
+            if last.get("traces", {}).get(name) == traced[name]:
+                shutil.copytree(
+                    folder.path / place, draft / place, ignore=shutil.ignore_patterns(RECOMMENDED)
+                )
+            else:
+                exported = asdict(export_model(one, draft / place, settings))
+                made = exported if name == TUNED else made
+            write_json(draft / place / MANIFEST, manifest.model_dump() | {"model": name})
         return {
             "export": made | {"folder": EXPORT},
             "run": str(run.path.resolve()) if run and not in_place else None,
             "model": model_identity(model),
-            "traced": traced,
+            "traces": traced,
         }
 
     entry = folder.produce(
@@ -63,7 +74,7 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
         inputs=[MODEL] if in_place else [],
         outputs=[EXPORT],
         settings=options.values(ExportSettings),
-        sources=[traced, manifest],
+        sources=[traced, manifest.model_dump()],
     )
     return Export(**entry["result"]["export"] | {"folder": str(folder / EXPORT)})
 
@@ -74,11 +85,13 @@ def renew(run: RunFolder, folder: RunFolder) -> None:
 
 
 def describe(run: RunFolder) -> Manifest:
-    report = read_json(run / REPORT) if run.current("evaluate") else {}
+    report, pairs = current_report(run), load_pairs(run / PAIRS)
     return Manifest(
         verdict=report.get("verdict"),
-        system=SearchSystem.hybrid(TUNED, report.get("neural_weight") or EQUAL_WEIGHT),
-        layout=load_pairs(run / PAIRS).manifest.get("layout", Manifest().layout),
+        system=recommended_system(report),
+        chosen=bool(report.get("weights")),
+        neural_weight=tuned_hybrid(report).neural_weight,
+        layout=pairs.manifest.get("layout", Manifest().layout) | {"language": pairs.language},
     )
 
 

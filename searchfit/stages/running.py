@@ -11,6 +11,7 @@ from searchfit.results import Run
 from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
 from searchfit.stages import deployment, evaluation, exporting, generation, training
 from searchfit.stages.bases import recipe_for
+from searchfit.stages.real_queries import read_real_queries
 from searchfit.stages.sources import names_an_index, open_corpus, optional_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import Corpus
@@ -32,12 +33,12 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     if target:
         deployment.preflight(target, settings)
     folder.refuse_foreign([PAIRS, MODEL, TRAINING, REPORT, PAGE, EXPORT])
-    real = evaluation.real_judgments(options)
+    real = read_real_queries(options.of("evaluate")[EvaluateSettings])
     corpus = open_corpus(source, options, cluster)
-    _check(corpus, real, folder, options, target)
+    _check(corpus, real.judged, folder, options, target)
     with folder.locked():
         generated = generation.generate(corpus, folder, options.of("generate"), whole_run=True)
-        trained = training.train(generated, folder, options.of("train"))
+        trained = training.train(generated, folder, options.of("train"), real.log)
         report = evaluation.evaluate(folder, options.of("evaluate"), real)
         exported = exporting.export(str(folder.path), None, options)
         deployed = deployment.deploy(folder.path, options, target) if target else None
@@ -60,16 +61,19 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
         import_extra("onnxruntime", "onnx")
 
     from deploy.export.checking import check_exportable
-    from finetune.evaluation.trials import check_judgments
+    from finetune.evaluation.judge import judge_for
+    from finetune.evaluation.query_sets import check_judgments
     from finetune.retrieval.reranker import Reranker
+    from sqg.generation.languages import corpus_language
 
     if real:
         check_judgments(real, corpus.passages["doc_id"])
     if any(check_exportable(recipe.base, options[ExportSettings])) and cluster:
         deployment.preflight(cluster, options[DeploySettings], prefixed=True)
+    language = corpus_language(corpus.passages["text"].tolist())
     for flag, name in {
         "--teacher": recipe.teacher,
-        "--judge": None if real else options[EvaluateSettings].judge,
+        "--judge": None if real else judge_for(options[EvaluateSettings], language),
     }.items():
         if name:
             Reranker(name, flag, folder.cache, device)

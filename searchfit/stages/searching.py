@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from searchfit.options import Options
 from searchfit.results import Hit, Hits
-from searchfit.run_folder import DEPLOYMENT, MODEL, PAIRS, REPORT, TRAINING, RunFolder
+from searchfit.run_folder import DEPLOYMENT, PAIRS, RunFolder
 from searchfit.settings import IndexSettings, SearchSettings
 from searchfit.stages.sources import optional_cluster
+from searchfit.stages.systems import current_report, models_of, recommended_system, tuned_hybrid
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import content_hash, fingerprint, model_identity, read_json
-from searchfit_core.search_system import BM25, EQUAL_WEIGHT, TUNED, SearchSystem
+from searchfit_core.files import content_hash, fingerprint, model_identity
+from searchfit_core.search_system import BASE, BM25, TUNED, SearchSystem
 from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
         from deploy.index.searching import search_cluster
 
         if settings.untuned:
-            raise SearchfitError("The cluster has only the tuned model. Leave out --untuned or --url.")
+            raise SearchfitError("The cluster has only the deployed model. Leave out --untuned or --url.")
         index = options[IndexSettings].index
         found = search_cluster(
             cluster, folder / DEPLOYMENT, text, mode=settings.mode, k=settings.top_k, index=index
@@ -34,18 +35,25 @@ def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
         return Hits(Hit(hit.id, hit.score, hit.text) for hit in found)
 
     folder.require_model()
-    model = read_json(folder / TRAINING)["base"] if settings.untuned else str((folder / MODEL).resolve())
+    system = _system(folder, settings)
+    model = models_of(folder)[system.model or BASE]
     key = fingerprint(content_hash(folder / PAIRS), model_identity(model))
     searcher = _searcher(folder.path.resolve(), model, key, options[ComputeSettings].device)
-    weighed = folder.current("evaluate") and not settings.untuned
-    weight = read_json(folder / REPORT)["neural_weight"] if weighed else None
-    system = {
-        "keyword": SearchSystem.alone(BM25),
-        "neural": SearchSystem.alone(TUNED),
-        "hybrid": SearchSystem.hybrid(TUNED, weight or EQUAL_WEIGHT),
-    }[settings.mode]
     hits = searcher.search(text, system, settings.top_k)
     return Hits(Hit(key, score, searcher.collection.documents[key]) for key, score in hits.items())
+
+
+def _system(folder: RunFolder, settings: SearchSettings) -> SearchSystem:
+    report = current_report(folder)
+    if settings.mode == "recommended":
+        if settings.untuned:
+            raise SearchfitError("--mode recommended names its own model. Leave out --untuned.")
+        if not report:
+            raise SearchfitError(f"Nothing is recommended yet. Run `searchfit evaluate {folder.path}`.")
+        return recommended_system(report)
+    if settings.mode == "hybrid":
+        return SearchSystem.hybrid(BASE) if settings.untuned else tuned_hybrid(report)
+    return SearchSystem.alone(BM25 if settings.mode == "keyword" else BASE if settings.untuned else TUNED)
 
 
 @lru_cache(maxsize=2)

@@ -1,12 +1,13 @@
 """train: pairs or a labelled table to model/."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from finetune.encoder.settings import LOGGING, EncoderSettings
 from finetune.labels.settings import LabelSettings
+from finetune.training.holdout import split_log
 from finetune.training.record import GENTLE
 from finetune.training.settings import RecipeSettings
 from finetune.training.training_set import read_training_set
@@ -20,13 +21,17 @@ from searchfit_core.files import model_identity, read_json, write_json
 from searchfit_core.settings import ComputeSettings
 
 
-def train(source: Any, folder: RunFolder, options: Options) -> Trained:
-    """Texts from elsewhere are copied in as pairs.zip, because the later stages need the corpus."""
+def train(source: Any, folder: RunFolder, options: Options, log: Sequence[str]) -> Trained:
+    """Texts from elsewhere are copied in as pairs.zip, because the later stages need the corpus.
+
+    Half of `log`, the user's queries without judgments, is kept from training so that it can judge the model.
+    """
     if isinstance(source, Generated):
         source = source.path
     elif isinstance(source, Iterator):
         source = list(source)
     data = read_training_set(source, options[LabelSettings], options[RecipeSettings].real_pairs)
+    data = replace(data, log=split_log(log)[0])
     recipe = recipe_for(data.pairs.passages, options)
     variants = [f"{MODEL}-{GENTLE}"] * (recipe.head and not data.labelled)
     in_place = _is_own_archive(source, folder)

@@ -20,6 +20,7 @@ _COLUMNS = ("query_id", "doc_id", "relevance")
 _DOCUMENT = (*names.JUDGED_ID, "document", "doc")
 _QUERY, _QUERY_ID = (*names.QUERY, "text"), (*names.QUERY_ID, "topic")
 _SHORTEST_QUOTE = 3
+_BEIR_JUDGMENTS = ("qrels/test.tsv", "qrels/dev.tsv", "test.tsv")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
         )
     skipped.log()
     return Judgments({key: texts[key] for key in relevant}, relevant)
+
+
+def holds_judgments(source: Source) -> bool:
+    """Whether a source of queries also names their documents, as a BEIR folder or a click log does."""
+    if inside(source, *_BEIR_JUDGMENTS):
+        return True
+    try:
+        columns = columns_of(_rows(source, Tally()))
+    except (
+        SearchfitError
+    ):  # Lines of text need not make a table. Reading them as queries finds any real fault.
+        return False
+    return bool(names.find_column(columns, *_DOCUMENT) and names.find_column(columns, *_QUERY))
 
 
 def own_documents(judgments: Judgments, documents: Mapping[str, str]) -> dict[str, str]:
@@ -108,7 +122,7 @@ def _check_columns(name: str, columns: list[str], has_queries: bool) -> None:
 
 
 def _rows(source: Source, skipped: Tally) -> Iterator[Row]:
-    source = inside(source, "qrels/test.tsv", "qrels/dev.tsv", "test.tsv") or source
+    source = inside(source, *_BEIR_JUDGMENTS) or source
     for row in read_rows(
         source, Reading(wanted="judgments", headerless=_COLUMNS, plain=_plain, skipped=skipped)
     ):

@@ -24,17 +24,20 @@ def page():
         browser.close()
 
 
-def test_the_page_opens_with_the_verdict_works_offline_and_shows_text_as_text(page, fast, tmp_path):
-    documents = [d | {"id": f"<b>{d['id']}", "title": f"{HOSTILE} {d['title']}"} for d in tiny.documents()]
-    generated = searchfit.generate(documents, tmp_path, **fast["generate"])
-    searchfit.train(generated, tmp_path, **fast["train"])
+def test_the_page_opens_with_the_recommendation_works_offline_and_shows_text_as_text(page, fast, tmp_path):
+    pairs = tiny.pairs()
+    pairs.passages["text"] = f"{HOSTILE} " + pairs.passages["text"]
+    pairs.passages["doc_id"] = "<b>" + pairs.passages["doc_id"]
+    pairs.queries["query"] = f"{HOSTILE} " + pairs.queries["query"]
+    searchfit.train(pairs, tmp_path, **fast["train"])
     report = searchfit.evaluate(tmp_path, **fast["evaluate"])
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.goto((tmp_path / "report.html").as_uri())
 
     text = page.inner_text("body")
-    assert text.startswith(f"Verdict: {report.verdict}\n\n{report.recommendation}")
+    assert text.startswith(f"Recommended: {report.recommended}\n\n{report.recommendation}")
+    assert f"Verdict: {report.verdict}" in text
     assert HOSTILE in text
     assert page.locator("script, img").count() == 0
     assert len(requests) == 1

@@ -25,7 +25,7 @@ def test_real_queries_decide_when_given(run, tmp_path):
     assert report.evidence[0]["base"] == report.systems["base"]["ndcg@10"] < report.systems["bm25"]["ndcg@10"]
 
 
-def test_training_on_shuffled_pairs_is_judged_worse_and_not_deployed(tmp_path):
+def test_training_on_shuffled_pairs_is_judged_worse_and_not_recommended(tmp_path):
     """With the real base and the real judge."""
     from searchfit.stages.demonstration import reference_sections
 
@@ -34,9 +34,9 @@ def test_training_on_shuffled_pairs_is_judged_worse_and_not_deployed(tmp_path):
     random.Random(0).shuffle(queries)
     table = pd.DataFrame({"query": queries, "passage": passages * 2})
     searchfit.train(table, tmp_path)
-    assert searchfit.evaluate(tmp_path).verdict == "worse"
-    with pytest.raises(SearchfitError, match=r"'worse'.*--force"):
-        searchfit.deploy(tmp_path)
+    report = searchfit.evaluate(tmp_path)
+    assert report.verdict == "worse"
+    assert "tuned" not in report.weights[report.recommended]
 
 
 def judge_worse(run):
@@ -48,7 +48,7 @@ def judge_worse(run):
         base, tuned = (searchfit.search(run, text, top_k=1, untuned=one)[0].id for one in (True, False))
         rows += [{"query": text, "doc_id": base}] * (base != tuned)
     report = searchfit.evaluate(run, qrels=rows)
-    assert (report.verdict, report.judged_by) == ("worse", "real")
+    assert (report.verdict, report.judged_by, report.recommended) == ("worse", "real", "base")
 
 
 def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, tmp_path):
@@ -59,7 +59,6 @@ def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, tmp_path):
     for folder in (
         moved / "export",
         tmp_path / "copy",
-        tmp_path / "elsewhere",
         tmp_path / "elsewhere/export",
     ):
         with pytest.raises(SearchfitError, match="--force"):

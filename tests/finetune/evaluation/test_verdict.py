@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from finetune.evaluation.metrics import Interval, per_query, summarise
-from finetune.evaluation.recommendation import recommend
-from finetune.evaluation.systems import Runs, choose_weight
-from finetune.evaluation.trials import check_judgments
-from finetune.evaluation.verdict import Evidence, verdict_without_labels
+from finetune.evaluation.choice import choose
+from finetune.evaluation.metrics import Interval, summarise
+from finetune.evaluation.query_sets import check_judgments
+from finetune.evaluation.verdict import Evidence, does_no_harm, verdict_without_labels
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.judgments import Judgments
 
@@ -60,28 +59,28 @@ def test_a_check_that_training_raises_counts_only_against_a_model(judged, own, v
 
 
 @pytest.mark.parametrize(
-    ("verdict", "hybrids", "opening"),
+    ("judged", "check", "harmless"),
     [
-        ("better", None, "Deploy the tuned"),
-        ("better", evidence(-0.005), "Deploy the tuned"),
-        ("better", evidence(-0.03), "Use the base model"),
-        ("same", evidence(-0.03), "Use the base model"),
-        ("worse", evidence(0.03), "Do not deploy"),
+        (evidence(0), evidence(0), True),
+        (evidence(0, count=12), evidence(0), False),
+        (evidence(0.3, count=5), evidence(0), False),
+        (evidence(-0.02), evidence(0.1), False),
+        (evidence(0), evidence(-0.05), False),
     ],
 )
-def test_a_hybrid_that_clearly_loses_to_the_bases_is_not_recommended(verdict, hybrids, opening):
-    assert recommend(verdict, "base", 0.6, hybrids).startswith(opening)
+def test_a_model_is_harmless_only_if_the_evidence_rules_out_a_loss(judged, check, harmless):
+    assert does_no_harm(judged, check) is harmless
 
 
-def test_each_query_is_reported_at_a_weight_chosen_without_it():
-    queries = [str(number) for number in range(40)]
-    tuned = {query: {"neural": 1.0, "other": 0.0} for query in queries}
-    runs = Runs(bm25={query: {"keyword": 1.0, "other": 0.0} for query in queries}, tuned=tuned)
-    qrels = {query: {"neural" if int(query) % 2 else "keyword": 1} for query in queries}
-    weight, crossed = choose_weight(runs, lambda run: per_query(run, qrels), default=0.7)
-    assert weight == 0.7
-    assert crossed["0"]["neural"] == 0.7
-    assert crossed["1"]["neural"] < 0.5
+@pytest.mark.parametrize(
+    ("first", "second", "rival", "chosen"),
+    [(0, 0, 0.005, "first"), (-0.04, 0, 0.005, "second"), (0, 0, 0.04, "rival"), (0.04, 0, 0.03, "first")],
+)
+def test_a_preferred_system_gives_way_only_to_one_that_clearly_beats_it(first, second, rival, chosen):
+    noise = pd.DataFrame(
+        np.random.default_rng(0).normal(0, 0.05, (100, 3)), columns=["first", "second", "rival"]
+    )
+    assert choose(0.5 + noise - noise.mean() + [first, second, rival], "first", "second") == chosen
 
 
 def test_judgments_for_another_corpus_are_refused_and_a_partial_match_is_reported():

@@ -1,0 +1,42 @@
+"""Which search system to recommend, and the sentence that says so."""
+
+import pandas as pd
+
+from finetune.evaluation.verdict import Evidence
+from searchfit_core.search_system import BASE, TUNED, SearchSystem
+
+
+def choose(scores: pd.DataFrame, *preferred: str) -> str:
+    """The first of `preferred` that no system clearly beats, or else the best.
+
+    `scores` has a column for each system and a row for each query. The best of many systems owes some of
+    its lead to luck, which is why it does not simply win.
+    """
+    unbeaten = (name for name in preferred if not any(beats(scores, other, name) for other in scores))
+    return next(unbeaten, str(scores.mean().idxmax()))
+
+
+def beats(scores: pd.DataFrame, one: str, other: str) -> bool:
+    return Evidence.of("", scores[other], scores[one]).verdict() == "better"
+
+
+def in_words(system: SearchSystem, base: str) -> str:
+    if system.model is None:
+        return "keyword search (BM25) alone"
+    model = {BASE: f"the untuned base model ({base})", TUNED: "the tuned model"}.get(
+        system.model, f"the {system.model} tuned model"
+    )
+    if system.neural_weight == 1:
+        return f"{model} alone"
+    return f"{model} with BM25, weighted {system.neural_weight:g} to {1 - system.neural_weight:g}"
+
+
+def recommendation(system: SearchSystem, baseline: SearchSystem, comparison: Evidence, base: str) -> str:
+    advice = f"Deploy {in_words(system, base)}."
+    if system.weights == baseline.weights:
+        return f"{advice} Nothing that was tried is clearly better."
+    noise = ", which is within the noise" if comparison.verdict() == "same" else ""
+    return (
+        f"{advice} It scores {comparison.tuned:.3f} against {comparison.base:.3f} "
+        f"for the untuned model with BM25 at equal weights{noise}."
+    )

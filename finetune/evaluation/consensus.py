@@ -1,0 +1,29 @@
+"""A check on the judge: whether a model still finds what the untrained methods agree on."""
+
+from dataclasses import replace
+
+import torch
+
+from finetune.evaluation.trials import Trial
+from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.fusion import Fusion
+from finetune.retrieval.ranking import DEPTH, Collection
+
+AGREED = 10
+
+
+def consensus_trial(judged: Trial, collection: Collection, base: Encoder) -> Trial:
+    """The judged queries again, answered by the ten documents that the base, BM25 and LSA rank first."""
+    texts = list(judged.queries.values())
+    vectors = torch.from_numpy(base.for_search(texts, "query"))
+    passages = base.for_search(collection.texts, "document")
+    fused = Fusion(passages, collection.passage_keywords)
+    ranked = collection.by_passages(
+        len(texts), lambda rows: fused.scores(texts[rows], vectors[rows]).numpy(), DEPTH
+    )
+    qrels = {
+        query: dict.fromkeys([key for key in hits if key not in judged.hidden[query]][:AGREED], 1)
+        for query, hits in zip(judged.queries, ranked, strict=True)
+    }
+    measure = "nDCG@10 against what the base, BM25 and LSA find together"
+    return replace(judged, measure=measure, qrels=qrels, depth=AGREED)

@@ -1,0 +1,23 @@
+"""The verdict and the choice of a system, from real queries and their judgments."""
+
+from dataclasses import replace
+
+from finetune.evaluation.bench import Bench
+from finetune.evaluation.choice import choose
+from finetune.evaluation.result import Finding
+from finetune.evaluation.verdict import does_no_harm
+from searchfit_core.readers.judgments import Judgments, own_documents
+from searchfit_core.search_system import BASE, TUNED
+
+
+def by_labels(bench: Bench, judgments: Judgments, kind: str) -> Finding:
+    """`kind` says what the queries are, as in "real queries"."""
+    own = own_documents(judgments, bench.collection.documents)
+    trial = bench.trial(f"nDCG@10 on {kind}", judgments)
+    trial = replace(trial, hidden={query: [key] for query, key in own.items()})
+    safe, tuned = bench.default_system(BASE), bench.default_system(TUNED)
+    gain = trial.compare(safe, tuned)
+    preferred = [tuned, safe] if does_no_harm(gain) and gain.change.mean > 0 else [safe]
+    best = choose(trial.scores(bench.candidates.values()), *(system.name for system in preferred))
+    evidence, basis = trial.evidence(), f"It rests on {len(judgments.queries)} {kind} and their judgments."
+    return Finding(trial, [evidence], evidence.verdict(), bench.candidates[best], "real", basis)

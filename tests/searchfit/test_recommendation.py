@@ -1,0 +1,118 @@
+"""Choosing a search system, with and without labels, and serving it."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import searchfit
+from finetune.evaluation.judge import MULTILINGUAL_JUDGE, Judge, judge_for
+from finetune.evaluation.settings import EvaluateSettings
+from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.ranking import Collection
+from finetune.training import holdout
+from searchfit import SearchfitError
+from tests import tiny
+
+TEXTS = [" ".join(d["text"].split()[start : start + 3]) for d in tiny.documents() for start in (0, 4)]
+LOG = list(dict.fromkeys(TEXTS))
+
+
+def ranking(folder, text, **how):
+    return [hit.id for hit in searchfit.search(folder, text, **how)]
+
+
+def agreeing_with(run, **how):
+    """Judgments under which the search `how` is perfect."""
+    return [{"query": text, "doc_id": ranking(run, text, **how)[0]} for text in LOG]
+
+
+@pytest.mark.parametrize(
+    ("how", "name"),
+    [({"mode": "keyword"}, "bm25"), ({"untuned": True}, "base"), ({"mode": "neural"}, "tuned")],
+)
+def test_the_system_that_real_judgments_favour_is_recommended_and_searched(run, how, name):
+    report = searchfit.evaluate(run, qrels=agreeing_with(run, **how))
+    assert (report.recommended, report.systems[name]["ndcg@10"]) == (name, 1)
+    assert report.comparison["base"] == report.systems["base+bm25"]["ndcg@10"] < report.comparison["tuned"]
+    assert ranking(run, LOG[0], mode="recommended") == ranking(run, LOG[0], **how)
+    assert (run / "export" / "recommended").is_dir() == (name != "tuned")
+
+
+def test_too_few_queries_give_the_untuned_system(run):
+    report = searchfit.evaluate(run, qrels=agreeing_with(run)[:5])
+    assert (report.verdict, report.recommended) == ("same", "base+bm25")
+
+
+def test_deploy_serves_the_untuned_base_from_a_run_or_a_copy_unless_forced(
+    run, cluster, unique_name, tmp_path
+):
+    searchfit.export(run, model_name=unique_name)
+    assert searchfit.evaluate(run, qrels=agreeing_with(run, untuned=True)).verdict == "worse"
+    deployed = searchfit.deploy(run, client=cluster, index=unique_name)
+    for text in LOG[:3]:
+        served = ranking(run, text, mode="recommended", client=cluster)
+        assert served == ranking(run, text, untuned=True) != ranking(run, text)
+    copy = shutil.copytree(run / "export", tmp_path / "copy")
+    with pytest.raises(SearchfitError, match="--force"):
+        searchfit.deploy(copy, client=cluster)
+    assert searchfit.deploy(copy / "recommended", client=cluster).model_id == deployed.model_id
+    assert searchfit.deploy(run, client=cluster, force=True).model_id != deployed.model_id
+
+
+def test_half_of_a_query_log_trains_and_the_other_half_judges(corpus, fast, finished, tmp_path):
+    (tmp_path / "log.txt").write_text("\n".join(LOG))
+    trained_on, judged_on = holdout.split_log(LOG)
+    result = searchfit.run(corpus, tmp_path / "run", queries=tmp_path / "log.txt", **fast["run"])
+    without = json.loads((finished / "training.json").read_text())["examples"]
+    assert result.trained.examples == without + len(trained_on)
+    assert result.report.evidence[0]["count"] == len(judged_on) == len(LOG) - len(trained_on)
+    assert f"{len(judged_on)} real queries" in result.report.basis
+    assert searchfit.evaluate(tmp_path / "run", **fast["evaluate"]).basis == result.report.basis
+
+
+def test_a_log_that_training_never_saw_judges_whole(run, fast):
+    assert searchfit.evaluate(run, queries=LOG, **fast["evaluate"]).evidence[0]["count"] == len(LOG)
+
+
+def test_judged_queries_are_never_trained_on(run, fast):
+    before = json.loads((run / "training.json").read_text())["examples"]
+    assert searchfit.train(run, run, queries=agreeing_with(run), **fast["train"]).examples == before
+
+
+def test_a_click_log_has_whole_queries_held_out_with_all_their_passages(fast, tmp_path):
+    texts, rng = [d["text"] for d in tiny.documents(120)], np.random.default_rng(0)
+    rows = [(f"query {n}", texts[row]) for n in range(150) for row in rng.choice(120, 3, replace=False)]
+    table = pd.DataFrame(rows, columns=["query", "passage"])
+    trained = searchfit.train(table, tmp_path, tune_encoder=False, **fast["train"])
+    held_out = json.loads((tmp_path / "training.json").read_text())["held_out_queries"]
+    assert [len(documents) for documents in held_out.values()] == [3] * 15
+    assert trained.examples == 3 * (150 - 15)
+    assert searchfit.evaluate(tmp_path, **fast["evaluate"]).evidence[0]["count"] == 15
+
+
+def test_the_judge_reads_the_passage_that_matched_to_its_end(tiny_encoder, tmp_path):
+    filler = "The committee met again on Tuesday and approved the minutes of the last meeting. " * 20
+    answer = "Yeast makes dough rise by turning sugar into carbon dioxide."
+    rows = [
+        ("late", filler),
+        ("late", filler + answer),
+        ("near", "Bread is sold in shops."),
+        ("none", filler),
+    ]
+    collection = Collection(pd.DataFrame(rows, columns=["doc_id", "text"]))
+    judge = Judge(EvaluateSettings().judge, "base", tmp_path, "cpu")
+    run = {"q": dict.fromkeys(["near", "none", "late"], 1.0)}
+    base = Encoder(str(tiny_encoder), tmp_path, "cpu")
+    grades = judge.grade({"q": "why does dough rise"}, [run], collection, base)["q"]
+    assert grades["late"] > grades["near"] > grades["none"]
+
+
+@pytest.mark.parametrize(
+    ("named", "language", "used"),
+    [({}, "de", MULTILINGUAL_JUDGE), ({}, "en", EvaluateSettings().judge), ({"judge": "mine"}, "de", "mine")],
+)
+def test_the_default_judge_knows_the_corpuss_language(named, language, used):
+    assert judge_for(EvaluateSettings(**named), language) == used
