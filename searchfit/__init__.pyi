@@ -116,6 +116,10 @@ class _DeploySettings(TypedDict, total=False):
     model_group_id: str | PathLike[str] | None
     deploy_timeout: float
     connector_role: str | PathLike[str] | None
+class _QuerySettings(TypedDict, total=False):
+    current_query: Any
+class _WeightSettings(TypedDict, total=False):
+    neural_weight: float | None
 class _ReleaseSettings(TypedDict, total=False):
     index_fields: str | Sequence[str]
     force: bool
@@ -151,7 +155,7 @@ class _DoctorSettings(TypedDict, total=False): ...
 class _RollbackSettings(TypedDict, total=False): ...
 class _CleanupSettings(TypedDict, total=False):
     keep_rollback: bool
-class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _ArchiveSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConnectionSettings, _DeploySettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
+class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _ArchiveSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
     generator_tokens: int
     toxic_cutoff: float
     base: str | PathLike[str]
@@ -196,7 +200,7 @@ class _train(_RunSettings, _ComputeSettings, _RecipeSettings, _EncoderSettings, 
     qrels: Any
 def train(pairs: Any, out: str | Path, **settings: Unpack[_train]) -> 'Trained':
     """Tune an embedding model on pairs.zip, a table of queries and passages, or a labelled table."""
-class _evaluate(_EvaluateSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _ConfigSettings, total=False):
+class _evaluate(_EvaluateSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _QuerySettings, _ConfigSettings, total=False):
     queries: Any
     qrels: Any
     index: str | PathLike[str] | None
@@ -205,7 +209,7 @@ def evaluate(folder: str | Path, *, client: Any=None, **settings: Unpack[_evalua
 class _export(_ExportSettings, _ConfigSettings, total=False): ...
 def export(source: Any, out: str | Path | None=None, **settings: Unpack[_export]) -> 'Export':
     """Pack a run's model, or any sentence-transformers model, for OpenSearch, into export/."""
-class _deploy(_ConnectionSettings, _DeploySettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
+class _deploy(_ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
     index: str | PathLike[str] | None
     dry_run: bool
     fix_settings: bool

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
+from deploy.query.settings import QuerySettings, WeightSettings
 from deploy.release.settings import CleanupSettings, DeploySettings, RollbackSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings, RealQuerySettings
@@ -43,7 +44,14 @@ if TYPE_CHECKING:  # The stub copies these imports.
 COMMON = (RunSettings, ComputeSettings)
 GENERATING = (CorpusSettings, GenerateSettings, ArchiveSettings)
 TRAINING = (RecipeSettings, EncoderSettings)
-DEPLOYING = (ConnectionSettings, DeploySettings, ReleaseSettings, SageMakerSettings)
+DEPLOYING = (
+    ConnectionSettings,
+    DeploySettings,
+    QuerySettings,
+    WeightSettings,
+    ReleaseSettings,
+    SageMakerSettings,
+)
 BUILDING = {
     "generate": GENERATING,
     "train": TRAINING,
@@ -104,7 +112,7 @@ def train(pairs: Any, out: str | Path, *, options: Options) -> "Trained":
     return training.train(pairs, RunFolder(out), options, log)
 
 
-@command(EvaluateSettings, ComputeSettings, ConnectionSettings, IndexSettings)
+@command(EvaluateSettings, ComputeSettings, ConnectionSettings, IndexSettings, QuerySettings)
 def evaluate(folder: str | Path, *, client: Any = None, options: Options) -> "Report":
     """Compare the tuned model with its base, into report.json and report.html; with --url, on the cluster."""
     from searchfit.stages import evaluation

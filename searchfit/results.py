@@ -66,6 +66,10 @@ class Report:
     comparison: dict[str, Any] | None = None
     weights: dict[str, dict[str, float]] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
+    existing: dict[str, dict[str, Any]] = field(default_factory=dict)
+    candidate: str | None = None
+    identifiers: dict[str, Any] | None = None
+    floors: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def _repr_html_(self) -> str:
         page = escape(Path(self.path).read_text(encoding="utf-8"))
@@ -77,6 +81,8 @@ class Hit:
     id: str
     score: float
     text: str
+    passage: str = ""
+    """The part of the text that matched."""
 
 
 class Hits(list[Hit]):
@@ -86,7 +92,7 @@ class Hits(list[Hit]):
         import pandas as pd
 
         table = pd.DataFrame(self, columns=["id", "score", "text"])
-        return table.assign(text=[hit.text[:200] for hit in self]).to_html(index=False)
+        return table.assign(text=[(hit.passage or hit.text)[:200] for hit in self]).to_html(index=False)
 
 
 @dataclass(frozen=True)

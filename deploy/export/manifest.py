@@ -26,6 +26,12 @@ class Manifest(BaseModel):
     """Of the tuned model's hybrid, for when it is served against the report's advice."""
     layout: dict[str, Any] = {"text_fields": ["text"]}
     """How documents became passages."""
+    floors: dict[str, float | None] = {}
+    """The similarity floor of each model."""
+    existing: dict[str, dict[str, Any]] = {}
+    """How `system` stands against the searches of a cluster that it was compared with."""
+    current_queries: dict[str, str] = {}
+    """The application's search body in that comparison, by the index or alias that it searched."""
 
     @property
     def served_model(self) -> str:

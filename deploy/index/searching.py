@@ -95,11 +95,16 @@ def _nearest_passages(client: Client, index: str, text: str, ids: list[str]) -> 
     }
 
 
-def _deployed(client: Client, record: Path, index: str | None) -> tuple[str, SearchPlan]:
-    """`index` may be what deploy was given, and then stands for that deployment's alias."""
+def last_alias(client: Client, record: Path, index: str | None) -> str | None:
+    """Of the record's last deployment, or of its last one that was given `index`."""
     entries = open_record(client, record).entries
-    aliases = [entry.alias for entry in entries if entry.alias and index in (None, entry.requested)]
-    name = aliases[-1] if aliases else index
+    return next(
+        (one.alias for one in reversed(entries) if one.alias and index in (None, one.requested)), None
+    )
+
+
+def _deployed(client: Client, record: Path, index: str | None) -> tuple[str, SearchPlan]:
+    name = last_alias(client, record, index) or index
     found = look_up(client, name) if name else None
     if not (name and found and found.note):
         subject = f"'{name}' is no" if name else "This run has no"

@@ -39,7 +39,7 @@ def fitted(
     body = json.loads(query.current or "{}")
     if source:
         if body:
-            _try(client, source.name, body)
+            try_query(client, source.name, body)
         own = source.settings.get("index.search.default_pipeline")
         default = source.note.their_search_pipeline if source.note else own
         query = replace(
@@ -64,7 +64,7 @@ def fitted_route(client: Client, route: Route, package: Package) -> Route:
     return replace(route, plan=plan)
 
 
-def _try(client: Client, index: str, body: dict[str, Any]) -> None:
+def try_query(client: Client, index: str, body: dict[str, Any]) -> None:
     try:
         call(client, "POST", f"/{escaped(index)}/_search", filled(body, TRIAL_TEXT) | {"from": 0})
     except ClusterError as error:

@@ -1,6 +1,6 @@
 """A run's corpus, models and candidate systems, to which any set of queries can be put."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +47,15 @@ class Bench:
     @cached_property
     def candidates(self) -> dict[str, SearchSystem]:
         return {system.name: system for system in candidates(self.models)}
+
+    @property
+    def baselines(self) -> list[SearchSystem]:
+        """Searches that are scored beside the candidates, and cannot be deployed."""
+        return []
+
+    def known_codes(self) -> Mapping[str, Sequence[str]]:
+        """Identifiers besides those in the text, each with its documents."""
+        return {}
 
     def trial(self, measure: str, judgments: Judgments) -> Trial:
         runs = Runs.search(judgments.queries, self.collection, self.encoders)

@@ -20,7 +20,7 @@ def beats(scores: pd.DataFrame, one: str, other: str) -> bool:
     return Evidence.of("", scores[other], scores[one]).verdict() == "better"
 
 
-def in_words(system: SearchSystem, base: str) -> str:
+def in_words(system: SearchSystem, base: str, keywords: str = "BM25") -> str:
     if system.model is None:
         return "keyword search (BM25) alone"
     model = {BASE: f"the untuned base model ({base})", TUNED: "the tuned model"}.get(
@@ -28,7 +28,7 @@ def in_words(system: SearchSystem, base: str) -> str:
     )
     if system.neural_weight == 1:
         return f"{model} alone"
-    return f"{model} with BM25, weighted {system.neural_weight:g} to {1 - system.neural_weight:g}"
+    return f"{model} with {keywords}, weighted {system.neural_weight:g} to {1 - system.neural_weight:g}"
 
 
 def recommendation(system: SearchSystem, baseline: SearchSystem, comparison: Evidence, base: str) -> str:

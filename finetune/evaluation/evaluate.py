@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from finetune.evaluation import query_sets
 from finetune.evaluation.bench import Bench
 from finetune.evaluation.choice import recommendation
+from finetune.evaluation.deployed import as_deployed, with_a_model
 from finetune.evaluation.examples import extremes
 from finetune.evaluation.metrics import summarise
 from finetune.evaluation.result import Evaluation, Finding, Systems
@@ -46,7 +47,8 @@ def evaluate_model(
         warnings.append(f"Fewer than {FEWEST_QUERIES} queries cannot show a change either way.")
     for warning in warnings:
         logger.warning(warning)
-    return _evaluation(bench, found, reported, own, warnings)
+    found = with_a_model(bench, found)
+    return as_deployed(_evaluation(bench, found, reported, own, warnings), bench, found, reported)
 
 
 def _evaluation(

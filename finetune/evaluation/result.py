@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from finetune.evaluation.floor import Floor
+from finetune.evaluation.identifiers import Identifiers
+from finetune.evaluation.standing import Standing
 from finetune.evaluation.trials import Trial
 from finetune.evaluation.verdict import Evidence, Verdict
 from searchfit_core.search_system import SearchSystem
@@ -39,6 +42,10 @@ class Evaluation:
         synthetic_systems: Metrics for finding the passage that each held-out query was written for.
         neural_weight: The model's share of a hybrid score; BM25 has the rest. None without a corpus.
         wins: The queries that gained most, with their hits before and after. `losses` likewise.
+        existing: How `candidate` stands against each search that the cluster has, if it was asked.
+        candidate: The best new system then. `recommended` names the cluster's search where this is worse.
+        floors: For each model that `deploy` might serve, its similarity floor and what that costs.
+        workbench: Files for the Search Relevance Workbench, which are kept beside the report.
     """
 
     verdict: Verdict
@@ -58,3 +65,8 @@ class Evaluation:
     wins: list[dict[str, Any]] = field(default_factory=list)
     losses: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    existing: dict[str, Standing] = field(default_factory=dict)
+    candidate: str | None = None
+    identifiers: Identifiers | None = None
+    floors: dict[str, Floor] = field(default_factory=dict)
+    workbench: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Searching a run's corpus from stored vectors."""
 
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import DEPTH, Collection, Hits, fuse
+from finetune.retrieval.served import served
+from searchfit_core.corpus.matching import most_alike
 from searchfit_core.files import written_whole
 from searchfit_core.pairs import Pairs
 from searchfit_core.search_system import BM25, SearchSystem
@@ -19,6 +22,7 @@ class Searcher:
     def __init__(self, pairs: Pairs, model: str, cache: Path, key: str, device: str) -> None:
         self.collection = Collection(pairs.passages, pairs.language)
         self._encoder = Encoder(model, cache, device)
+        self._query = lru_cache(maxsize=1)(self._encoder.one_query)
         self._file = cache / "search" / f"{key}.npy"
 
     @cached_property
@@ -36,7 +40,25 @@ class Searcher:
         }
         return dict(islice(fuse(system, found).items(), count))
 
+    def serve(self, text: str, system: SearchSystem, count: int, floor: float | None) -> Hits:
+        """As the system's deployed query would."""
+        depth = max(count, DEPTH)
+        found = {BM25: self.collection.by_keywords([text], depth)[0]}
+        found |= {system.model: self._neural(text, depth)} if system.model else {}
+        return dict(islice(served(system, text, found, floor).items(), count))
+
+    def passages(self, text: str, ids: Iterable[str], *, by_words: bool) -> dict[str, str]:
+        """Each document's passage that is nearest to the text, or that has most of its words."""
+
+        def best(rows: range) -> str:
+            texts = self.collection.texts[rows.start : rows.stop]
+            if by_words or len(texts) == 1:
+                return most_alike(text, texts) if len(texts) > 1 else texts[0]
+            return texts[np.einsum("qd,pd->p", self._query(text), self._vectors[rows]).argmax()]
+
+        return {key: best(self.collection.rows[key]) for key in ids}
+
     def _neural(self, text: str, depth: int) -> Hits:
         # `@` would wake BLAS's threads, which go on spinning and starve torch's for the next query.
-        scores = np.einsum("qd,pd->qp", self._encoder.one_query(text), self._vectors)
+        scores = np.einsum("qd,pd->qp", self._query(text), self._vectors)
         return self.collection.by_passages(1, lambda rows: scores[rows], depth)[0]

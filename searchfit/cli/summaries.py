@@ -78,7 +78,9 @@ def _report(report: Report) -> Iterator[Any]:
     if report.comparison and report.recommended != report.baseline:
         yield compared(report.comparison)
     yield report.basis
-    shown = [name for name in report.systems if name == report.recommended or "@" not in name]
+    shown = [
+        name for name in report.systems if name in (report.recommended, report.candidate) or "@" not in name
+    ]
     if report.judged_by == "real" or not report.scores:
         yield _metrics(
             "real data" if report.judged_by == "real" else "held-out queries",
@@ -86,11 +88,25 @@ def _report(report: Report) -> Iterator[Any]:
         )
     else:
         yield Rows(["system", "judge's score"], [(name, report.scores[name]) for name in shown])
+    yield from _as_deployed(report)
     if report.cluster:
         yield _metrics("in the cluster", report.cluster)
     yield f"Verdict: {report.verdict}, for the tuned model against its base, each alone."
     yield from map(compared, report.evidence)
     yield f"Report: {report.path}"
+
+
+def _as_deployed(report: Report) -> Iterator[Any]:
+    if found := report.identifiers:
+        shares = ", ".join(f"{share:.0%} with {name}" for name, share in found["first"].items())
+        yield f"Of {found['count']} identifiers such as {found['examples'][0]}, first place goes to {shares}."
+    served = report.weights.get(report.candidate or report.recommended or "", {})
+    for floor in (report.floors[model] for model in served if model in report.floors):
+        effect = f"no hit for {floor['silenced']:.0%} of nonsense, and {floor['change']['mean']:+.3f} in nDCG"
+        if floor["cosine"] is None:
+            yield f"There is no similarity floor. The lowest that was tried meant {effect}."
+        else:
+            yield f"The similarity floor is a cosine of {floor['cosine']:.3f}. It means {effect}."
 
 
 def _exported(result: "Export") -> Iterator[Any]:
@@ -106,6 +122,7 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
     if result.min_cosine is None:
         yield "Nothing was changed. A deployment would send:"
         yield from (str(request) for request in result.requests)
+        yield from _new_query(result)
         return
     yield f"Model {result.model_id} is deployed. Its vectors have cosine {result.min_cosine:.5f} with ours."
     if result.undeployed:
@@ -113,9 +130,24 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
     if result.embedded_again:
         yield f"{result.embedded_again:,} documents had missing or stale vectors, and were embedded again."
     if result.alias:
-        yield f"{result.alias} now serves {result.index}, with {result.documents:,} documents. Try:"
-        for query in (result.neural_query, result.hybrid_query):
-            yield f"\nGET /{result.alias}/_search\n{json.dumps(query)}"
+        yield f"{result.alias} now serves {result.index}, with {result.documents:,} documents."
+        if not result.changes:  # These plain ones would pass over the application's filters.
+            yield "Try the model alone, and a plain hybrid:"
+            for query in (result.neural_query, result.hybrid_query):
+                yield f"\nGET /{result.alias}/_search\n{json.dumps(query)}"
+        yield from _new_query(result)
+
+
+def _new_query(result: "Deployment") -> Iterator[Any]:
+    if result.query:
+        yield "\nThe search for your application, with the user's words, escaped for JSON, for %SearchText%:"
+        yield f"\nGET /{result.alias}/_search\n{json.dumps(result.query)}"
+    if result.template:
+        stored = {"id": result.template, "params": {"text": "your query"}}
+        yield f"\nOr as a stored template:\n\nGET /{result.alias}/_search/template\n{json.dumps(stored)}"
+    if result.changes:
+        yield "\nWhat differs from your query:"
+        yield from (f"- {change}" for change in result.changes)
 
 
 def _rolled_back(result: "Rollback") -> Iterator[Any]:
@@ -164,7 +196,7 @@ def _checkup(result: "Checkup") -> Iterator[Any]:
 
 
 def _hits(hits: Hits) -> Iterator[Any]:
-    rows = [(hit.id, hit.score, " ".join(hit.text.split())[:OPENING]) for hit in hits]
+    rows = [(hit.id, hit.score, " ".join((hit.passage or hit.text).split())[:OPENING]) for hit in hits]
     yield Rows(["id", "score", "text"], rows) if hits else "No hits."
 
 

@@ -5,27 +5,30 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deploy.aws.settings import SageMakerSettings
 from deploy.export.layout import MODEL_ZIP
 from deploy.export.manifest import RECOMMENDED, Manifest, read_manifest
-from deploy.index.plan import SearchPlan
+from deploy.index.plan import QueryPlan, SearchPlan
+from deploy.query.settings import WeightSettings
 from deploy.release.deployment import Deployment, preflight, release
 from deploy.release.rollback import Rollback, rollback
 from deploy.release.settings import DeploySettings, RollbackSettings
-from finetune.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
-from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS, RECORD, RunFolder
+from searchfit.run_folder import DEPLOYMENT, EXPORT, HELD_OUT, MODEL, PAIRS, RECORD, RunFolder
 from searchfit.settings import ReleaseSettings
 from searchfit.stages import evaluation, exporting
-from searchfit.stages.real_queries import read_real_queries
+from searchfit.stages.existing import comparable, existing_search, refuse_a_loss, unmeasured, wanted_query
 from searchfit.stages.sources import require_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.documents import documents
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import model_identity
-from searchfit_core.search_system import TUNED, SearchSystem
+from searchfit_core.search_system import BASE, TUNED, SearchSystem
+
+if TYPE_CHECKING:
+    from deploy.query.existing import Existing
 
 logger = logging.getLogger(__name__)
 
@@ -40,17 +43,26 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
         )
     manifest = exporting.describe(run) if run else read_manifest(export)
     _refuse_worse(manifest, consent, named=export == path)
+    current, weight = wanted_query(options), options[WeightSettings].neural_weight
     cluster = require_cluster(options, client)
     with folder.locked():
+        source = run if run and run.path == folder.path else export
+        existing = existing_search(cluster, settings.index, settings.alias, current, source)
         if run:
             if not (run.current("evaluate") and folder.current("export")):
                 preflight(cluster, settings)
-            manifest = _catch_up(folder, run, consent, named=export == path)
+            manifest = _catch_up(folder, run, existing, consent, named=export == path)
         export, system = _to_serve(export, manifest, consent)
         layout = manifest.layout | {
             "text_fields": consent.index_fields or tuple(manifest.layout["text_fields"])
         }
-        plan = replace(SearchPlan(**layout), neural_weight=system.neural_weight)
+        weight = system.neural_weight if weight is None else weight
+        if not consent.force:
+            refuse_a_loss(existing, manifest, weight)
+        query = QueryPlan(
+            existing.plan.query.current if existing else None, floor=manifest.floors.get(system.model or BASE)
+        )
+        plan = replace(SearchPlan(**layout), neural_weight=weight, query=query)
         corpus = (lambda: documents(load_pairs(run / PAIRS).passages)) if run else None
         confirm = partial(_confirm, consent)
         return release(
@@ -90,12 +102,22 @@ def trained_in(folder: RunFolder) -> RunFolder | None:
     )
 
 
-def _catch_up(folder: RunFolder, run: RunFolder, consent: ReleaseSettings, *, named: bool) -> Manifest:
+def _catch_up(
+    folder: RunFolder, run: RunFolder, existing: "Existing | None", consent: ReleaseSettings, *, named: bool
+) -> Manifest:
     """Evaluate and export the current model, with the settings that those stages had last."""
-    if not run.current("evaluate") and not consent.force:
-        logger.info("This model has no verdict yet, so it is evaluated first.")
-        last = Options([EvaluateSettings], run.last_settings("evaluate"))
-        evaluation.evaluate(run, last, read_real_queries(last[EvaluateSettings]))
+    if not consent.force:
+        searches = HELD_OUT not in run.require_model()["outputs"]
+        if (
+            searches
+            and unmeasured(existing, exporting.describe(run))
+            and (rival := comparable(existing, run))
+        ):
+            logger.info("This model is first compared with the search that %s has now.", rival.target)
+            evaluation.evaluate_again(run, rival)
+        elif not run.current("evaluate"):
+            logger.info("This model has no verdict yet, so it is evaluated first.")
+            evaluation.evaluate_again(run, None)
     manifest = exporting.describe(run)
     _refuse_worse(manifest, consent, named=named)
     exported = read_manifest(folder / EXPORT).served_model

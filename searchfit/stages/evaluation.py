@@ -2,17 +2,31 @@
 
 import logging
 import time
+import uuid
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
 
 from finetune.evaluation.settings import EvaluateSettings
 from finetune.training.record import Training
 from searchfit.options import Options
 from searchfit.results import Report
-from searchfit.run_folder import DEPLOYMENT, HELD_OUT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
+from searchfit.run_folder import (
+    DEPLOYMENT,
+    HELD_OUT,
+    MODEL,
+    PAGE,
+    PAIRS,
+    REPORT,
+    TRAINING,
+    WORKBENCH,
+    RunFolder,
+)
 from searchfit.settings import IndexSettings
 from searchfit.stages import exporting
+from searchfit.stages.existing import comparable, existing_search, given_query
 from searchfit.stages.real_queries import RealQueries, read_real_queries
 from searchfit.stages.sources import optional_cluster
 from searchfit.stages.systems import models_of
@@ -23,24 +37,67 @@ from searchfit_core.readers.judgments import Judgments
 from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
+    from deploy.query.existing import Existing
     from finetune.evaluation.result import Evaluation
 
 logger = logging.getLogger(__name__)
 
+QUERY_SETTINGS = ("queries", "qrels")
+LAST_QUERIES = "real-queries.json"
+NO_QUERIES = RealQueries()
+
 
 def evaluate_anywhere(folder: RunFolder, options: Options, client: Any) -> Report:
-    """With a cluster, a report that still holds is kept, and the cluster's figures join the result."""
-    real = read_real_queries(options[EvaluateSettings])
+    """With a cluster, the report takes in the search that it has now, and is otherwise kept if it holds."""
+    real, current = read_real_queries(options[EvaluateSettings]), given_query(options)
     if not (cluster := optional_cluster(options, client)):
+        if current:
+            raise SearchfitError("--current-query needs --url, the cluster that answers it.")
         return evaluate(folder, options, real)
-    measured = _in_cluster(folder, options, cluster, real.judged)
-    local = (
-        read_report(folder) if folder.current("evaluate") and not real else evaluate(folder, options, real)
-    )
+    if HELD_OUT in folder.require_model()["outputs"]:
+        raise SearchfitError(
+            "--url scores searches, and this model was trained on a labelled table. Leave it out."
+        )
+    from deploy.index.searching import last_alias
+
+    index = options[IndexSettings].index or (current.index if current else None)
+    name = last_alias(cluster, folder / DEPLOYMENT, index) or index
+    if current and not name:
+        raise SearchfitError("--current-query needs --index, the index or alias that it searches.")
+    existing = existing_search(cluster, name, None, current, folder)
+    measured = {}
+    if not existing or existing.live:
+        measured = _in_cluster(folder, cluster, existing.target if existing else name, real.judged)
+    if existing := comparable(existing, folder):
+        local = evaluate_again(folder, existing, options, real)
+    elif folder.current("evaluate") and not real:
+        local = read_report(folder)
+    else:
+        local = evaluate(folder, options, real)
     return replace(local, cluster=measured)
 
 
-def evaluate(folder: RunFolder, options: Options, real: RealQueries) -> Report:
+def evaluate_again(
+    folder: RunFolder,
+    existing: "Existing | None",
+    options: Options | None = None,
+    real: RealQueries = NO_QUERIES,
+) -> Report:
+    """With the last evaluation's settings and queries, as far as `options` and `real` have no better ones."""
+    values = folder.last_settings("evaluate")
+    fresh = bool(real) and not _better_founded(folder, real)
+    if options:
+        given, defaults = options.values(EvaluateSettings), EvaluateSettings().model_dump(mode="json")
+        values = values | {name: one for name, one in given.items() if one != defaults[name]}
+        asked = given if fresh else folder.last_settings("evaluate")
+        values |= {name: asked.get(name) for name in QUERY_SETTINGS} | options.values(ComputeSettings)
+    last = Options([EvaluateSettings, ComputeSettings], values)
+    return evaluate(folder, last, real if fresh else _last_queries(folder, last[EvaluateSettings]), existing)
+
+
+def evaluate(
+    folder: RunFolder, options: Options, real: RealQueries, existing: "Existing | None" = None
+) -> Report:
     labelled = HELD_OUT in folder.require_model()["outputs"]
     settings, compute = options[EvaluateSettings], options[ComputeSettings]
     if settings.table and not labelled:
@@ -48,8 +105,7 @@ def evaluate(folder: RunFolder, options: Options, real: RealQueries) -> Report:
     if real and labelled:
         raise SearchfitError("This model was trained on a labelled table. Judge it on another with --table.")
     if not labelled and _better_founded(folder, real):
-        logger.info("The report on this model rests on better evidence than that, so it stands.")
-        return read_report(folder)
+        return evaluate_again(folder, existing, options) if existing else _standing_report(folder)
     training, started = read_json(folder / TRAINING), time.monotonic()
 
     def make(draft: Path) -> None:
@@ -67,15 +123,21 @@ def evaluate(folder: RunFolder, options: Options, real: RealQueries) -> Report:
         else:
             from finetune.evaluation.bench import Bench
             from finetune.evaluation.evaluate import evaluate_model
+            from finetune.evaluation.existing import ClusterBench
 
             record = Training(**training)
             whole = bool(real or record.held_out_queries)
-            bench = Bench(pairs, record, models_of(folder), whole, folder.cache, compute.device)
+            parts = pairs, record, models_of(folder), whole, folder.cache, compute.device
+            bench = ClusterBench(*parts, existing) if existing else Bench(*parts)
             result = evaluate_model(bench, real.judged, real.log, settings)
-        report = asdict(result) | {
-            "queries": None if labelled else describe_queries(pairs, training["toxic_cutoff"])
+        report: dict[str, Any] = asdict(result) | {
+            "queries": None if labelled else describe_queries(pairs, training["toxic_cutoff"]),
+            "current_queries": existing.current_queries if existing else {},
         }
+        for name, body in report.pop("workbench").items():
+            write_json(draft / WORKBENCH / name, body)
         write_json(draft / REPORT, report)
+        write_json(folder.cache / LAST_QUERIES, asdict(real))
         write_page(
             report, training, folder.seconds() | {"evaluate": time.monotonic() - started}, draft / PAGE
         )
@@ -85,9 +147,10 @@ def evaluate(folder: RunFolder, options: Options, real: RealQueries) -> Report:
         "evaluate",
         make,
         inputs=[PAIRS, MODEL, TRAINING],
-        outputs=[REPORT, PAGE],
+        outputs=[REPORT, PAGE] if labelled else [REPORT, PAGE, WORKBENCH],
         settings=options.values(EvaluateSettings),
-        sources=[asdict(real), settings.judge_queries, named],
+        # A cluster's documents and analysers can change unseen, so its answers are never reused.
+        sources=[asdict(real), settings.judge_queries, named, *([uuid.uuid4()] if existing else [])],
     )
     if (exported := folder.current("export")) and exported["inputs"]:
         try:
@@ -101,8 +164,21 @@ def _better_founded(folder: RunFolder, real: RealQueries) -> bool:
     """Whether the report had judgments or a query log, and these queries are less than that."""
     if real.judged or not folder.current("evaluate"):
         return False
-    given = any(folder.last_settings("evaluate").get(name) is not None for name in ("queries", "qrels"))
+    given = any(folder.last_settings("evaluate").get(name) is not None for name in QUERY_SETTINGS)
     return given and (not real or read_report(folder).judged_by == "real")
+
+
+def _standing_report(folder: RunFolder) -> Report:
+    logger.info("The report on this model rests on better evidence than that, so it stands.")
+    return read_report(folder)
+
+
+def _last_queries(folder: RunFolder, last: EvaluateSettings) -> RealQueries:
+    """From our own copy if there is one, since they may have come from memory or a file that has gone."""
+    copy = folder.cache / LAST_QUERIES
+    if (last.queries is not None or last.qrels is not None) and copy.is_file():
+        return TypeAdapter(RealQueries).validate_json(copy.read_bytes())
+    return read_real_queries(last)
 
 
 def read_report(folder: RunFolder) -> Report:
@@ -114,25 +190,20 @@ def read_report(folder: RunFolder) -> Report:
 
 
 def _in_cluster(
-    folder: RunFolder, options: Options, cluster: Any, real: Judgments | None
+    folder: RunFolder, cluster: Any, index: str | None, real: Judgments | None
 ) -> dict[str, dict[str, float]]:
     from deploy.index.searching import rank_in_cluster
     from finetune.evaluation.metrics import summarise
     from finetune.evaluation.query_sets import held_out_judgments
     from finetune.retrieval.ranking import DEPTH
 
-    if HELD_OUT in folder.require_model()["outputs"]:
-        raise SearchfitError(
-            "--url scores searches, and this model was trained on a labelled table. Leave it out."
-        )
     judgments = real or held_out_judgments(
         load_pairs(folder / PAIRS), Training(**read_json(folder / TRAINING))
     )
-    index = options[IndexSettings].index
     return {
         mode: summarise(
             rank_in_cluster(cluster, folder / DEPLOYMENT, judgments.queries, mode, DEPTH, index),
             judgments.qrels,
         )
-        for mode in ("keyword", "neural", "hybrid")
+        for mode in ("keyword", "neural", "hybrid", "recommended")
     }

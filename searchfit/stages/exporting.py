@@ -92,6 +92,9 @@ def describe(run: RunFolder) -> Manifest:
         chosen=bool(report.get("weights")),
         neural_weight=tuned_hybrid(report).neural_weight,
         layout=pairs.manifest.get("layout", Manifest().layout) | {"language": pairs.language},
+        floors={model: floor["cosine"] for model, floor in report.get("floors", {}).items()},
+        existing=report.get("existing", {}),
+        current_queries=report.get("current_queries", {}),
     )
 
 

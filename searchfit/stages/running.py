@@ -4,13 +4,16 @@ from typing import Any
 
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
+from deploy.query.fitting import try_query
 from deploy.release.settings import DeploySettings
 from finetune.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.results import Run
-from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, RunFolder
+from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, WORKBENCH, RunFolder
+from searchfit.settings import ReleaseSettings
 from searchfit.stages import deployment, evaluation, exporting, generation, training
 from searchfit.stages.bases import recipe_for
+from searchfit.stages.existing import comparable, existing_search, wanted_query
 from searchfit.stages.real_queries import read_real_queries
 from searchfit.stages.sources import names_an_index, open_corpus, optional_cluster
 from searchfit_core.archive.loading import load_pairs
@@ -32,14 +35,21 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     target = None if only_read else cluster
     if target:
         deployment.preflight(target, settings)
-    folder.refuse_foreign([PAIRS, MODEL, TRAINING, REPORT, PAGE, EXPORT])
+    if (current := wanted_query(options)) and target:
+        try_query(target, str(settings.index), current.body)
+    folder.refuse_foreign([PAIRS, MODEL, TRAINING, REPORT, PAGE, WORKBENCH, EXPORT])
     real = read_real_queries(options.of("evaluate")[EvaluateSettings])
     corpus = open_corpus(source, options, cluster)
     _check(corpus, real.judged, folder, options, target)
     with folder.locked():
         generated = generation.generate(corpus, folder, options.of("generate"), whole_run=True)
         trained = training.train(generated, folder, options.of("train"), real.log)
-        report = evaluation.evaluate(folder, options.of("evaluate"), real)
+        existing = None
+        if not options[ReleaseSettings].force:
+            existing = comparable(
+                existing_search(target, settings.index, settings.alias, current, folder), folder
+            )
+        report = evaluation.evaluate(folder, options.of("evaluate"), real, existing)
         exported = exporting.export(str(folder.path), None, options)
         deployed = deployment.deploy(folder.path, options, target) if target else None
     return Run(generated, trained, report, exported, deployed)

@@ -12,6 +12,7 @@ from searchfit.stages.sources import optional_cluster
 from searchfit.stages.systems import current_report, models_of, recommended_system, tuned_hybrid
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash, fingerprint, model_identity
+from searchfit_core.identifiers import is_identifier
 from searchfit_core.search_system import BASE, BM25, TUNED, SearchSystem
 from searchfit_core.settings import ComputeSettings
 
@@ -32,15 +33,21 @@ def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
         found = search_cluster(
             cluster, folder / DEPLOYMENT, text, mode=settings.mode, k=settings.top_k, index=index
         )
-        return Hits(Hit(hit.id, hit.score, hit.text) for hit in found)
+        return Hits(Hit(hit.id, hit.score, hit.text, hit.passage) for hit in found)
 
     folder.require_model()
     system = _system(folder, settings)
     model = models_of(folder)[system.model or BASE]
     key = fingerprint(content_hash(folder / PAIRS), model_identity(model))
     searcher = _searcher(folder.path.resolve(), model, key, options[ComputeSettings].device)
-    hits = searcher.search(text, system, settings.top_k)
-    return Hits(Hit(key, score, searcher.collection.documents[key]) for key, score in hits.items())
+    if settings.mode == "recommended":
+        floor = current_report(folder).get("floors", {}).get(system.model, {}).get("cosine")
+        hits = searcher.serve(text, system, settings.top_k, floor)
+    else:
+        hits = searcher.search(text, system, settings.top_k)
+    by_words = not system.model or (settings.mode == "recommended" and is_identifier(text))
+    passages = searcher.passages(text, hits, by_words=by_words)
+    return Hits(Hit(key, hits[key], searcher.collection.documents[key], passages[key]) for key in hits)
 
 
 def _system(folder: RunFolder, settings: SearchSettings) -> SearchSystem:

@@ -25,6 +25,6 @@ def tuned_hybrid(report: dict[str, Any]) -> SearchSystem:
 
 def recommended_system(report: dict[str, Any]) -> SearchSystem:
     """The tuned hybrid stands in where a report compares no searches, or is older than that choice."""
-    if name := report.get("weights") and report["recommended"]:
+    if name := report.get("weights") and (report.get("candidate") or report["recommended"]):
         return SearchSystem(name, report["weights"][name])
     return tuned_hybrid(report)
