@@ -53,7 +53,7 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
                 preflight(cluster, settings)
             manifest = _catch_up(folder, run, existing, consent, named=export == path)
         export, system = _to_serve(export, manifest, consent)
-        layout = manifest.layout | {
+        layout: dict[str, Any] = manifest.layout | {
             "text_fields": consent.index_fields or tuple(manifest.layout["text_fields"])
         }
         weight = system.neural_weight if weight is None else weight
