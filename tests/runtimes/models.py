@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from finetune.head.folding import head_layers
 from finetune.head.projection import Head
+from finetune.training.settings import ENGLISH_BASE, MULTILINGUAL_BASE
 from tests import tiny
 
 WIDTH = 16
@@ -17,7 +18,10 @@ TOKENIZERS = {
     "distilbert": "sentence-transformers/msmarco-distilbert-base-tas-b",
     "roberta": "FacebookAI/roberta-base",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "granite": ENGLISH_BASE,
+    "granite-multilingual": MULTILINGUAL_BASE,
 }
+MODEL_TYPES = {"granite": "roberta", "granite-multilingual": "xlm-roberta"}
 
 
 def encoder(folder, architecture="bert", *, positions=514, max_length=64, **options):
@@ -25,7 +29,7 @@ def encoder(folder, architecture="bert", *, positions=514, max_length=64, **opti
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(TOKENIZERS[architecture])
     config = AutoConfig.for_model(
-        architecture,
+        MODEL_TYPES.get(architecture, architecture),
         vocab_size=len(tokenizer),
         hidden_size=WIDTH,
         num_hidden_layers=1,

@@ -29,6 +29,8 @@ SOURCES = {
     "distilbert-lexical": ("distilbert", "lexical", {}),
     "roberta-mean-dense": ("roberta", "mean-dense", {"max_length": 512}),
     "roberta-lowercased": ("roberta", "cls-dense-normalized", {"do_lower_case": True}),
+    "granite-tuned": ("granite", "tuned", {"max_length": 512}),
+    "granite-multilingual-tuned": ("granite-multilingual", "tuned", {"max_length": 512}),
     "mpnet-mean": ("mpnet", "mean", {"max_length": 512}),
     "mpnet-cls-dense-normalized": ("mpnet", "cls-dense-normalized", {}),
 }
@@ -38,7 +40,7 @@ VARIANTS = {
     "int8": ExportSettings(format="onnx", int8=True),
 }
 EXACT = [(source, variant) for source in SOURCES for variant in ("torchscript", "onnx")]
-INT8 = ["bert-lexical", "distilbert-cls", "roberta-mean-dense", "mpnet-cls-dense-normalized"]
+INT8 = ["bert-lexical", "distilbert-cls", "roberta-mean-dense", "mpnet-cls-dense-normalized", "granite-tuned"]
 CASES = EXACT + [(source, "int8") for source in INT8]
 
 
