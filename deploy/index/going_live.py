@@ -18,9 +18,17 @@ from deploy.index.route import Route, choose_target
 from deploy.index.scanning import RAW_SEARCH, whole_hits
 from deploy.index.search_pipeline import FUSION, their_pipeline
 from deploy.index.searching import search_hits
-from deploy.index.switching import install_pipelines, pipeline_requests, send_unless, switch, switch_requests
+from deploy.index.switching import (
+    WRITES,
+    drain,
+    install_pipelines,
+    pipeline_requests,
+    send_unless,
+    switch,
+    switch_requests,
+)
 from deploy.index.text import document_text
-from deploy.query.publishing import rehearse
+from deploy.query.publishing import publish, publish_requests, rehearse
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
@@ -38,6 +46,7 @@ class Live:
     without_text: int
     writes_carried: int
     embedded_again: int
+    template: str | None
 
 
 def index_requests(
@@ -52,7 +61,7 @@ def index_requests(
         bulk = f"<every document of {note.source or 'the corpus'}, in batches>"
         requests.append(Request("POST", f"/{escaped(name)}/_bulk?pipeline=_none", bulk))
         requests += switch_requests(route.alias, route.serving, name)
-    return name, requests
+    return name, requests + publish_requests(client, route.alias, note)
 
 
 def go_live(
@@ -86,13 +95,17 @@ def go_live(
         before_switch(name)
         switch(client, route.alias, route.serving, name)
         logger.info("The alias %s now serves %s", route.alias, name)
+    template = publish(client, route.alias, note)
+    drain(client, WRITES)
     # An index that the alias has left may be emptied later, so it is followed only if --index names it.
     if follower and (not note.settled or route.source != route.serving):
         follower.settle()
     embedded = embed_again(client, name, note, unchecked)
     call(client, "POST", f"/{escaped(name)}/_refresh")
     without_text = count(client, name, {"bool": {"must_not": HAS_VECTOR}})
-    return Live(name, count(client, name), without_text, follower.carried if follower else 0, embedded)
+    return Live(
+        name, count(client, name), without_text, follower.carried if follower else 0, embedded, template
+    )
 
 
 def finish_switch(client: Client, index: str, note: Note) -> None:

@@ -56,11 +56,10 @@ def switch_requests(alias: str, old: Index | None, new: str | None) -> list[Requ
 
 
 def switch(client: Client, alias: str, old: Index | None, new: str | None) -> None:
-    """When this returns, no write that was sent through the old index's aliases can still reach it."""
+    """Writes that set out earlier may still reach the old index, so `drain` them before catching up."""
     old = old and look_up(client, old.name)  # It may have gained aliases since it was first read.
     with _embedding_paused(client, old):
         send_unless(client, _move_request(alias, old, new), alias, new)
-    drain(client, WRITES)
 
 
 def _move_request(alias: str, old: Index | None, new: str | None) -> Request:

@@ -8,9 +8,9 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from deploy.cluster.calls import ClusterError, Request, call, escaped, get_if_there, send
+from deploy.cluster.calls import ClusterError, Request, call, escaped, get_if_allowed, get_if_there, send
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Note, look_up
+from deploy.index.catalog import Note
 from deploy.index.search_pipeline import with_our_fusion
 from deploy.query.body import Body, recommended_search
 from deploy.query.template import CALLERS_FILTER, MARK, template_source
@@ -53,13 +53,8 @@ def publish_requests(client: Client, alias: str, note: Note) -> list[Request]:
     return [*requests, Request("PUT", f"/_scripts/{escaped(published_name(alias))}", script)]
 
 
-def publish(client: Client, alias: str) -> str | None:
-    """Store them for what the alias serves. Gives the template's id, or None if it could not be stored."""
-    serving = look_up(client, alias)
-    return _store(client, alias, serving.note) if serving and serving.note else None
-
-
-def _store(client: Client, alias: str, note: Note) -> str | None:
+def publish(client: Client, alias: str, note: Note) -> str | None:
+    """Store them for the index of this note. Gives the template's id, or None if it could not be stored."""
     *pipelines, template = publish_requests(client, alias, note)
     for request in pipelines:
         send(client, request)
@@ -77,6 +72,15 @@ def _store(client: Client, alias: str, note: Note) -> str | None:
     return name
 
 
+def published_paths(client: Client, alias: str) -> list[str]:
+    """Where the template and the pipeline are, as far as they exist and are ours."""
+    name = published_name(alias)
+    script, pipeline = (f"/{kind}/{escaped(name)}" for kind in ("_scripts", "_search/pipeline"))
+    source = (get_if_allowed(client, script) or {}).get("script", {}).get("source", "")
+    ours = stored_pipeline(client, name).get("description", "").startswith("searchfit")
+    return [script] * source.startswith(MARK) + [pipeline] * ours
+
+
 def rehearse(client: Client, index: str, note: Note) -> str | None:
     """Why the recommended search fails on an index, live or not, if it does."""
     body = self_contained(client, filled(recommended_search(note.plan).body, TRIAL_TEXT), note)
@@ -89,8 +93,8 @@ def rehearse(client: Client, index: str, note: Note) -> str | None:
     return None
 
 
-def publish_earlier(client: Client, alias: str, outgoing: Note, earlier: Note | None) -> None:
-    """After a rollback. An index with no vectors gets the keyword query, so that callers go on working."""
+def after_rollback(outgoing: Note, earlier: Note | None) -> Note:
+    """What to publish. An index with no vectors gets the keyword query, so that callers go on working."""
     last = outgoing.plan.query
     if earlier:
         own = earlier.plan.query
@@ -99,7 +103,7 @@ def publish_earlier(client: Client, alias: str, outgoing: Note, earlier: Note | 
         plan = replace(earlier.plan, query=query)
     else:
         plan = replace(outgoing.plan, neural_weight=0, query=replace(last, pipeline=None))
-    _store(client, alias, (earlier or outgoing).model_copy(update={"plan": plan}))
+    return (earlier or outgoing).model_copy(update={"plan": plan})
 
 
 def _pipeline(client: Client, note: Note) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from deploy.cluster.calls import ML, ClusterError, Request, call, escaped, get_if_there, wait_for
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Index, Note, checkpoint, look_up, our_indexes, users_writes
+from deploy.query.publishing import published_paths
 from deploy.release.models import model_users
 from deploy.release.record import Record
 from deploy.upload.serving import model_state, undeploy_model
@@ -21,6 +23,8 @@ class Cleanup:
     indexes: list[str] = field(default_factory=list)
     pipelines: list[str] = field(default_factory=list)
     """Each name is that of an ingest pipeline and of a search pipeline."""
+    published: list[str] = field(default_factory=list)
+    """The paths of the stored template and the named pipeline of an alias that is gone."""
     models: list[str] = field(default_factory=list)
     caches: list[str] = field(default_factory=list)
     """Folders on this machine."""
@@ -32,6 +36,7 @@ class Cleanup:
         kinds = {
             "index": self.indexes,
             "pipelines": self.pipelines,
+            "stored search": self.published,
             "model": self.models,
             "cache": self.caches,
         }
@@ -45,6 +50,8 @@ def find_leftovers(client: Client, history: Record, *, keep_rollback: bool = Tru
     models = [entry.model_id for entry in known]
     own = {entry.index for entry in known if entry.index}
     for alias in dict.fromkeys(entry.alias for entry in known if entry.alias):
+        if not look_up(client, alias):
+            found.published += published_paths(client, alias)
         family = {it.name: (it, it.note) for it in our_indexes(client, alias) if it.note}
         for name, (index, note) in family.items():
             if index.aliases or name.rpartition("-searchfit-")[0] != alias:
@@ -58,13 +65,14 @@ def find_leftovers(client: Client, history: Record, *, keep_rollback: bool = Tru
                 models.append(note.model_id)
     orphans = [name for name in sorted(own) if not look_up(client, name) and _has_pipeline(client, name)]
     found.pipelines = found.indexes + orphans
+    going = {*found.pipelines, *(unquote(path.rpartition("/")[2]) for path in found.published)}
     alone = [entry.model_id for entry in history.entries if not entry.index]
     for model_id in dict.fromkeys(models):
         if not get_if_there(client, f"{ML}/models/{model_id}") or model_id in alone[-1:]:
             continue
         if keep_rollback and model_id in alone[-2:]:
             found.kept[model_id] = "a rollback needs it"
-        elif not model_users(client, model_id) - set(found.pipelines):
+        elif not model_users(client, model_id) - going:
             found.models.append(model_id)
     return found
 
@@ -100,6 +108,8 @@ def remove_leftovers(client: Client, history: Record, found: Cleanup) -> None:
             _delete(client, f"/{escaped(name)}")
         for request in _pipeline_requests(name):
             _delete(client, request.path)
+    for path in found.published:
+        _delete(client, path)
     for model_id in found.models:
         _delete_model(client, model_id)
     history.entries[:] = [

@@ -18,17 +18,16 @@ from deploy.index.going_live import go_live, index_requests
 from deploy.index.obstacles import check_route
 from deploy.index.plan import SearchPlan
 from deploy.index.queries import search_body
-from deploy.index.route import Route, choose_route, choose_target
+from deploy.index.route import Route, choose_route
 from deploy.query.body import recommended_search
 from deploy.query.fitting import fitted_route
-from deploy.query.publishing import publish, publish_requests
 from deploy.query.workbench import search_configuration
 from deploy.release.models import is_needed, unload
 from deploy.release.record import Entry, Record, open_record
 from deploy.release.rollback import Rollback, rollback
 from deploy.release.settings import DeploySettings
 from deploy.upload.hosting import host_model, model_requests
-from deploy.upload.package import Package, open_package
+from deploy.upload.package import open_package
 from deploy.upload.serving import is_loaded, undeploy_request
 from deploy.upload.vectors import verify
 from searchfit_core.errors import SearchfitError
@@ -116,7 +115,7 @@ def release(
         check_route(client, route, package, model_id)
         warn_of_permissions(client, route.alias)
     if settings.dry_run:
-        index, more = _going_live(client, route, package, model_id) if route else (None, [])
+        index, more = index_requests(client, route, package, model_id) if route else (None, [])
         if spare := _spare_model(client, route, model_id, history):
             more.append(undeploy_request(spare))
         fixes = [finding.fix for finding in checkup.findings if finding.fix]
@@ -140,7 +139,6 @@ def release(
         lambda name: history.note(entry(name)),
         lambda name: history.add(entry(name)),
     )
-    deployment = replace(deployment, template=publish(client, route.alias))
     if spare := _spare_model(client, route, model_id, history):
         unload(client, spare)
         deployment = replace(deployment, undeployed=spare)
@@ -153,11 +151,6 @@ def release(
             settings.index,
         )
     return _with_queries(replace(deployment, **vars(live)), route)
-
-
-def _going_live(client: Client, route: Route, package: Package, model_id: str) -> tuple[str, list[Request]]:
-    index, requests = index_requests(client, route, package, model_id)
-    return index, requests + publish_requests(client, route.alias, choose_target(client, route, model_id)[1])
 
 
 def _spare_model(client: Client, route: Route | None, model_id: str, history: Record) -> str | None:

@@ -3,7 +3,7 @@
 import json
 import logging
 
-from deploy.cluster.calls import get_if_allowed
+from deploy.cluster.calls import ClusterError, get_if_allowed
 from deploy.cluster.connection import Client
 from deploy.index.catalog import our_indexes
 from deploy.index.switching import SEARCHES, drain
@@ -26,7 +26,13 @@ def model_users(client: Client, model_id: str) -> set[str]:
 
 def is_needed(client: Client, model_id: str, entries: list[Entry], leaving: str | None) -> bool:
     """Whether it was deployed on its own, or serves anything but `leaving` and our indexes with no alias."""
-    idle = {index.name for index in our_indexes(client) if not index.aliases}
+    try:
+        idle = {index.name for index in our_indexes(client) if not index.aliases}
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        logger.warning("Model %s stays loaded: this user cannot see every index that may use it.", model_id)
+        return True
     if leaving:  # The pipeline that is named after its alias changes its model as the alias moves.
         idle |= {leaving, leaving.rpartition("-")[0]}
     return Entry(model_id=model_id) in entries or bool(model_users(client, model_id) - idle)

@@ -21,8 +21,15 @@ from deploy.index.catalog import (
 from deploy.index.following import Follower
 from deploy.index.freshness import embed_again
 from deploy.index.going_live import finish_switch
-from deploy.index.switching import install_pipelines, pipeline_requests, switch, switch_requests
-from deploy.query.publishing import publish_earlier
+from deploy.index.switching import (
+    WRITES,
+    drain,
+    install_pipelines,
+    pipeline_requests,
+    switch,
+    switch_requests,
+)
+from deploy.query.publishing import after_rollback, publish, publish_requests
 from deploy.release.models import is_needed, unload
 from deploy.release.record import open_record
 from deploy.release.settings import DeploySettings
@@ -112,6 +119,8 @@ class _WayBack:
             requests.append(Request("POST", f"/{escaped(previous.name)}/_bulk?pipeline=_none", bulk))
         if self.live or not self.serving:
             requests += switch_requests(self.alias, self.serving, self.note.previous)
+        if previous:
+            requests += publish_requests(self.client, self.alias, after_rollback(self.note, previous.note))
         return requests
 
     def take(self) -> None:
@@ -130,8 +139,9 @@ class _WayBack:
         if self.live or not self.serving:
             switch(client, self.alias, self.serving, note.previous)
         if previous:
-            publish_earlier(client, self.alias, note, previous.note)
+            publish(client, self.alias, after_rollback(note, previous.note))
         if follower:
+            drain(client, WRITES)
             follower.settle()
             self._embed_again(handed_over)
             call(client, "POST", f"/{escaped(follower.target)}/_refresh")

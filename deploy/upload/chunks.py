@@ -15,7 +15,7 @@ from deploy.cluster.calls import (
 )
 from deploy.cluster.connection import Client
 from deploy.upload.package import CHUNK_BYTES, Package
-from deploy.upload.serving import model_state, search_ml
+from deploy.upload.serving import model_state, register, search_ml
 from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -71,12 +71,7 @@ def upload(client: Client, package: Package) -> str:
     """Make sure that the cluster holds the whole zip, and return the model's id."""
     request = register_request(package)
     # Every register makes a new model, so look first: a lost answer does not mean that it failed.
-    model_id = retried(
-        lambda: (
-            find_model(client, package)
-            or call_once(client, request.method, request.path, request.body)["model_id"]
-        )
-    )
+    model_id = retried(lambda: find_model(client, package) or register(client, request)["model_id"])
     last = package.total_chunks - 1
     missing = missing_chunks(client, model_id, package.total_chunks)
     if missing:

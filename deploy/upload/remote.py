@@ -3,7 +3,7 @@
 from deploy.cluster.calls import ML, Request, call_once, retried
 from deploy.cluster.connection import Client
 from deploy.upload.package import Package
-from deploy.upload.serving import finished_task, search_ml
+from deploy.upload.serving import finished_task, register, search_ml
 from searchfit_core.files import fingerprint
 
 
@@ -54,7 +54,7 @@ def register_remote(client: Client, package: Package, connector: Request, second
         for hit in search_ml(client, "models", terms, ["connector_id"], size=10_000):
             if hit["_source"].get("connector_id") == request.body["connector_id"]:
                 return hit["_id"]
-        task_id = call_once(client, request.method, request.path, request.body)["task_id"]
+        task_id = register(client, request)["task_id"]
         return finished_task(client, task_id, seconds, "Registering the remote model")["model_id"]
 
     return retried(model_id)

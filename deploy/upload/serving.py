@@ -31,6 +31,20 @@ def search_ml(
     return call(client, "POST", f"{ML}/{kind}/_search", body)["hits"]["hits"]
 
 
+def register(client: Client, request: Request) -> dict[str, Any]:
+    """The server may refuse an access mode though access control is on, as 3.5 does for an upload.
+
+    It refuses one exactly where it would make the new group public anyway.
+    """
+    try:
+        return call_once(client, request.method, request.path, request.body)
+    except ClusterError as error:
+        if "cannot specify model access control" not in str(error):
+            raise
+    body = {key: value for key, value in request.body.items() if key != "access_mode"}
+    return call_once(client, request.method, request.path, body)
+
+
 def model_state(client: Client, model_id: str) -> str:
     return call(client, "GET", f"{ML}/models/{model_id}")["model_state"]
 

@@ -98,6 +98,7 @@ class Registry:
         body = call.json()
         for field in ("name", "model_format", "model_content_hash_value", "model_config", "total_chunks"):
             demand(body.get(field) is not None, f"{field} is null")
+        demand("access_mode" not in body, "You cannot specify model access control parameters")
         demand(body["model_format"] in ("TORCH_SCRIPT", "ONNX"), "Wrong model format")
         demand(isinstance(body["total_chunks"], int), "total_chunks is not a number")
         before_config = list(body)[: list(body).index("model_config")]

@@ -129,4 +129,4 @@ def test_with_security_the_model_is_shared_and_the_applications_permission_is_na
     site.proxy.rewrite("GET /_cluster/settings", lambda layers: layers | {"transient": control})
     assert site.deploy(index=site.name, dry_run=True).requests[0].body["access_mode"] == "public"
     assert "cluster:admin/opensearch/ml/predict" in caplog.text
-    assert site.cluster.count(index=site.name)["count"] == 1
+    assert site.deploy(index=site.name).documents == 1

@@ -123,6 +123,12 @@ def test_a_rollback_keeps_a_model_that_another_alias_needs(site):
     assert search_cluster(site.client, site.record, "comet")
 
 
+def test_a_rollback_keeps_a_model_whose_other_users_it_cannot_see(site):
+    site.deploy(corpus(2), index=site.name)
+    site.proxy.refuse(r"GET /\*-searchfit", 403, "no permissions for [indices:admin/get]")
+    assert rollback(site.client, site.record).undeployed is None
+
+
 def test_a_rollback_without_an_index_restores_the_model(site, exported_head):
     first = site.deploy().model_id
     site.use(exported_head("cls"))

@@ -83,4 +83,5 @@ def test_cleanup_drops_the_rollback_when_told_but_never_the_only_copy_of_a_write
     site.cluster.index(index=site.name, id="theirs", body={"text": "keel"})
     site.cluster.indices.delete_alias(index=second.index, name=site.name)
     found = clean(site, keep_rollback=False)
-    assert (found.listing(), found.kept) == ([], {second.index: "it holds writes that no other index has"})
+    assert found.listing() == [f"stored search /_scripts/{site.name}-searchfit"]
+    assert found.kept == {second.index: "it holds writes that no other index has"}
