@@ -1,11 +1,11 @@
-"""The one exception for faults that the user can mend."""
+"""The one exception for faults that the user can fix."""
 
 import importlib
 from types import ModuleType
 
 
 class SearchfitError(Exception):
-    """A fault that the user can mend. The message names the cause and the way out."""
+    """A fault that the user can fix. The message names the cause and the way out."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

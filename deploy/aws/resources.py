@@ -85,7 +85,7 @@ class Resources:
                 reason = error.last_response.get("FailureReason", "AWS gave no reason.")
                 raise SearchfitError(
                     f"The SageMaker endpoint {name} failed: {reason} Its log is the CloudWatch group "
-                    f"/aws/sagemaker/Endpoints/{name}. Mend the cause and run this again."
+                    f"/aws/sagemaker/Endpoints/{name}. Fix the cause and run this again."
                 ) from error
             raise SearchfitError(
                 f"The SageMaker endpoint {name} is still {status} after {minutes} minutes "
