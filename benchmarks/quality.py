@@ -50,6 +50,7 @@ def main() -> None:
             if unseen
             else "",
             "its gain there": cell(gain[unseen], "+") if unseen else "",
+            "what the similarity floor changes": cell(scores["recommended"] - scores["unfloored"], "+"),
             "the system": " + ".join(
                 f"{w:g} {name}" for name, w in report.weights[report.recommended].items()
             ),

@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from finetune.evaluation.bench import Bench
+from finetune.evaluation.serving import as_served
 from finetune.training.record import Training
 from searchfit.commands import COMMANDS
 from searchfit.run_folder import PAIRS, TRAINING, RunFolder
-from searchfit.stages.systems import current_report, models_of
+from searchfit.stages.systems import current_report, models_of, recommended_system
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.files import read_json
 from searchfit_core.logs import quieten_libraries
@@ -60,10 +61,17 @@ def judgments_of(beir: Path, split: str) -> tuple[Judgments, list[str]]:
 
 
 def real_scores(run: Path, judgments: Judgments) -> pd.DataFrame:
-    """nDCG@10 by query and system, for the systems of the run's report, and again for `recommended`."""
+    """nDCG@10 by query and system, for the systems of the run's report, and for `recommended` as served."""
     folder = RunFolder(run)
     report, training = current_report(folder), Training(**read_json(folder / TRAINING))
     bench = Bench(load_pairs(folder / PAIRS), training, models_of(folder), True, folder.cache, "auto")
     systems = [SearchSystem(*named) for named in report.get("weights", {}).items()]
-    scores = bench.trial("", judgments).scores(systems or bench.candidates.values())
-    return scores.assign(recommended=scores[report["recommended"]]) if report else scores
+    trial = bench.trial("", judgments)
+    scores = trial.scores(systems or bench.candidates.values())
+    if not report:
+        return scores
+    system = recommended_system(report)
+    floor = report["floors"].get(system.model, {}).get("cosine")
+    return scores.assign(
+        recommended=as_served(trial, floor).score(system), unfloored=as_served(trial).score(system)
+    )

@@ -74,8 +74,10 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
     from finetune.evaluation.judge import judge_for
     from finetune.evaluation.query_sets import check_judgments
     from finetune.retrieval.reranker import Reranker
+    from searchfit_core.models.devices import resolve_device
     from sqg.generation.languages import corpus_language
 
+    resolve_device(device)
     if real:
         check_judgments(real, corpus.passages["doc_id"])
     if any(check_exportable(recipe.base, options[ExportSettings])) and cluster:
