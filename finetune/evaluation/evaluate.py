@@ -21,6 +21,7 @@ from searchfit_core.search_system import TUNED, SearchSystem
 
 logger = logging.getLogger(__name__)
 
+LISTED_FIRST = ("bm25", "base", "tuned", "base+bm25", "tuned+bm25")
 OWN_PASSAGE = "nDCG@10 for finding the passage that a held-out query was written for"
 
 
@@ -66,7 +67,8 @@ def _evaluation(
     def metrics(of: Trial) -> Systems:
         return {system.name: summarise(of.hits(system), of.qrels) for system in systems}
 
-    best, systems = named(found.recommended), list(map(named, bench.candidates.values()))
+    best, by_name = named(found.recommended), {one.name: one for one in map(named, bench.candidates.values())}
+    systems = [by_name.pop(name) for name in LISTED_FIRST] + list(by_name.values())
     comparison = trial.compare(UNTUNED_HYBRID, best)
     wins, losses = extremes(trial, bench.collection.documents)
     return Evaluation(

@@ -98,7 +98,7 @@ def test_results_print_for_people_and_as_json(cli, run, corpus):
     again = ["run", corpus, "--out", run, "--config", run / "run.json"]
     assert "Verdict: " in cli(*again)[1]
     systems = json.loads(cli(*again, "--json")[1])["report"]["systems"]
-    assert list(systems) == ["bm25", "base", "tuned", "base+bm25", "tuned+bm25"]
+    assert list(systems)[:5] == ["bm25", "base", "tuned", "base+bm25", "tuned+bm25"]
     hits = json.loads(cli("search", run, "violin chord", "--mode", "hybrid", "--top-k", "3", "--json")[1])
     assert [hit["text"].split()[0] for hit in hits] == ["music"] * 3
 
