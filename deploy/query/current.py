@@ -100,7 +100,7 @@ def _check(name: str, body: dict[str, Any]) -> None:
         keywords = without_fusion(query)
         filters_of(keywords)
         int(body.get("from", 0)) + int(body.get("size", 0))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, OverflowError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise SearchfitError(
             f"{name} is not a search body that OpenSearch takes. Each clause needs exactly one query type, "
             "and from and size must be numbers."

@@ -47,6 +47,7 @@ def test_a_configuration_or_a_request_names_its_index_and_pipeline(tmp_path, con
         (BODY["query"], "no 'query' object"),
         ({"query": {"match": {"a": "%searchtext%"}}}, "has no %SearchText%"),
         ({"query": BODY["query"] | {"term": {"a": 1}}}, "exactly one query type"),
+        (BODY | {"size": float("inf")}, "must be numbers"),
         ({"hits": {"hits": [{"_source": CONFIGURATION}] * 2}}, "2 search configurations"),
         ({"query": {"query_string": {"query": "a:(%SearchText%) AND shop:7"}}}, "filter of a bool"),
         ({"query": {"neural": {"searchfit_vectors.knn": {"query_text": "%SearchText%"}}}}, "built around"),
