@@ -45,7 +45,7 @@ class ReleaseSettings(Settings):
     index_fields: tuple[str, ...] = ()
     """Fields of --index whose text is embedded. By default, those that were read from the corpus."""
     force: bool = False
-    """Deploy the tuned model even if its verdict is worse, or the report recommends another."""
+    """Deploy the tuned model even if it or its search is worse, or the report recommends another."""
     yes: bool = False
     """Create what costs money without asking."""
 
