@@ -111,14 +111,17 @@ def secured(site):
 
 
 @pytest.mark.parametrize(
-    ("request_", "words"),
+    ("key", "words"),
     [
-        (r"-v1/_search", "Profiling is not supported when DLS is activated"),
-        ("/_update/", "Update is not supported when FLS or DLS or Fieldmasking is activated"),
+        ("profile", "Profiling is not supported when DLS is activated"),
+        ("doc", "Update is not supported when FLS or DLS or Fieldmasking is activated"),
     ],
 )
-def test_a_user_who_sees_only_part_of_the_source_is_refused(site, secured, request_, words):
-    site.proxy.refuse(request_, 500, words)
+def test_a_user_who_sees_only_part_of_the_source_is_refused(site, secured, key, words):
+    def restricted(sent):
+        return Reply.error(500, words) if key in sent.json() else site.proxy.forward(sent)
+
+    site.proxy.on("-v1/_(search|update)", restricted, times=100)
     with pytest.raises(SearchfitError, match="sees only some"):
         site.deploy(index=site.name, dry_run=True)
 
