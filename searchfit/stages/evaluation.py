@@ -49,8 +49,9 @@ NO_QUERIES = RealQueries()
 
 def evaluate_anywhere(folder: RunFolder, options: Options, client: Any) -> Report:
     """With a cluster, the report takes in the search that it has now, and is otherwise kept if it holds."""
-    real, current = read_real_queries(options[EvaluateSettings]), given_query(options)
-    if not (cluster := optional_cluster(options, client)):
+    cluster, current = optional_cluster(options, client), given_query(options)
+    real = read_real_queries(options[EvaluateSettings], cluster)
+    if not cluster:
         if current:
             raise SearchfitError("--current-query needs --url, the cluster that answers it.")
         return evaluate(folder, options, real)

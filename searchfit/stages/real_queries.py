@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from finetune.evaluation.settings import RealQuerySettings
+from searchfit.stages.sources import names_an_index
 from searchfit_core.readers.judgments import Judgments, holds_judgments, read_judgments
 from searchfit_core.readers.queries import read_queries
 
@@ -17,10 +19,19 @@ class RealQueries:
         return bool(self.judged or self.log)
 
 
-def read_real_queries(settings: RealQuerySettings) -> RealQueries:
-    queries = list(settings.queries) if isinstance(settings.queries, Iterator) else settings.queries
-    if queries is None and settings.qrels is None:
+def read_real_queries(settings: RealQuerySettings, cluster: Any = None) -> RealQueries:
+    queries, qrels = (_rows(source, cluster) for source in (settings.queries, settings.qrels))
+    if queries is None and qrels is None:
         return RealQueries()
-    if settings.qrels is None and not holds_judgments(queries):
+    if qrels is None and not holds_judgments(queries):
         return RealQueries(log=tuple(read_queries(queries)))
-    return RealQueries(read_judgments(queries, settings.qrels))
+    return RealQueries(read_judgments(queries, qrels))
+
+
+def _rows(source: Any, cluster: Any) -> Any:
+    """A source that can be read twice. With a cluster, a name that is no file is an index, as UBI's are."""
+    if cluster and names_an_index(source):
+        from deploy.index.scanning import read_index
+
+        source = read_index(cluster, source)
+    return list(source) if isinstance(source, Iterator) else source

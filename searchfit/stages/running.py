@@ -38,7 +38,7 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     if (current := wanted_query(options)) and target:
         try_query(target, str(settings.index), current.body)
     folder.refuse_foreign([PAIRS, MODEL, TRAINING, REPORT, PAGE, WORKBENCH, EXPORT])
-    real = read_real_queries(options.of("evaluate")[EvaluateSettings])
+    real = read_real_queries(options.of("evaluate")[EvaluateSettings], cluster)
     corpus = open_corpus(source, options, cluster)
     _check(corpus, real.judged, folder, options, target)
     with folder.locked():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,12 @@ import pytest
 
 import searchfit
 from finetune.evaluation.judge import MULTILINGUAL_JUDGE, Judge, judge_for
-from finetune.evaluation.settings import EvaluateSettings
+from finetune.evaluation.settings import EvaluateSettings, RealQuerySettings
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection
 from finetune.training import holdout
 from searchfit import SearchfitError
+from searchfit.stages.real_queries import read_real_queries
 from tests import tiny
 
 TEXTS = [" ".join(d["text"].split()[start : start + 3]) for d in tiny.documents() for start in (0, 4)]
@@ -75,6 +77,20 @@ def test_half_of_a_query_log_trains_and_the_other_half_judges(corpus, fast, fini
 
 def test_a_log_that_training_never_saw_judges_whole(run, fast):
     assert searchfit.evaluate(run, queries=LOG, **fast["evaluate"]).evidence[0]["count"] == len(LOG)
+
+
+def test_ubi_queries_and_clicks_are_read_from_the_cluster(cluster, unique_name):
+    files = {
+        name: Path(__file__).parents[1] / "samples" / "ubi" / f"ubi_{name}.jsonl"
+        for name in ("queries", "events")
+    }
+    for name, file in files.items():
+        rows = [json.loads(line) for line in file.read_text().splitlines()]
+        body = [one for row in rows for one in ({"index": {}}, row.get("_source", row))]
+        cluster.bulk(index=f"{unique_name}-{name}", body=body, refresh=True)
+    named = RealQuerySettings(queries=f"{unique_name}-queries", qrels=f"{unique_name}-events")
+    assert read_real_queries(named, cluster).judged.qrels == {"s1": {"p1": 1}, "s2": {"p2": 1}}
+    assert "boil water outdoors" in read_real_queries(RealQuerySettings(queries=named.queries), cluster).log
 
 
 def test_judged_queries_are_never_trained_on(run, fast):
