@@ -43,6 +43,14 @@ def test_the_system_that_real_judgments_favour_is_recommended_and_searched(run, 
     assert (run / "export" / "recommended").is_dir() == (name != "tuned")
 
 
+def test_a_query_that_is_itself_a_document_is_left_out_of_its_own_hits(run):
+    queries = [{"_id": d["id"], "text": d["text"]} for d in tiny.documents()[:3]]
+    hits = {query["_id"]: ranking(run, query["text"], mode="keyword") for query in queries}
+    assert [found[0] for found in hits.values()] == list(hits)
+    qrels = [{"query_id": key, "doc_id": found[1]} for key, found in hits.items()]
+    assert searchfit.evaluate(run, queries=queries, qrels=qrels).systems["bm25"]["ndcg@10"] == 1
+
+
 def test_too_few_queries_give_the_untuned_system(run):
     report = searchfit.evaluate(run, qrels=agreeing_with(run)[:5])
     assert (report.verdict, report.recommended) == ("same", "base+bm25")
