@@ -93,7 +93,7 @@ def test_a_verdict_recorded_with_litter_in_the_hash_still_holds(run):
 
 
 def test_damaged_stored_vectors_are_computed_again(run):
-    shards = list(run.glob(".searchfit/vectors/*/*.npz"))
+    shards = list(run.glob(".searchfit/vectors/*/*.sqlite"))
     for shard in shards:
         shard.write_bytes(shard.read_bytes()[:50])
     assert shards and searchfit.search(run, "bread")
