@@ -228,7 +228,7 @@ class _train_generator(_GeneratorTrainingSettings, _ComputeSettings, _ConfigSett
     batch_size: int
     generator_tokens: int
 def train_generator(pairs: Any, out: str | Path, **settings: Unpack[_train_generator]) -> Path:
-    """Teach a GPT-2 to write queries, into a folder to give to --generator."""
+    """Teach a GPT-2 to write queries from one or more files of pairs, into a folder for --generator."""
 class _doctor(_ConnectionSettings, _DoctorSettings, _ConfigSettings, total=False):
     fix_settings: bool
     sagemaker: bool

@@ -146,10 +146,10 @@ def search(folder: str | Path, text: str, *, client: Any = None, options: Option
 
 @command(GeneratorTrainingSettings, ComputeSettings)
 def train_generator(pairs: Any, out: str | Path, *, options: Options) -> Path:
-    """Teach a GPT-2 to write queries, into a folder to give to --generator."""
-    from searchfit_core.archive.loading import load_pairs
+    """Teach a GPT-2 to write queries from one or more files of pairs, into a folder for --generator."""
+    from searchfit_core.archive.loading import load_each
 
-    loaded = load_pairs(pairs)
+    loaded = load_each(pairs)
     from sqg.generators import gpt2_training
 
     return gpt2_training.train_generator(

@@ -37,9 +37,7 @@ def parameters(command: Command, shown: Collection[str] | None) -> list[inspect.
     arguments = [
         one.replace(
             kind=one.KEYWORD_ONLY if name == "out" else one.POSITIONAL_ONLY,
-            annotation=Annotated[
-                str | None if one.default is None else str, Parameter(help=ARGUMENTS[name], group=MAIN)
-            ],
+            annotation=Annotated[_hint(command, one), Parameter(help=ARGUMENTS[name], group=MAIN)],
         )
         for name, one in inspect.signature(command.function).parameters.items()
         if name in ARGUMENTS
@@ -50,6 +48,12 @@ def parameters(command: Command, shown: Collection[str] | None) -> list[inspect.
         _flag(name, field, MAIN if shown else groups[kind.title()], not shown or name in shown)
         for name, (kind, field) in command.fields().items()
     ]
+
+
+def _hint(command: Command, argument: inspect.Parameter) -> Any:
+    if (command.function.__name__, argument.name) == ("train_generator", "pairs"):
+        return list[str]
+    return str | None if argument.default is None else str
 
 
 def _flag(name: str, field: FieldInfo, group: Group, show: bool) -> inspect.Parameter:

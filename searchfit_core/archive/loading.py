@@ -37,3 +37,11 @@ def load_pairs(
     headerless = () if isinstance(source, str | os.PathLike) else ("query", "passage")
     rows = read_rows(source, Reading(wanted="pairs", headerless=headerless, skipped=skipped))
     return table_pairs(name, rows, "real", skipped, corpus, grade_column)
+
+
+def load_each(sources: Source | Pairs) -> list[Pairs]:
+    """`load_pairs` of each path or DataFrame in a list of them, or else of the one source."""
+    many = sources if isinstance(sources, list | tuple) else ()
+    if many and all(isinstance(one, str | os.PathLike | pd.DataFrame) for one in many):
+        return [load_pairs(one) for one in many]
+    return [load_pairs(sources)]
