@@ -6,6 +6,8 @@ import warnings
 
 # Under `searchfit`, so that an application which listens to that logger hears this package too.
 logger = logging.getLogger("searchfit.core")
+# For warnings that a corpus's summary repeats.
+summarised = logger.getChild("summarised")
 
 OUR_PACKAGES = ("searchfit", "deploy", "finetune", "sqg")
 QUIET = {

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from deploy.index.plan import SearchPlan
-from searchfit_core.corpus.documents import join_parts
 from searchfit_core.corpus.markup import strip_markup
 from searchfit_core.corpus.passages import passage_spans, repeated_title
+from searchfit_core.readers.rows import join_parts
 
 # What Java's trim removes.
 BLANKS = "".join(map(chr, range(33)))

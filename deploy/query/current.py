@@ -1,5 +1,6 @@
 """Reading --current-query: a search body, or a search configuration of the Search Relevance Workbench."""
 
+import io
 import json
 import re
 from collections.abc import Mapping
@@ -59,7 +60,7 @@ def _text(path: Path) -> str:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise SearchfitError(f"{path} has over {MAX_BYTES:,} bytes. --current-query takes one search body.")
-    return File(str(path), lambda: data).text
+    return File(str(path), lambda: io.BytesIO(data)).text
 
 
 def _parsed(name: str, text: str) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from searchfit.cli.output import show
 from searchfit.commands import COMMANDS, Command, keyword
 from searchfit.options import flag
 from searchfit_core.errors import SearchfitError
+from searchfit_core.logs import summarised
 
 INTERRUPTED = 130
 
@@ -51,9 +52,8 @@ def _entry_point(name: str, command: Command, shown: list[str] | None) -> Any:
     def entry(
         *arguments: Any, json: bool = False, quiet: bool = False, jsonl: bool = False, **settings: Any
     ) -> int:
-        # inspect's result lists what its warnings would.
-        repeats = name == "inspect" and not jsonl
-        display.install(logging.ERROR if repeats else logging.WARNING if quiet else logging.INFO)
+        display.install(logging.WARNING if quiet else logging.INFO)
+        summarised.setLevel(logging.ERROR if name == "inspect" and not jsonl else logging.NOTSET)
         result = command.function(*arguments, **settings)
         return 0 if result is None else show(result, as_json=json, as_lines=jsonl)
 

@@ -76,7 +76,7 @@ def _lines(table: str, frame: pd.DataFrame) -> Iterator[bytes]:
 def _values(name: str, members: Mapping[str, File], member: str) -> Iterator[tuple[str, Any]]:
     if member not in members:
         raise _broken(name, f"it has no {member}")
-    return json_values(f"{name}: {member}", members[member].text)
+    return json_values(f"{name}: {member}", members[member])
 
 
 def _read_table(name: str, members: Mapping[str, File], table: str) -> pd.DataFrame:

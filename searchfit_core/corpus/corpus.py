@@ -1,22 +1,27 @@
 """From a source to rows, documents and passages, with an account of what was left out."""
 
+from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from searchfit_core.corpus.documents import row_documents
 from searchfit_core.corpus.fields import choose_fields
-from searchfit_core.corpus.passages import passage_table
+from searchfit_core.corpus.passages import Passage, split
 from searchfit_core.corpus.settings import CorpusSettings
-from searchfit_core.corpus.survey import survey
+from searchfit_core.corpus.spooling import SpooledDocuments, SpooledRows
 from searchfit_core.errors import SearchfitError
-from searchfit_core.logs import logger
+from searchfit_core.logs import logger, summarised
+from searchfit_core.pairs import PASSAGE_COLUMNS
+from searchfit_core.progress import progress
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.names import listed
 from searchfit_core.readers.rows import Row
 from searchfit_core.readers.tally import Counted, Tally
+from searchfit_core.scratch import batched, mapped_table
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,11 @@ class Lengths:
 
     @classmethod
     def of(cls, texts: pd.Series) -> "Lengths":
-        return cls(*(round(length) for length in texts.str.len().quantile([0, 0.5, 0.95, 1])))
+        return cls._among(texts.str.len())
+
+    @classmethod
+    def _among(cls, lengths: Any) -> "Lengths":
+        return cls(*(round(length) for length in np.quantile(lengths, [0, 0.5, 0.95, 1])))
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,10 @@ class CorpusSummary:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`passages` has PASSAGE_COLUMNS and `start`, each passage's offset in its document's text."""
+    """`passages` has PASSAGE_COLUMNS and `start`, each passage's offset in its document's text.
+
+    The text of a large corpus is mapped from a temporary file, which lasts as long as the table.
+    """
 
     passages: pd.DataFrame
     summary: CorpusSummary
@@ -85,31 +97,32 @@ class Corpus:
 def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpus:
     settings = settings or CorpusSettings()
     skipped, notes = Tally(), Tally()
-    rows = list(read_rows(source, Reading(settings.encoding, settings.sheet, skipped=skipped)))
+    rows = SpooledRows(read_rows(source, Reading(settings.encoding, settings.sheet, skipped=skipped)))
     empty = f"{source_name(source)} holds no text: the corpus is empty."
     if not rows:
         raise SearchfitError(f"{empty}{skipped} Give it at least one document.")
-    found = survey(rows)
-    fields = choose_fields(
-        found, settings, lambda name: len({row.id(name) for row in rows} - {""}) == len(rows)
-    )
-    documents = list(row_documents(rows, fields, skipped, notes))
-    if not documents:
+    found, lone = rows.found, next(iter(rows)) if len(rows) == 1 else None
+    fields = choose_fields(found, settings, rows.is_unique)
+    with progress("Splitting documents", 2 * len(rows)) as advance:
+        documents = SpooledDocuments(rows, fields, advance)
+        rows.close()
+        passages, lengths = _passage_table(documents.kept(skipped, notes), documents.mark, settings)
+    if passages.empty:
         raise SearchfitError(f"{empty}{skipped} Its fields are {listed(found)}; --fields chooses among them.")
-    passages = passage_table(documents, settings)
     skipped.log()
-    if len(rows) == 1 and _seems_many(rows[0]):
+    if lone and _seems_many(lone):
         logger.warning(
             "All of %s was read as one document. If it holds many, save them as a table with one a row.",
             source_name(source),
         )
     unused = [name for name, field in found.items() if field.filled and name not in (fields.id, *fields.text)]
     if worded := [name for name in unused if found[name].has_letters and not settings.fields]:
-        logger.warning(
+        summarised.warning(
             "The text is made of %s, and leaves out %s. --fields chooses.",
             listed(fields.text),
             listed(worded),
         )
+    is_first = passages["start"].to_numpy() == 0
     summary = CorpusSummary(
         fields_found={name: field.filled for name, field in found.items()},
         fields_used=fields.text,
@@ -118,14 +131,30 @@ def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpu
         id_field=fields.id,
         title_field=fields.title,
         rows=len(rows),
-        documents=len(documents),
-        split_documents=passages.loc[passages["start"] > 0, "doc_id"].nunique(),
+        documents=int(is_first.sum()),
+        split_documents=int((is_first[:-1] & ~is_first[1:]).sum()),
         passages=len(passages),
-        passage_characters=Lengths.of(passages["text"]),
+        passage_characters=lengths,
         skipped=skipped.counted(),
         notes=notes.counted(),
     )
     return Corpus(passages, summary)
+
+
+def _passage_table(
+    documents: Iterator[tuple[str, str, str]], mark: str, settings: CorpusSettings
+) -> tuple[pd.DataFrame, Lengths]:
+    """Lengths are taken on the way, since reading the table back would bring it into memory."""
+    lengths = array("i")
+
+    def passages() -> Iterator[tuple[Passage, int]]:
+        for document in documents:
+            for passage in split(*document, mark, settings):
+                lengths.append(len(passage[3]))
+                yield passage, lengths[-1]
+
+    table = mapped_table(batched(passages()), dict.fromkeys(PASSAGE_COLUMNS, str) | {"start": int})
+    return table, Lengths._among(lengths or [0])
 
 
 def _seems_many(row: Row) -> bool:

@@ -4,34 +4,25 @@ Training and the cluster then embed the same passages.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 
-import pandas as pd
-
-from searchfit_core.corpus.documents import Document
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.corpus.words import has_words, most_words, word_starts
-from searchfit_core.pairs import PASSAGE_COLUMNS
-from searchfit_core.progress import progress
+
+Passage = tuple[str, str, str, str, int]  # PASSAGE_COLUMNS and `start`.
 
 LONGEST_REPEATED_TITLE = 300
 """In UTF-16 units, which is how the cluster measures a string."""
 
 
-def passage_table(documents: Sequence[Document], settings: CorpusSettings) -> pd.DataFrame:
-    mark, rows = "#", []
-    while any(mark in document.id for document in documents):  # No document's id can then be a passage's.
-        mark *= 2
-    with progress("Splitting documents", len(documents)) as advance:
-        for doc_id, title, text in documents:
-            spans = passage_spans(text, settings.passage_tokens, settings.passage_overlap)
-            for number, (start, end) in enumerate(spans, 1):
-                passage_id = doc_id if len(spans) == 1 else f"{doc_id}{mark}{number}"
-                heading = repeated_title(title) if start else title[:end]
-                passage = f"{heading} {text[start:end]}" if start and heading else text[start:end]
-                rows.append((passage_id, doc_id, heading, passage, start))
-            advance(1)
-    return pd.DataFrame(rows, columns=[*PASSAGE_COLUMNS, "start"])
+def split(doc_id: str, title: str, text: str, mark: str, settings: CorpusSettings) -> Iterator[Passage]:
+    """A document's passages. Where it has several, `mark` and a number follow its id."""
+    spans = passage_spans(text, settings.passage_tokens, settings.passage_overlap)
+    for number, (start, end) in enumerate(spans, 1):
+        passage_id = doc_id if len(spans) == 1 else f"{doc_id}{mark}{number}"
+        heading = repeated_title(title) if start else title[:end]
+        passage = f"{heading} {text[start:end]}" if start and heading else text[start:end]
+        yield passage_id, doc_id, heading, passage, start
 
 
 def repeated_title(title: str) -> str:

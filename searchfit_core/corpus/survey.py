@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from searchfit_core.readers.rows import Row
@@ -38,20 +37,21 @@ class FieldSurvey:
         return self.html > self.bracketed and self.html >= _LEAST_HTML_SHARE * self.filled
 
 
-def survey(rows: Iterable[Row]) -> dict[str, FieldSurvey]:
-    fields: defaultdict[str, FieldSurvey] = defaultdict(FieldSurvey)
-    for row in rows:
-        is_file = row.values.get("_id") == row.where  # Its own reader has dealt with its markup.
-        for name, value in row.values.items():
-            field, text = fields[name], row.text(name)
-            field.filled += bool(text)
-            field.characters += len(text)
-            field.has_spaces |= " " in text
-            if not field.has_letters and isinstance(value, str | list) and not _ADDRESS.fullmatch(text):
-                field.has_letters = any(map(str.isalpha, text))
-            if ("<" in text or "&" in text) and not is_file:
-                if "`" not in text and _SURELY_HTML.search(text):  # Markdown quotes code in backticks.
-                    field.html += 1
-                elif _TAG.search(text):
-                    field.bracketed += 1
-    return dict(fields)
+def survey(row: Row, fields: defaultdict[str, FieldSurvey]) -> int:
+    """Count a row in `fields`, and return the length of its text."""
+    is_file = row.values.get("_id") == row.where  # Its own reader has dealt with its markup.
+    length = 0
+    for name, value in row.values.items():
+        field, text = fields[name], row.text(name)
+        length += len(text)
+        field.filled += bool(text)
+        field.characters += len(text)
+        field.has_spaces |= " " in text
+        if not field.has_letters and isinstance(value, str | list) and not _ADDRESS.fullmatch(text):
+            field.has_letters = any(map(str.isalpha, text))
+        if ("<" in text or "&" in text) and not is_file:
+            if "`" not in text and _SURELY_HTML.search(text):  # Markdown quotes code in backticks.
+                field.html += 1
+            elif _TAG.search(text):
+                field.bracketed += 1
+    return length

@@ -1,20 +1,28 @@
 """What a format's reader takes and gives."""
 
-import re
+import codecs
+import io
+import weakref
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from bs4.dammit import UnicodeDammit
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import limits
 from searchfit_core.readers.tally import Tally
+from searchfit_core.scratch import scratch_copy
 
 Record = tuple[str, Any]  # Where it is, for messages, and its value: usually a dict.
 Reader = Callable[["File", "Reading"], Iterable[Record]]
+
+BLOCK = 2**16
+OTHER_ENCODING = "Save it as UTF-8 or, for a corpus, name its encoding with --encoding."
+_LATIN_1 = ["iso-8859-1", "latin1"]  # On the web these names mean Windows-1252.
 
 
 @dataclass(frozen=True)
@@ -22,42 +30,122 @@ class File:
     """A file on disk, in a zip or in a bucket. Within a folder, `name` is its path from the top.
 
     `encoding` is the one that the user named, and `declared` the one that the file's own format names.
+    A file that is read in neither, and is not Unicode, is counted in `guessed`.
     """
 
     name: str
-    fetch: Callable[[], bytes]
+    open: Callable[[], IO[bytes]]
     encoding: str | None = None
     declared: str | None = None
+    guessed: Tally | None = None
 
     @property
     def path(self) -> PurePosixPath:
         """The name in lower case and without `.gz`, for its stem and suffix."""
         return PurePosixPath(self.name.lower().removesuffix(".gz"))
 
+    @cached_property
+    def stream(self) -> IO[bytes]:
+        """The unpacked bytes, open for as long as this object lives. Seek before reading."""
+        with self._reading():
+            stream = self.open()
+            if not stream.seekable():  # A pipe.
+                with stream as pipe:
+                    stream = scratch_copy(limits.blocks(pipe))
+            if stream.read(2) == b"\x1f\x8b":
+                with stream as packed:
+                    stream = scratch_copy(limits.gunzip(self.name, packed))
+        weakref.finalize(self, stream.close)
+        return stream
+
+    @property
+    def size(self) -> int:
+        return limits.size_of(self.stream)
+
     def read(self) -> bytes:
-        try:
-            data = self.fetch()
-        except OSError as error:
-            raise SearchfitError(f"Cannot read {self.name}: {error.strerror}. Check the file.") from error
-        return limits.gunzip(self.name, data) if data.startswith(b"\x1f\x8b") else data
+        limits.check_whole(self.name, self.size)
+        return self._bytes(0, self.size)
 
     @cached_property
     def text(self) -> str:
-        text = UnicodeDammit(
-            self.read(),
-            [self.encoding] if self.encoding else [],
-            user_encodings=["utf-8", self.declared or "windows-1252", "windows-1252"],
-            exclude_encodings=["iso-8859-1", "latin1"],  # On the web these names mean Windows-1252.
-        ).unicode_markup
-        return re.sub(r"\r\n?", "\n", text or "")
+        limits.check_whole(self.name, self.size)
+        return "".join(self.pieces())
+
+    @property
+    def opening(self) -> str:
+        return next(self.pieces(), "")[:2000]
 
     @property
     def first_line(self) -> str:
-        return self.text[:2000].strip().partition("\n")[0]
+        return self.opening.strip().partition("\n")[0]
+
+    def pieces(self) -> Iterator[str]:
+        """The text, a block at a time, with every line ending as a newline."""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._codec)(), translate=True)
+        size, line = self.size, 1
+        for start in range(0, size, BLOCK):
+            try:
+                piece = decoder.decode(self._bytes(start, BLOCK), final=start + BLOCK >= size)
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    line += error.object.count(b"\n", 0, error.start)
+                raise SearchfitError(
+                    f"{self.name} line {line} is not text in {self._codec}. {OTHER_ENCODING}"
+                ) from error
+            if not start and piece.count("\0", 0, 1000) > min(len(piece), 1000) / 10:
+                raise SearchfitError(f"{self.name} is full of zero bytes, so is not text. {OTHER_ENCODING}")
+            line += piece.count("\n")
+            yield piece if start else piece.removeprefix("\ufeff")
 
     def lines(self) -> Iterator[str]:
         """Lines with their endings. `str.splitlines` would also break at U+2028 and the like."""
-        return (match[0] for match in re.finditer(r".+\n?|\n", self.text))
+        begun: list[str] = []
+        number = 1
+        for piece in self.pieces():
+            *ended, rest = piece.split("\n")
+            if ended:
+                ended[0], begun = "".join([*begun, ended[0]]), []
+                number += len(ended)
+                yield from (f"{line}\n" for line in ended)
+            begun.append(rest)
+            if len(begun) * BLOCK > limits.MAX_RECORD_BYTES:
+                raise limits.too_long(f"{self.name} line {number}")
+        if last := "".join(begun):
+            yield last
+
+    @cached_property
+    def _codec(self) -> str:
+        if self.encoding:
+            return self.encoding
+        found = UnicodeDammit(
+            self._sample(),
+            user_encodings=["utf-8", self.declared or "windows-1252", "windows-1252"],
+            exclude_encodings=_LATIN_1,
+        ).original_encoding
+        name = codecs.lookup(found or "utf-8").name
+        if self.guessed and not name.startswith("utf") and self.declared not in (found, *_LATIN_1):
+            self.guessed.add(name, self.name)
+        return name
+
+    def _sample(self) -> bytes:
+        """The first block that is more than ASCII, and enough of the next not to end inside a character."""
+        blocks = (self._bytes(start, BLOCK) for start in range(0, self.size, BLOCK))
+        sample = bytearray(next((block for block in blocks if not block.isascii()), b""))
+        while not sample[-2:].isascii() and (more := self.stream.read(16)):
+            sample += more
+        return bytes(sample) + b"  "  # The library misjudges nothing, or a lone byte-order mark.
+
+    def _bytes(self, start: int, count: int) -> bytes:
+        with self._reading():
+            self.stream.seek(start)
+            return self.stream.read(count)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise SearchfitError(f"Cannot read {self.name}: {error.strerror}. Check the file.") from error
 
 
 @dataclass(frozen=True)
@@ -70,6 +158,7 @@ class Reading:
             know. The last may be absent. Without them, such columns are "column 1", "column 2" and so on.
         plain: The reader of a lone file whose ending names no table format, as TREC's files do not.
         skipped: Where empty rows, titles and unread files are counted.
+        guessed: Where files are counted under the encoding that was guessed for them.
     """
 
     encoding: str | None = None
@@ -78,6 +167,7 @@ class Reading:
     headerless: tuple[str, ...] = ()
     plain: Reader | None = None
     skipped: Tally = field(default_factory=Tally)
+    guessed: Tally = field(default_factory=Tally)
 
 
 def numbered(label: str, values: Iterable[Any]) -> Iterator[Record]:

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,8 +11,9 @@ import pandas as pd
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import read_json
+from searchfit_core.logs import logger
 from searchfit_core.readers import hub
-from searchfit_core.readers.file import File, Reading, Record, numbered
+from searchfit_core.readers.file import OTHER_ENCODING, File, Reading, Record, numbered
 from searchfit_core.readers.records import is_known_shape, keyed_grades, keyed_records, record_rows
 from searchfit_core.readers.registry import file_records, folder_records
 from searchfit_core.readers.rows import Row
@@ -28,7 +30,17 @@ _RUN_FILES = {"run.json", "pairs.zip", "deployment.json", "report.html", "report
 def read_rows(source: Source, reading: Reading | None = None) -> Iterator[Row]:
     """The rows of a source, one at a time. With no `reading` to count it in, what is skipped is logged."""
     used = reading or Reading()
-    yield from record_rows(_records(source, used), used)
+    try:
+        yield from record_rows(_records(source, used), used)
+    finally:  # Wrong letters may be the cause of an error.
+        for guess in used.guessed.counted():
+            logger.warning(
+                "%s%s: not UTF-8, so read as %s. Are the letters wrong? %s",
+                ", ".join(guess.examples),
+                f" and {more} more" if (more := guess.count - len(guess.examples)) else "",
+                guess.reason,
+                OTHER_ENCODING,
+            )
     if reading is None:
         used.skipped.log()
 
@@ -54,7 +66,7 @@ def locate(source: str | os.PathLike[str]) -> File | list[File]:
     if not str(source) or not os.path.exists(path):  # noqa: PTH110 (pathlib's raises for an overlong name)
         hint = "Download it first." if "://" in str(source) else "Check the path."
         raise SearchfitError(f"There is no file or folder {str(source)[:200]!r}. {hint}")
-    return list(_walk(path)) if path.is_dir() else File(path.name, path.read_bytes)
+    return list(_walk(path)) if path.is_dir() else _local(path.name, path)
 
 
 def _records(source: Source, reading: Reading) -> Iterable[Record]:
@@ -74,7 +86,11 @@ def _walk(top: Path) -> Iterator[File]:
         subfolders[:] = [name for name in subfolders if name not in ours and not name.startswith(".")]
         links = [name for name in subfolders if Path(folder, name).is_symlink()]
         for path in (Path(folder, name) for name in names + links if name not in ours):
-            yield File(path.relative_to(top).as_posix(), path.read_bytes)
+            yield _local(path.relative_to(top).as_posix(), path)
+
+
+def _local(name: str, path: Path) -> File:
+    return File(name, partial(open, str(path), "rb"))
 
 
 def _run_files(folder: Path) -> set[str]:
@@ -107,7 +123,8 @@ def _python_records(source: Any, reading: Reading) -> Iterable[Record]:
         frame = source.reset_index() if named_index else source
         if frame.columns.has_duplicates:
             raise SearchfitError("Two columns of the DataFrame have the same name. Rename one.")
-        return numbered("row", frame.to_dict("records"))
+        parts = (frame.iloc[start : start + 1000] for start in range(0, len(frame), 1000))
+        return numbered("row", (record for part in parts for record in part.to_dict("records")))
     if isinstance(source, bytes) or not isinstance(source, Iterable):
         raise SearchfitError(f"Cannot read a {type(source).__name__}. Give a path, a DataFrame or a list.")
     return numbered("item", source)

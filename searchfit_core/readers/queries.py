@@ -54,7 +54,7 @@ def add_query(queries: dict[str, str], key: str, text: str, where: str) -> None:
 def _plain(file: File, reading: Reading) -> Iterable[Record]:
     if trec.has_topics(file):
         return trec.read_topics(file, reading)
-    if file.text.lstrip()[:100].replace("\n", "").replace(" ", "").startswith(('{"', '["', "[{")):
+    if file.opening.lstrip()[:100].replace("\n", "").replace(" ", "").startswith(('{"', '["', "[{")):
         return json_files.read(file, reading)
     if file.path.suffix == ".xml":
         raise SearchfitError(f"{file.name} has no <topic> or <top>. Save its queries as text, one a line.")

@@ -40,6 +40,8 @@ def is_known_shape(value: Mapping[Any, Any], reading: Reading) -> bool:
 
 
 def _flattened(record: Mapping[Any, Any], reading: Reading) -> Flat | None:
+    if LAYOUTS.keys().isdisjoint(record):
+        return None
     found = (read(_with_lists(record), reading) for key, read in LAYOUTS.items() if key in record)
     return next((flat for flat in found if flat is not None), None)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import IO
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
@@ -37,7 +38,7 @@ _NOTES = {"readme", "license", "licence", "notice", "source", "changelog"}
 
 
 def file_records(file: File, reading: Reading) -> Iterable[Record]:
-    file, suffix = replace(file, encoding=reading.encoding), file.path.suffix
+    file, suffix = _for(reading, file), file.path.suffix
     if suffix == ".zip":
         return folder_records(file.name, zip_members(file), reading)
     if reader := TABLES.get(suffix, reading.plain):
@@ -70,9 +71,18 @@ def folder_records(name: str, files: Sequence[File], reading: Reading) -> Iterat
 
 
 def zip_members(file: File) -> list[File]:
-    archive = limits.open_zip(file.name, file.read())
+    archive = limits.open_zip(file.name, file.stream)
     members = [name for name in archive.namelist() if not name.endswith("/") and not _is_hidden(name)]
-    return [File(member, partial(limits.read_member, file.name, archive, member)) for member in members]
+
+    def open_member(member: str) -> IO[bytes]:  # It holds on to `file`, which keeps the zip open.
+        return limits.open_member(file.name, archive, member)
+
+    return [File(member, partial(open_member, member)) for member in members]
+
+
+def _for(reading: Reading, file: File) -> File:
+    """A copy to read from, which is closed when it is dropped, however long the folder's list lives."""
+    return replace(file, encoding=reading.encoding, guessed=reading.guessed)
 
 
 def _choose(files: Sequence[File]) -> tuple[list[File], str]:
@@ -102,7 +112,7 @@ def _goes_with_data(file: File) -> bool:
 def _readable_document(file: File, reading: Reading) -> Iterator[Record]:
     """One locked PDF should not stop a folder of thousands. A missing extra should."""
     try:
-        yield from DOCUMENTS[file.path.suffix](replace(file, encoding=reading.encoding), reading)
+        yield from DOCUMENTS[file.path.suffix](_for(reading, file), reading)
     except SearchfitError as error:
         if isinstance(error.__cause__, ImportError):
             raise

@@ -34,7 +34,8 @@ class Row:
 
     def text(self, *names: str) -> str:
         """The same value as text: trimmed, with a list's items joined by a space, and "" if missing."""
-        return " ".join(texts(self.get(*names)))
+        value = self.get(*names)
+        return value.strip() if type(value) is str else " ".join(texts(value))
 
     def id(self, *names: str) -> str:
         """The same value as an id, which is not trimmed, since it must match one elsewhere."""
@@ -59,6 +60,8 @@ def join_parts(parts: list[str]) -> str:
 
 def texts(value: Any) -> list[str]:
     """The trimmed, non-blank texts in a value or a list. 3.0 is "3": one gap turns ids into floats."""
+    if type(value) is str:
+        return [text] if (text := value.strip()) else []
     if isinstance(value, list):
         return [text for item in value for text in texts(item)]
     if isinstance(value, float) and value.is_integer():
@@ -71,6 +74,8 @@ def texts(value: Any) -> list[str]:
 
 def make_row(where: str, record: Mapping[Any, Any]) -> Row:
     """Flatten a record and hold it to the limits. As in OpenSearch, a list of objects gives lists."""
+    if _is_plain(record):
+        return Row(where, dict(record))
     values: dict[str, Any] = {}
     size = 0
     for name, value in _fields(record, "", 1, where):
@@ -83,6 +88,21 @@ def make_row(where: str, record: Mapping[Any, Any]) -> Row:
         else:
             values[name] = value
     return Row(where, values)
+
+
+def _is_plain(record: Mapping[Any, Any]) -> bool:
+    """Whether a record is already a sound row, as most are."""
+    size = 0
+    for name, value in record.items():
+        if type(name) is not str or not name.isascii():
+            return False
+        if type(value) is str:
+            size += len(value)
+            if not value.isascii() and _HALF_CHARACTER.search(value):
+                return False
+        elif value is not None and type(value) is not int:
+            return False
+    return size <= limits.MAX_RECORD_CHARACTERS
 
 
 def _fields(value: Any, name: str, depth: int, where: str) -> Iterator[tuple[str, Any]]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 from searchfit_core.errors import SearchfitError, first_line, import_extra
 from searchfit_core.readers.file import File
+from searchfit_core.scratch import scratch_copy
 
 
 def s3_files(url: str) -> File | list[File]:
@@ -30,9 +31,9 @@ def s3_files(url: str) -> File | list[File]:
     return [File(key.removeprefix(folder), partial(_download, client, bucket, key)) for key in keys]
 
 
-def _download(client: Any, bucket: str, key: str) -> bytes:
+def _download(client: Any, bucket: str, key: str) -> IO[bytes]:
     with _explained(f"s3://{bucket}/{key}"):
-        return client.get_object(Bucket=bucket, Key=key)["Body"].read()
+        return scratch_copy(client.get_object(Bucket=bucket, Key=key)["Body"].iter_chunks(2**20))
 
 
 @contextmanager

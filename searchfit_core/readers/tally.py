@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from searchfit_core.logs import logger
+from searchfit_core.logs import summarised
 
 EXAMPLES = 3
 
@@ -39,4 +39,4 @@ class Tally:
 
     def log(self) -> None:
         for item in self.counted():
-            logger.warning("Skipped %s", item)
+            summarised.warning("Skipped %s", item)

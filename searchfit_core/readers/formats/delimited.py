@@ -51,13 +51,15 @@ def _grid(file: File, separator: str, most_lines: int | None = None) -> Iterator
     reader = csv.reader(
         file.lines(), delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True
     )
-    where = f"{file.name} line 1"
+    start, where = 1, f"{file.name} line 1"
     try:
         for cells in reader:
-            if most_lines is None and _holds_rows(cells, separator) and _ROW_START.search("".join(cells)):
+            is_checked = most_lines is None and reader.line_num > start
+            if is_checked and _holds_rows(cells, separator) and _ROW_START.search("".join(cells)):
                 logger.warning("%s: a quoted cell holds what look like more rows. Is a quote stray?", where)
             yield where, [cell.strip() for cell in cells]
-            where = f"{file.name} line {reader.line_num + 1}"
+            start = reader.line_num + 1
+            where = f"{file.name} line {start}"
     except csv.Error as error:
         if "field limit" in str(error):
             raise limits.too_long(where) from error

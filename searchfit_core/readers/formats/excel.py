@@ -28,7 +28,7 @@ def read(file: File, reading: Reading) -> Iterator[Record]:
 
 def _sheets(name: str, data: bytes) -> dict[str, list[Line]]:
     openpyxl = import_extra("openpyxl", "files")
-    limits.open_zip(name, data).close()
+    limits.open_zip(name, io.BytesIO(data)).close()
     with limits.unpacking(name), warnings.catch_warnings(action="ignore"):  # About styles, not values.
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         return {sheet.title: _grid(name, sheet) for sheet in book.worksheets}

@@ -10,18 +10,20 @@ from searchfit_core.readers.file import File, Reading, Record, numbered
 
 
 def read(file: File, reading: Reading) -> Iterator[Record]:
-    return numbered(f"{file.name} row", _values(file.name, file.read()))
+    return numbered(f"{file.name} row", _values(file))
 
 
-def _values(name: str, data: bytes) -> Iterator[dict]:
+def _values(file: File) -> Iterator[dict]:
+    name, size = file.name, file.size
     with limits.unpacking(name):
-        file = pq.ParquetFile(pa.BufferReader(data))
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        limits.check_unpacked(name, len(data), sum(group.total_byte_size for group in groups))
+        # With a buffer it reads a page at a time, and not a row group, which may be the whole file.
+        table = pq.ParquetFile(file.stream, buffer_size=2**16, pre_buffer=False)
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        limits.check_unpacked(name, size, sum(group.total_byte_size for group in groups))
         unpacked = 0  # A repeated value is stored once, so the listed sizes can be far too low.
-        for batch in file.iter_batches(batch_size=64):
+        for batch in table.iter_batches(batch_size=64, use_threads=False):
             unpacked += sum(map(_size, batch.columns))
-            limits.check_unpacked(name, len(data), unpacked)
+            limits.check_unpacked(name, size, unpacked)
             yield from batch.to_pylist()
 
 

@@ -11,7 +11,7 @@ def read(file: File, reading: Reading) -> list[Record]:
 
 
 def whole_text(file: File) -> str:
-    if len(file.text) > limits.MAX_RECORD_CHARACTERS:
+    if file.size > limits.MAX_RECORD_BYTES or len(file.text) > limits.MAX_RECORD_CHARACTERS:
         raise limits.too_long(file.name)
     return file.text
 

@@ -1,5 +1,6 @@
 """HTML pages."""
 
+import io
 import warnings
 from dataclasses import replace
 
@@ -15,7 +16,8 @@ _UNREAD_TAGS = ["title", "script", "style", "template", "noscript", "nav", "svg"
 
 def read(file: File, reading: Reading) -> list[Record]:
     data = file.read()
-    file = replace(file, fetch=lambda: data, declared=EncodingDetector.find_declared_encoding(data, True))
+    declared = EncodingDetector.find_declared_encoding(data, True)
+    file = replace(file, open=lambda: io.BytesIO(data), declared=declared)
     with warnings.catch_warnings(action="ignore"):  # Such as that a short page looks like a file name.
         page = BeautifulSoup(whole_text(file), "html.parser")
     heading = page.find("title") or page.find("h1")

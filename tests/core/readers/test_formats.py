@@ -129,9 +129,39 @@ def test_a_folder_of_shards_is_one_table(tmp_path):
     assert passages(tmp_path) == EXPECTED
 
 
-def test_another_encoding_can_be_named(tmp_path):
+def test_another_encoding_is_warned_of_and_can_be_named(tmp_path, caplog):
     (path := tmp_path / "russian.csv").write_bytes("text\nПривет мир\n".encode("cp1251"))
     assert passages(path, encoding="windows-1251") == [["0", "Привет мир"]]
+    assert not caplog.text
+    passages(path)
+    assert "russian.csv: not UTF-8, so read as cp1252" in caplog.text
+    assert "--encoding" in caplog.text
+    with pytest.raises(SearchfitError, match=r"russian\.csv line 2 is not text in utf-8"):
+        passages(path, encoding="utf8")
+
+
+def test_a_folder_in_another_encoding_gets_one_warning(tmp_path, caplog):
+    for number in range(5):
+        (tmp_path / f"{number}.txt").write_bytes("Café".encode("cp1252"))
+    assert len(passages(tmp_path)) == 5
+    [warning] = caplog.messages
+    assert warning.startswith("0.txt, 1.txt, 2.txt and 2 more: not UTF-8")
+
+
+def test_the_first_accent_may_come_late_but_encodings_may_not_be_mixed(tmp_path):
+    plain = ("plain " * 300 + "\n").encode() * 100
+    (path := tmp_path / "a.csv").write_bytes(b"text\n" + plain + "Café".encode("cp1252"))
+    assert passages(path)[-1] == ["100", "Café"]
+    path.write_bytes("text\nCafé\n".encode() + plain + "Café\n".encode("cp1252"))
+    with pytest.raises(SearchfitError, match=r"a\.csv line 103 is not text in utf-8\. Save it as UTF-8"):
+        passages(path)
+
+
+def test_utf_16_with_no_byte_order_mark_must_be_named(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(table().encode("utf-16-le"))
+    assert passages(path, encoding="utf-16-le") == EXPECTED
+    with pytest.raises(SearchfitError, match="--encoding"):
+        passages(path)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
