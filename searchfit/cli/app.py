@@ -53,8 +53,11 @@ def _entry_point(name: str, command: Command, shown: list[str] | None) -> Any:
         *arguments: Any, json: bool = False, quiet: bool = False, jsonl: bool = False, **settings: Any
     ) -> int:
         display.install(logging.WARNING if quiet else logging.INFO)
-        summarised.setLevel(logging.ERROR if name == "inspect" and not jsonl else logging.NOTSET)
-        result = command.function(*arguments, **settings)
+        summarised.disabled = name == "inspect" and not jsonl
+        try:
+            result = command.function(*arguments, **settings)
+        finally:
+            summarised.disabled = False
         return 0 if result is None else show(result, as_json=json, as_lines=jsonl)
 
     switch = Parameter(group=MAIN if shown else OUTPUT, negative=(), show_default=False)

@@ -8,6 +8,7 @@ from searchfit_core.corpus.markup import strip_markup
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.corpus.survey import FieldSurvey
 from searchfit_core.errors import SearchfitError
+from searchfit_core.logs import logger
 from searchfit_core.readers import names
 from searchfit_core.readers.rows import Row, texts
 
@@ -56,6 +57,12 @@ def choose_fields(
         text = candidates
         if len(text) > 1 and not title:
             title = min(text, key=lambda name: found[name].characters)
+            logger.warning(
+                "The corpus has no header, so its text is made of every column with words: %s, with %r "
+                "first as the title. Choose with --fields, or add a header such as id,title,text.",
+                names.listed(text),
+                title,
+            )
     elif not text:
         extra = _catalogue_fields(found, title)
         others = [name for name in candidates if name != title and name not in extra]
@@ -74,9 +81,10 @@ def _id_field(
     if settings.id_field:
         return names.named_column(found, settings.id_field, "--id-field")
     if _is_unnamed(found):
-        first, last = found["column 1"], list(found)[-1]
-        if not first.has_spaces and (not first.has_letters or is_unique("column 1")):
-            return "column 1"
+        filled = [name for name in found if found[name].filled]  # A table may start in any column.
+        first, *_, last = filled if len(filled) > 1 else found
+        if not found[first].has_spaces and (not found[first].has_letters or is_unique(first)):
+            return first
         if found[last].has_letters and not found[last].has_spaces and is_unique(last):
             return last
     keys = (names.find_column(found, name) for name in names.KEY)

@@ -62,6 +62,10 @@ class File:
     def size(self) -> int:
         return limits.size_of(self.stream)
 
+    @property
+    def signature(self) -> bytes:
+        return self._bytes(0, 8)
+
     def read(self) -> bytes:
         limits.check_whole(self.name, self.size)
         return self._bytes(0, self.size)
@@ -106,12 +110,13 @@ class File:
             if ended:
                 ended[0], begun = "".join([*begun, ended[0]]), []
                 number += len(ended)
-                yield from (f"{line}\n" for line in ended)
+                # Joining files leaves their byte-order marks at the starts of lines.
+                yield from (line.removeprefix("\ufeff") + "\n" for line in ended)
             begun.append(rest)
             if len(begun) * BLOCK > limits.MAX_RECORD_BYTES:
                 raise limits.too_long(f"{self.name} line {number}")
         if last := "".join(begun):
-            yield last
+            yield last.removeprefix("\ufeff")
 
     @cached_property
     def _codec(self) -> str:

@@ -53,9 +53,14 @@ def _with_lists(record: Mapping[Any, Any]) -> dict[Any, Any]:
 
 def _objects(records: Iterable[Record], headerless: tuple[str, ...]) -> Iterator[Record]:
     records = iter(records)
-    for where, value in records:
+    header: list[str] = []
+    for number, (where, value) in enumerate(records):
         if isinstance(value, list | tuple | np.ndarray):
-            yield where, dict(zip(column_names(len(value), headerless), value, strict=True))
+            if not number and _is_header(value):
+                header = list(value)
+                continue
+            names = [*header, *column_names(len(value), () if header else headerless)[len(header) :]]
+            yield where, dict(zip(names, value, strict=False))
         elif not isinstance(value, Mapping):
             yield where, {"text": _text(where, value)}
         elif (hits := search_hits(value)) is not None:
@@ -66,6 +71,12 @@ def _objects(records: Iterable[Record], headerless: tuple[str, ...]) -> Iterator
             yield _bulk_document(where, value, next(records, None))
         else:
             yield where, value
+
+
+def _is_header(cells: Any) -> bool:
+    """Whether the first of some lists names the others' cells, as from `csv.reader` or a sheet's API."""
+    names = {cell for cell in cells if isinstance(cell, str)}
+    return len(names) == len(cells) and sum(map(is_usual, names)) > 1
 
 
 def search_hits(value: Mapping[Any, Any]) -> list[Any] | None:

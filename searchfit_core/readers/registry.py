@@ -1,5 +1,6 @@
 """Which reader reads which file, and which files of a folder or a zip are read."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -33,7 +34,11 @@ DOCUMENTS: dict[str, Reader] = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), web_pages.read),
     ".pdf": pdf.read,
 }
-_UNREAD = {".xls", ".ods", ".doc", ".docx", ".xml", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".pkl"}
+_UNREAD = {
+    *(".xls", ".xlsb", ".ods", ".doc", ".docx", ".pptx", ".xml", ".tar", ".tgz", ".bz2", ".xz", ".zst"),
+    *(".pkl", ".feather", ".arrow", ".orc", ".avro"),
+}
+_JSON_LINE = re.compile(r'\{"[^\t]*\}')
 _NOTES = {"readme", "license", "licence", "notice", "source", "changelog"}
 
 
@@ -41,7 +46,7 @@ def file_records(file: File, reading: Reading) -> Iterable[Record]:
     file, suffix = _for(reading, file), file.path.suffix
     if suffix == ".zip":
         return folder_records(file.name, zip_members(file), reading)
-    if reader := TABLES.get(suffix, reading.plain):
+    if reader := _by_content(file) or TABLES.get(suffix, reading.plain):
         return reader(file, reading)
     if suffix in _UNREAD:
         raise SearchfitError(
@@ -50,7 +55,22 @@ def file_records(file: File, reading: Reading) -> Iterable[Record]:
         )
     if suffix in DOCUMENTS and not (suffix == ".txt" and delimited.has_tabbed_header(file)):
         return DOCUMENTS[suffix](file, reading)
+    if file.first_line.lower().startswith(("<!doctype html", "<html")):
+        return web_pages.read(file, reading)
     return (json_files if file.first_line.startswith(("{", "[")) else delimited).read(file, reading)
+
+
+def _by_content(file: File) -> Reader | None:
+    """The reader of a file that is plainly of one format, whatever its ending says."""
+    suffix, signature = file.path.suffix, file.signature
+    if signature.startswith(b"PK\x03\x04") and TABLES.get(suffix) is not excel.read and suffix not in _UNREAD:
+        raise SearchfitError(f"{file.name} is a workbook or a zip. End its name in .xlsx or .zip.")
+    if signature.startswith(b"PAR1\x15"):  # Athena and Hive give theirs no ending.
+        return parquet.read
+    if signature.startswith(b"%PDF-"):
+        return pdf.read
+    is_json = TABLES.get(suffix) is delimited.read and _JSON_LINE.fullmatch(file.first_line)
+    return json_files.read if is_json else None
 
 
 def folder_records(name: str, files: Sequence[File], reading: Reading) -> Iterator[Record]:

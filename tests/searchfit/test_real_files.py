@@ -17,6 +17,13 @@ def test_inspect_says_how_each_field_is_used(cli):
     assert {"sku 3 id and text", "brand 3 not used", "description 3 text, without its HTML"} <= set(lines)
 
 
+def test_inspect_gives_the_warnings_that_its_summary_lacks(cli, tmp_path, caplog):
+    (tmp_path / "a.csv").write_bytes("id,text\n1,Привет мир\n2,\n".encode("cp1251"))
+    assert "Skipped 1" in cli("inspect", tmp_path / "a.csv")[1]
+    [warning] = caplog.messages
+    assert "--encoding" in warning
+
+
 def test_a_title_is_a_query_for_its_first_passage_only(fast, tmp_path):
     rows = [{"id": "a", "title": "Ridge tent", "text": "sleeps two and stays dry in heavy rain"}]
     pairs = load_pairs(searchfit.generate(rows, tmp_path, passage_tokens=5, **fast["generate"]).path)

@@ -15,7 +15,8 @@ from searchfit_core.readers.formats.grid import HEAD_LINES, Line, grid_records, 
 from searchfit_core.readers.names import is_usual
 
 SEPARATORS = "\t;,|"
-_ROW_START = re.compile(r"\n[\w-]*\d[;,|]")
+_ALL_QUOTED = re.compile(r'("[^"]*"\t)+"[^"]*"')
+_ROW_START = re.compile(r"\n[\w-]*\d[\t;,|]")
 
 
 def read(file: File, reading: Reading) -> Iterator[Record]:
@@ -47,7 +48,7 @@ def _fit(file: File, separator: str) -> tuple[int, float, bool]:
 
 
 def _grid(file: File, separator: str, most_lines: int | None = None) -> Iterator[Line]:
-    quote = None if separator == "\t" and not _is_well_quoted(islice(file.lines(), most_lines)) else '"'
+    quote = None if separator == "\t" and not _is_well_quoted(file, most_lines) else '"'
     reader = csv.reader(
         file.lines(), delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True
     )
@@ -69,11 +70,14 @@ def _grid(file: File, separator: str, most_lines: int | None = None) -> Iterator
         ) from error
 
 
-def _is_well_quoted(lines: Iterator[str]) -> bool:
+def _is_well_quoted(file: File, most_lines: int | None) -> bool:
     """Spreadsheets quote tab-separated cells. Most data sets do not, and there a quote is plain text."""
     try:
-        rows = csv.reader(lines, delimiter="\t", strict=True, skipinitialspace=True)
-        return not any(_holds_rows(cells, "\t") for cells in rows)
+        rows = csv.reader(
+            islice(file.lines(), most_lines), delimiter="\t", strict=True, skipinitialspace=True
+        )
+        may_be_stray = not _ALL_QUOTED.fullmatch(file.first_line)
+        return not any(may_be_stray and _holds_rows(cells, "\t") for cells in rows)
     except csv.Error:
         return False
 

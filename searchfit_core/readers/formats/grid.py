@@ -25,7 +25,7 @@ def grid_records(grid: Iterable[Line], reading: Reading) -> Iterator[Record]:
     for where, _ in head[:start]:
         reading.skipped.add("above the header", where)
     width = max(index for _, cells in head[start:] for index, cell in enumerate(cells, 1) if cell)
-    names = _names(head[start][0], header or column_names(width, reading.headerless))
+    names = cell_names(head[start][0], header or column_names(width, reading.headerless))
     for where, cells in chain(head[start + bool(header) :], lines):
         if any(cells[len(names) :]):
             raise SearchfitError(
@@ -65,6 +65,7 @@ def _find_header(head: Sequence[list[str]], headerless: Sequence[str]) -> tuple[
 
 def _is_like_data(cells: list[str], below: Sequence[list[str]]) -> bool:
     """Whether a first line holds a number, a sentence or an address, or an id like those under it."""
+    below = [row for row in below if _filled(row) > 1] or below  # A footer tells nothing about the columns.
     shapes = [{_shape(cell) for cell in column} for column in zip(*below, strict=False)]
     has_id = any(
         any(map(str.isdigit, cell)) and {_shape(cell)} == kinds
@@ -93,11 +94,12 @@ def _typical_width(head: Sequence[list[str]]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def _names(where: str, header: list[str]) -> list[str]:
+def cell_names(where: str, header: list[str]) -> list[str]:
+    """A header's names, none of which may come twice."""
     names = [cell or f"column {number}" for number, cell in enumerate(header, 1)]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise SearchfitError(f"{where}: {count} columns are named {name!r}. Rename all but one.")
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise SearchfitError(f"{where}: {count} columns are named {name!r}. Rename all but one.")
     return names
 
 

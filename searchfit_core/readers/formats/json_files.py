@@ -127,7 +127,8 @@ class _Cursor:
 
     def _invalid(self, fault: str, at: int) -> SearchfitError:
         line = self.line + self.text.count("\n", self.at, at)
+        near = self.text[at : at + 20].partition("\n")[0]
         return SearchfitError(
-            f"{self._where()}: not valid JSON ({fault}: line {line} column {self._column(at)}). "
-            "Fix or remove that record."
+            f"{self._where()}: not valid JSON ({fault}: line {line} column {self._column(at)})"
+            f"{near and f', at {near!r}'}. Fix or remove that record."
         )
