@@ -1,6 +1,8 @@
 """Printing a command's result on standard output, for a person or as JSON."""
 
+import io
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
@@ -17,6 +19,8 @@ console = Console(markup=False, highlight=False, emoji=False)
 
 def show(result: Any, *, as_json: bool, as_lines: bool) -> int:
     """Print the result, and return the exit status, which is 1 for a cluster that fails its checkup."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack the letters of users' text.
+        sys.stdout.reconfigure(encoding="utf-8" if as_lines else None, errors="backslashreplace")
     if as_lines:
         for key, text in zip(result.passages["id"], result.passages["text"], strict=True):
             print(json.dumps({"id": key, "text": text}, ensure_ascii=False))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import pandas as pd
 
@@ -90,7 +90,11 @@ def _walk(top: Path) -> Iterator[File]:
 
 
 def _local(name: str, path: Path) -> File:
-    return File(name, partial(open, str(path), "rb"))
+    return File(name, partial(_open, str(path)))  # A folder may list millions, and a Path is larger.
+
+
+def _open(path: str) -> IO[bytes]:
+    return Path(path).open("rb")
 
 
 def _run_files(folder: Path) -> set[str]:

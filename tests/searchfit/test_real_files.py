@@ -1,7 +1,11 @@
 """Commands on files as people have them."""
 
+import io
 import shutil
+import sys
 from pathlib import Path
+
+import pytest
 
 import searchfit
 from finetune.encoder.batches import BatchBuilder
@@ -22,6 +26,15 @@ def test_inspect_gives_the_warnings_that_its_summary_lacks(cli, tmp_path, caplog
     assert "Skipped 1" in cli("inspect", tmp_path / "a.csv")[1]
     [warning] = caplog.messages
     assert "--encoding" in warning
+
+
+@pytest.mark.parametrize(("flags", "shown"), [(["--jsonl"], "Палатка"), ([], r"\u0438\u043c\u044f")])
+def test_inspect_prints_any_letters_in_any_locale(cli, tmp_path, monkeypatch, flags, shown):
+    (tmp_path / "a.csv").write_bytes("id,имя\n1,Палатка\n".encode())
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+        assert cli("inspect", tmp_path / "a.csv", *flags)[0] == 0
+    assert shown in output.buffer.getvalue().decode()
 
 
 def test_a_title_is_a_query_for_its_first_passage_only(fast, tmp_path):
