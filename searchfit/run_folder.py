@@ -14,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from searchfit.damage import check_record, check_result
+from searchfit_core import progress
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import (
     STAGING_PREFIX,
@@ -32,6 +33,12 @@ RECIPE_VERSIONS = {"generate": 2, "train": 2, "evaluate": 2, "export": 1}
 RECORD, WORKBENCH = "run.json", "workbench"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"
+TITLES = {
+    "generate": "Generating queries",
+    "train": "Training",
+    "evaluate": "Evaluating",
+    "export": "Exporting",
+}
 LIBRARIES = ("searchfit", "torch", "transformers", "sentence-transformers", "tokenizers", "numpy", "pandas")
 
 Entry = dict[str, Any]
@@ -164,7 +171,8 @@ class RunFolder:
                 "inputs": {name: content_hash(self / name) for name in inputs},
             }
             with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=self.path) as draft:
-                entry["result"] = make(Path(draft))
+                with progress.stage(TITLES[stage]):
+                    entry["result"] = make(Path(draft))
                 entry["outputs"] = {name: content_hash(Path(draft, name)) for name in outputs}
                 entry["seconds"] = round(time.monotonic() - started, 1)
                 entry["settings"] = settings

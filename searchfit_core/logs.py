@@ -1,8 +1,9 @@
-"""The logger of this package, and logging for the command line and its workers."""
+"""The logger of this package, and keeping other libraries' output from ours."""
 
 import logging
-import os
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 # Under `searchfit`, so that an application which listens to that logger hears this package too.
 logger = logging.getLogger("searchfit.core")
@@ -10,21 +11,38 @@ logger = logging.getLogger("searchfit.core")
 summarised = logger.getChild("summarised")
 
 OUR_PACKAGES = ("searchfit", "deploy", "finetune", "sqg")
-QUIET = {
-    "TRANSFORMERS_VERBOSITY": "error",
-    "HF_HUB_VERBOSITY": "error",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
-    "TORCH_CPP_LOG_LEVEL": "ERROR",
-}
+NOISY = ("transformers", "sentence_transformers", "huggingface_hub", "datasets")
 
 
 def quieten_libraries(handler: logging.Handler, level: int) -> None:
-    """Show our messages at `level`, and no one else's. Call it before the libraries are imported."""
-    for name, value in QUIET.items():
-        os.environ.setdefault(name, value)
+    """For a process of our own: show our messages at `level`, and no one else's."""
     warnings.simplefilter("ignore")
     logging.getLogger().addHandler(logging.NullHandler())
     for package in OUR_PACKAGES:
         logging.getLogger(package).setLevel(level)
         logging.getLogger(package).handlers = [handler]
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide the Hugging Face libraries' bars and advice in a block, and then leave them as they were.
+
+    A library that the application has asked for more than warnings still logs.
+    """
+    with warnings.catch_warnings(action="ignore"):  # In a notebook, tqdm asks for widgets.
+        import datasets
+        from huggingface_hub import utils as hub
+        from transformers.utils import logging as transformers
+
+    with ExitStack() as undo:
+        hook = transformers.set_tqdm_hook(lambda _, args, kwargs: transformers.EmptyTqdm(*args, **kwargs))
+        undo.callback(transformers.set_tqdm_hook, hook)
+        for library in (hub, datasets):
+            if not library.are_progress_bars_disabled():
+                library.disable_progress_bars()
+                undo.callback(library.enable_progress_bars)
+        for noisy in map(logging.getLogger, NOISY):
+            if noisy.level in (logging.NOTSET, logging.WARNING):
+                undo.callback(noisy.setLevel, noisy.level)
+                noisy.setLevel(logging.ERROR)
+        yield

@@ -116,7 +116,7 @@ def _launch(job: partial[R], count: int, device: str) -> R:
             "Lower it, or add --device cpu for that many CPU processes."
         )
     # Without the safe path, a user's finetune.py in the working folder would hide our package.
-    environment = os.environ | {"PYTHONSAFEPATH": "1"}
+    environment = {"TORCH_CPP_LOG_LEVEL": "ERROR"} | os.environ | {"PYTHONSAFEPATH": "1"}
     if device == "cpu":
         environment["CUDA_VISIBLE_DEVICES"] = ""
     with tempfile.TemporaryDirectory() as folder:

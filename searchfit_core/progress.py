@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import timedelta
 
-from searchfit_core.logs import logger
+from searchfit_core.logs import logger, quietly
 
 Advance = Callable[[float], None]
 Display = Callable[[str, float], AbstractContextManager[Advance]]
@@ -37,3 +37,15 @@ display: ContextVar[Display] = ContextVar("display", default=_log_lines)
 def progress(label: str, total: float) -> AbstractContextManager[Advance]:
     """Track a step of `total` units. The context yields a function to call with each amount done."""
     return display.get()(label, total)
+
+
+stage_display: ContextVar[Callable[[str], AbstractContextManager[object]] | None] = ContextVar(
+    "stage_display", default=None
+)
+
+
+@contextmanager
+def stage(title: str) -> Iterator[None]:
+    """A stretch of work with models. Its steps share one bar, and other libraries show none."""
+    with (stage_display.get() or nullcontext)(title), quietly():
+        yield

@@ -6,6 +6,17 @@ Names share one namespace across stages, and modules that declare settings impor
 
 from pydantic import BaseModel, ConfigDict, Field
 
+# For classes whose names mean nothing to a user.
+HEADINGS = {
+    "Archive": "Time budget and archive",
+    "GeneratorTraining": "Training a generator",
+    "Label": "Labelled data",
+    "RealQuery": "Real queries",
+    "Recipe": "Train",
+    "Release": "Deployment overrides",
+    "Weight": "Hybrid weight",
+}
+
 
 class Settings(BaseModel):
     """Frozen, validated settings."""
@@ -21,7 +32,8 @@ class Settings(BaseModel):
     @classmethod
     def title(cls) -> str:
         """The heading of these settings in the help."""
-        return cls.__name__.removesuffix("Settings")
+        name = cls.__name__.removesuffix("Settings")
+        return HEADINGS.get(name, name)
 
 
 class ComputeSettings(Settings):

@@ -7,14 +7,18 @@ import sys
 from pathlib import Path
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.logs import quieten_libraries
+from searchfit_core.logs import quieten_libraries, quietly
 
 
 def main(folder: Path) -> None:
     first = os.environ["RANK"] == "0"
-    quieten_libraries(logging.StreamHandler(), logging.INFO if first else logging.ERROR)
+    handler = logging.StreamHandler()
+    # On a terminal, the stage's bar is on the line that a message takes, and is drawn again below it.
+    handler.setFormatter(logging.Formatter("\r\x1b[K" * sys.stderr.isatty() + "%(message)s"))
+    quieten_libraries(handler, logging.INFO if first else logging.ERROR)
     try:
-        result = pickle.loads((folder / "job").read_bytes())()
+        with quietly():
+            result = pickle.loads((folder / "job").read_bytes())()
     except SearchfitError as error:
         (folder / "failure").write_text(str(error), encoding="utf-8")
         sys.exit(1)

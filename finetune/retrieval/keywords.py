@@ -1,5 +1,6 @@
 """BM25, with OpenSearch's formula and default parameters."""
 
+import logging
 from collections.abc import Sequence
 
 import bm25s
@@ -8,6 +9,9 @@ import Stemmer
 from scipy import sparse
 
 from searchfit_core.corpus.words import words
+
+# bm25s sets its own logger to DEBUG, which would write to the handlers of any application that has some.
+logging.getLogger("bm25s").setLevel(logging.NOTSET)
 
 
 def stemmer(language: str | None) -> Stemmer.Stemmer | None:

@@ -16,6 +16,7 @@ from finetune.encoder.tuning import tune_encoder
 from finetune.tuners.base import seed_from
 from finetune.tuners.pair_learner import PairLearnerMixin, check_cosines, sides_and_targets
 from finetune.tuners.sentence_encoder import as_texts, encode
+from searchfit_core.logs import quietly
 from searchfit_core.models.embedding import load_model, treat_sides_alike
 from searchfit_core.settings import ComputeSettings
 
@@ -34,6 +35,7 @@ class SbertLearner(PairLearnerMixin, TransformerMixin, BaseEstimator):
     learning_rate: float = 2e-5
     random_state: Any = 0
 
+    @quietly()
     def fit(self, X1: Any, X2: Any = None, y: Any = None) -> Self:
         """Fit on `(X1, X2, y)`, or on `(X, y)` where X has two columns of texts."""
         first, second, targets = sides_and_targets(X1, X2, y)
@@ -58,6 +60,7 @@ class SbertLearner(PairLearnerMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return encode(self.model_, X)
 
+    @quietly()
     def to_disk(self, path: str | Path) -> None:
         """Save the tuned model as a sentence-transformers folder. The base's card no longer describes it."""
         check_is_fitted(self)

@@ -15,6 +15,7 @@ from searchfit.stages.systems import current_report, models_of, recommended_syst
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, write_json
+from searchfit_core.logs import quietly
 from searchfit_core.search_system import TUNED
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 def export(source: Any, out: str | Path | None, options: Options) -> "Export":
     """`source` is a run folder, its model/, or any model, loaded or not. An export remembers its run."""
     if hasattr(source, "encode_document"):
-        with tempfile.TemporaryDirectory() as saved:
+        with tempfile.TemporaryDirectory() as saved, quietly():
             source.save(str(Path(saved, "searchfit-model")), create_model_card=False)
             return export(Path(saved, "searchfit-model"), out, options)
     run = _run_behind(Path(source))

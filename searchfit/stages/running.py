@@ -19,6 +19,7 @@ from searchfit.stages.sources import names_an_index, open_corpus, optional_clust
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import Corpus
 from searchfit_core.errors import SearchfitError, import_extra
+from searchfit_core.progress import stage
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.settings import ComputeSettings
 
@@ -55,6 +56,7 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     return Run(generated, trained, report, exported, deployed)
 
 
+@stage("Checking the models")
 def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: Options, cluster: Any) -> None:
     """Meet now the faults that would otherwise show only after generation."""
     from finetune.training.holdout import FEWEST_DOCUMENTS

@@ -65,7 +65,7 @@ class Checkpoint:
         """
 
         def convert(draft: Path) -> None:
-            logger.info("Converting %s for CTranslate2. This happens once.", self.name)
+            logger.info("Preparing %s for fast inference. This happens once.", self.name)
             self.config.save_pretrained(draft)
             self.tokenizer.save_pretrained(draft)
             _Converter(draft, prepare, self.tokenizer).convert(str(draft / "int8"), quantization="int8")

@@ -11,7 +11,7 @@ from sentence_transformers.sentence_transformer.modules import Dense, Normalize,
 
 from searchfit_core.errors import SearchfitError, first_line
 from searchfit_core.files import check_json_files
-from searchfit_core.logs import logger
+from searchfit_core.logs import logger, quietly
 from searchfit_core.models.devices import resolve_device
 from searchfit_core.models.prompts import settle_prompts
 
@@ -21,13 +21,16 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 OWN_CODE = "Such models are not supported, since searchfit runs no downloaded code. Choose another model."
 
 
+@quietly()
 def load_model(name: str, device: str = "auto", symmetric: bool = False) -> SentenceTransformer:
     """Load a hub model or a local folder, in float32 and with its prefixes set."""
     # With None, sentence-transformers gives each of several processes its own GPU.
     place = None if device == "auto" and torch.cuda.is_available() else resolve_device(device)
     try:
+        if not (local := _downloaded(name)):
+            logger.info("Looking for %s on the Hugging Face hub. A model is downloaded once.", name)
         model = SentenceTransformer(
-            name, device=place, local_files_only=_downloaded(name), model_kwargs={"dtype": torch.float32}
+            name, device=place, local_files_only=local, model_kwargs={"dtype": torch.float32}
         )
     except Exception as error:  # A damaged file may raise anything, and tokenizers raises bare Exception.
         if "trust_remote_code" in str(error):

@@ -6,11 +6,13 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.logs import quietly
 from searchfit_core.readers.names import listed
 
 _FORM = "hf://datasets/OWNER/NAME[/FILE][?config=NAME&split=NAME&revision=NAME]"
 
 
+@quietly()
 def dataset(source: str) -> Iterable[Any]:
     """The only split of the dataset at an `hf://` address or in a folder."""
     import datasets

@@ -20,7 +20,7 @@ from searchfit_core.files import files_in, fingerprint, read_json, refuse_foreig
 from searchfit_core.models.checkpoints import Checkpoint
 from searchfit_core.models.devices import resolve_device, torch_dtype
 from searchfit_core.pairs import Pairs
-from searchfit_core.progress import progress
+from searchfit_core.progress import progress, stage
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.settings import GeneratorTrainingSettings
 from sqg.generators.opensearch_gpt2 import MARKER, PAD, PROMPT, START, add_format_tokens
@@ -41,6 +41,7 @@ class Example(NamedTuple):
     query: list[int]
 
 
+@stage("Training the generator")
 def train_generator(
     sources: Sequence[Pairs], out: Path, settings: GeneratorTrainingSettings, compute: ComputeSettings
 ) -> Path:
