@@ -33,10 +33,10 @@ $(BIN)/uv:
 .venv/installed: pyproject.toml | $(BIN)/uv
 ifeq ($(CPU_ONLY),yes)
 	@echo "Installing, with the CPU-only build of torch."
-	@UV_HTTP_RETRIES=1 $(INSTALL) --torch-backend cpu -e . 2>/dev/null || \
-		{ echo "That build cannot be had here, so the usual one is installed." && $(INSTALL) -e .; }
+	@UV_HTTP_RETRIES=1 $(INSTALL) --torch-backend cpu -e '.[torchscript]' 2>/dev/null || \
+		{ echo "That build cannot be had here, so the usual one is installed." && $(INSTALL) -e '.[torchscript]'; }
 else
-	$(INSTALL) -e .
+	$(INSTALL) -e '.[torchscript]'
 endif
 	touch $@
 

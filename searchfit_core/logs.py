@@ -12,6 +12,14 @@ summarised = logger.getChild("summarised")
 
 OUR_PACKAGES = ("searchfit", "deploy", "finetune", "sqg")
 NOISY = ("transformers", "sentence_transformers", "huggingface_hub", "datasets")
+QUIET = {
+    "TRANSFORMERS_VERBOSITY": "error",
+    "HF_HUB_VERBOSITY": "error",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
+    "TORCH_CPP_LOG_LEVEL": "ERROR",
+    "TORCH_LOGS": "-onnx",
+}
 
 
 def quieten_libraries(handler: logging.Handler, level: int) -> None:

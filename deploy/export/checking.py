@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from deploy.export.config import describe
-from deploy.export.exporter import export_model
+from deploy.export.exporter import export_model, require_exporter
 from deploy.export.overrides import parse_overrides
 from deploy.export.probes import make_probes
 from deploy.export.settings import ExportSettings
@@ -21,6 +21,7 @@ TRACEABLE = ("bert", "distilbert", "mpnet", "roberta")
 
 def check_exportable(name: str, settings: ExportSettings) -> tuple[str, str]:
     """Raise what exporting this model would raise. Returns the prefixes that its export would have."""
+    require_exporter(settings)
     overrides = parse_overrides(settings.ml_config)
     model = load_source(name, overrides)
     describe(name, model, settings, overrides)

@@ -13,7 +13,7 @@ from deploy.export.overrides import parse_overrides
 from deploy.export.probes import EXACT, INT8, make_probes, verify
 from deploy.export.settings import ExportSettings
 from deploy.export.source import load_source
-from deploy.export.torchscript import to_torchscript
+from deploy.export.torchscript import to_torchscript, tracer
 from searchfit_core.archive.zips import zip_bytes
 from searchfit_core.errors import import_extra
 from searchfit_core.files import files_in, refuse_foreign, sha256, write_json, written_whole
@@ -39,8 +39,7 @@ class Export:
 def export_model(model: str, out: Path, settings: ExportSettings) -> Export:
     """Export a hub model or a model folder to the folder `out`, which is written whole or not at all."""
     refuse_foreign(out, _is_export, "holds something other than an export")
-    if settings.format == "onnx":
-        import_extra("deploy.export.onnx_format", "onnx")
+    require_exporter(settings)
     overrides = parse_overrides(settings.ml_config)
     source = load_source(model, overrides)
     config = describe(model, source, settings, overrides)
@@ -71,6 +70,14 @@ def export_model(model: str, out: Path, settings: ExportSettings) -> Export:
         sha256=digest,
         cosine=cosine,
     )
+
+
+def require_exporter(settings: ExportSettings) -> None:
+    """Raise unless the installed libraries can write this format."""
+    if settings.format == "onnx":
+        import_extra("deploy.export.onnx_format", "onnx")
+    else:
+        tracer()
 
 
 def _is_export(out: Path) -> bool:

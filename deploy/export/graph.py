@@ -30,7 +30,7 @@ class Pipeline(torch.nn.Module):
 def recording(model: SentenceTransformer) -> Iterator[tuple[Pipeline, dict[str, torch.Tensor]]]:
     """Yield the pipeline and example inputs to trace it with.
 
-    The tracer warns of every Python branch. Checking the result at other lengths settles those.
+    The TorchScript tracer warns of every Python branch. Checking the result at other lengths settles those.
     """
     # libtorch 1.13.1 has no scaled_dot_product_attention.
     model[0].model.set_attn_implementation("eager")
@@ -40,6 +40,6 @@ def recording(model: SentenceTransformer) -> Iterator[tuple[Pipeline, dict[str, 
             yield Pipeline(model).eval(), {name: encoded[name] for name in ("input_ids", "attention_mask")}
     except RuntimeError as error:
         raise SearchfitError(
-            f"Cannot trace this {model[0].config.model_type} model: {first_line(error)} "
+            f"Cannot trace this {model[0].config.model_type} model: {first_line(error.__cause__ or error)} "
             "Try the other --format, or a BERT, DistilBERT, RoBERTa or MPNet model."
         ) from error

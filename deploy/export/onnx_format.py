@@ -1,10 +1,10 @@
 """ONNX, as ml-commons feeds it and onnxruntime 1.16.3 loads it."""
 
-import io
 import tempfile
 from pathlib import Path
 
 import onnx
+import onnxscript  # noqa: F401 - torch imports it only as it exports, too late to name the extra.
 import torch
 from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 from sentence_transformers import SentenceTransformer
@@ -12,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 from deploy.export.graph import recording
 
 # onnxruntime 1.16.3 loads opsets up to 19 and IR versions up to 9.
-OPSET = 17
+OPSET = 18
 IR_VERSION = 8
 # The server sends token_type_ids for exactly these model types, and fails unless the graph takes them.
 SENT_TOKEN_TYPES = ("bert", "albert")
@@ -20,19 +20,20 @@ SENT_TOKEN_TYPES = ("bert", "albert")
 
 def to_onnx(model: SentenceTransformer, int8: bool, model_type: str) -> bytes:
     """Export the model with one output of shape [1, dimension], whose first row the server's CLS takes."""
-    buffer = io.BytesIO()
     with recording(model) as (pipeline, example):
-        torch.onnx.export(
+        exported = torch.onnx.export(
             pipeline,
             tuple(example.values()),
-            buffer,
             input_names=list(example),
             output_names=["sentence_embedding"],
-            dynamic_axes={name: {1: "tokens"} for name in example},
+            dynamic_shapes=[{1: "tokens"} for _ in example],
             opset_version=OPSET,
-            dynamo=False,
-        )
-    exported = onnx.load_from_string(buffer.getvalue())
+            verbose=False,
+        ).model_proto
+    # These notes hold the exporting process's file paths and call stack.
+    graph = exported.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer, *graph.value_info):
+        part.ClearField("metadata_props")
     if int8:
         exported = _quantized(exported)
     if model_type.lower() in SENT_TOKEN_TYPES:
@@ -44,8 +45,10 @@ def to_onnx(model: SentenceTransformer, int8: bool, model_type: str) -> bytes:
 
 
 def _quantized(exported: onnx.ModelProto) -> onnx.ModelProto:
-    """Quantise the encoder's matrices. Tables and Dense heads cost little time, and stay exact."""
-    encoder = [node.name for node in exported.graph.node if node.name.startswith("/model/model.0/")]
+    """Quantise the matrices that every token meets. Tables and Dense heads cost little, and stay exact."""
+    graph = exported.graph
+    per_token = {value.name for value in graph.value_info if len(value.type.tensor_type.shape.dim) > 2}
+    encoder = [node.name for node in graph.node if per_token.intersection(node.output)]
     with tempfile.TemporaryDirectory() as folder:
         exact, small = Path(folder, "exact.onnx"), Path(folder, "small.onnx")
         quant_pre_process(exported, exact, skip_optimization=True, skip_symbolic_shape=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import searchfit
+from deploy.export.served import ServedModel
 
 pytestmark = pytest.mark.usefixtures("stored")
 
@@ -100,3 +101,10 @@ def test_a_deployment_is_searched_and_rolled_back(index, cluster, unique_name):
     undone = searchfit.rollback("run", client=cluster)
     assert (undone.alias, undone.left_index, undone.writes_left_behind) == (unique_name, index, 0)
     assert not cluster.indices.exists_alias(name=unique_name)
+
+
+def test_an_export_that_was_traced_for_the_cpu_stays_there():
+    probes = read("exported/export/probes.json")["probes"]
+    served = ServedModel(Path("exported/export/model.zip"), device="meta")
+    vectors = served.embed_in_batches([probe["text"] for probe in probes] * 2)
+    np.testing.assert_allclose(vectors, [probe["vector"] for probe in probes] * 2, atol=1e-4)

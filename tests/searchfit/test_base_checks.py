@@ -137,7 +137,7 @@ def test_an_untested_architecture_is_exported_as_a_trial(base, monkeypatch):
     def untraceable(*_, **__):
         raise RuntimeError("no such operator")
 
-    monkeypatch.setattr("deploy.export.torchscript.trace", untraceable)
+    monkeypatch.setattr("torch.jit._trace.trace", untraceable)
     with pytest.raises(SearchfitError, match="Cannot trace this electra"):
         checking.check_exportable(str(base), ExportSettings())
 

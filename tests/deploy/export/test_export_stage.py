@@ -10,12 +10,14 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer
 
 from deploy.export import exporter as stage
 from deploy.export import layout
+from deploy.export.checking import check_exportable
 from deploy.export.config import default_name
 from deploy.export.exporter import export_model
 from deploy.export.served import ServedModel
@@ -78,8 +80,12 @@ def test_the_config_describes_the_zip(tiny_encoder, out, format, graph):
 
 
 def test_the_same_model_gives_the_same_bytes_from_another_folder_and_process(plain, tmp_path):
+    """The checkpoint lacks its pooler, so each load draws another."""
+    plain = shutil.copytree(plain, tmp_path / "model")
+    weights = load_file(plain / "model.safetensors")
+    save_file({name: it for name, it in weights.items() if "pooler" not in name}, plain / "model.safetensors")
     variants = [{}, {"format": "onnx"}, {"format": "onnx", "int8": True}]
-    here = [export_model(plain, tmp_path / "here", ExportSettings(**given)).sha256 for given in variants]
+    here = [export_model(str(plain), tmp_path / "here", ExportSettings(**given)).sha256 for given in variants]
     script = (
         "import sys, pathlib\n"
         "from deploy.export.exporter import ExportSettings, export_model\n"
@@ -90,6 +96,7 @@ def test_the_same_model_gives_the_same_bytes_from_another_folder_and_process(pla
     there = subprocess.check_output(command, text=True, env={**os.environ, "PYTHONHASHSEED": "7"})
     assert there.split()[::-1] == here
     assert len(set(here)) == len(variants)
+    assert sys.prefix.encode() not in member(tmp_path / "here", "model.onnx")
 
 
 def test_prefixes_go_in_the_config_and_into_the_probes_vectors(plain, out):
@@ -237,8 +244,22 @@ def test_a_folder_of_other_files_is_left_alone(plain, out, name):
     assert (out / name).read_text() == "mine"
 
 
-def test_a_missing_onnx_extra_is_named_before_the_model_loads(out, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnx", None)
+def test_with_no_tracer_the_default_names_the_ways_out_and_onnx_works(plain, out, monkeypatch):
+    monkeypatch.delattr("torch.jit._trace.trace")
+    monkeypatch.delattr("torch.jit._trace._get_trace_graph")
+    monkeypatch.delattr("torch.jit._serialization.load")
+    ways_out = r"--format onnx.*\[torchscript\]"
+    with pytest.raises(SearchfitError, match=ways_out):
+        check_exportable("no such model", ExportSettings())
+    with pytest.raises(SearchfitError, match=ways_out):
+        export("no such model", out)
+    export(plain, out, "model_max_length=8", format="onnx")
+    np.testing.assert_allclose(embed(out, "tide"), load_model(plain).encode("tide"), atol=1e-5)
+
+
+@pytest.mark.parametrize("library", ["onnx", "onnxscript"])
+def test_a_missing_onnx_extra_is_named_before_the_model_loads(out, monkeypatch, library):
+    monkeypatch.setitem(sys.modules, library, None)
     monkeypatch.delitem(sys.modules, "deploy.export.onnx_format", raising=False)
     with pytest.raises(SearchfitError, match="'onnx' extra"):
         export("no such model", out, format="onnx")
