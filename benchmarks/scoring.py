@@ -3,6 +3,7 @@
 import argparse
 import logging
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +61,15 @@ def judgments_of(beir: Path, split: str) -> tuple[Judgments, list[str]]:
     return judgments, [key for key in ids[1::2] if key in judgments.queries]
 
 
+def bench_of(run: Path) -> Bench:
+    folder = RunFolder(run)
+    training = Training(**read_json(folder / TRAINING))
+    return Bench(load_pairs(folder / PAIRS), training, models_of(folder), True, folder.cache, "auto")
+
+
 def real_scores(run: Path, judgments: Judgments) -> pd.DataFrame:
     """nDCG@10 by query and system, for the systems of the run's report, and for `recommended` as served."""
-    folder = RunFolder(run)
-    report, training = current_report(folder), Training(**read_json(folder / TRAINING))
-    bench = Bench(load_pairs(folder / PAIRS), training, models_of(folder), True, folder.cache, "auto")
+    report, bench = current_report(RunFolder(run)), replace(bench_of(run), real=[judgments])
     systems = [SearchSystem(*named) for named in report.get("weights", {}).items()]
     trial = bench.trial("", judgments)
     scores = trial.scores(systems or bench.candidates.values())

@@ -27,7 +27,7 @@ class Generated:
         from searchfit_core.archive.loading import load_pairs
 
         pairs = load_pairs(self.path)
-        texts = pairs.queries["passage_id"].map(pairs.passages.set_index("id")["text"])
+        texts = pairs.queries["passage_id"].map(pairs.asked_passages().set_index("id")["text"])
         return pairs.queries.assign(dropped=pairs.drop_reasons(toxic_cutoff), passage=texts)
 
 

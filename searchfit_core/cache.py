@@ -117,6 +117,8 @@ class RowCache:
         size: int,
     ) -> None:
         """Store a value for each key of `inputs`, as `computed` gives them."""
+        if 0 < (reused := sum(key in self.values for key in inputs)) < len(inputs):
+            logger.info("%s: reusing %d of %d", label, reused, len(inputs))
         for keys, values in computed(label, inputs, self.values, run, size):
             self.put(keys, values)
 
@@ -150,8 +152,6 @@ def computed(
     """
     missing = [key for key in inputs if key not in stored]
     shards = [missing[start : start + size] for start in range(0, len(missing), size)]
-    if 0 < len(missing) < len(inputs):
-        logger.info("%s: reusing %d of %d", label, len(inputs) - len(missing), len(inputs))
     total = sum(cost(inputs[key]) for key in missing)
     with progress(label, total) if missing else nullcontext(lambda _: None) as advance:
         results = run([[inputs[key] for key in keys] for keys in shards])

@@ -15,6 +15,7 @@ from searchfit_core.errors import SearchfitError
 if TYPE_CHECKING:
     import pandas as pd
 
+ROWS_AT_ONCE = 4096
 STAGING_PREFIX = ".searchfit-partial-"
 # What Finder and Explorer leave in a folder that was only looked at or copied.
 LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
@@ -96,9 +97,16 @@ def fingerprint(*values: Any) -> str:
 def table_hash(table: "pd.DataFrame") -> str:
     """A hash of a table's columns and rows, in order."""
     digest = hashlib.sha256(repr(list(table.columns)).encode())
-    for row in table.itertuples(index=False, name=None):
+    for row in table_rows(table):
         digest.update(repr(row).encode())
     return digest.hexdigest()
+
+
+def table_rows(table: "pd.DataFrame") -> Iterator[tuple[Any, ...]]:
+    """Rows as plain values. It is several times as fast as `itertuples` on Arrow's columns."""
+    for start in range(0, len(table), ROWS_AT_ONCE):
+        block = table.iloc[start : start + ROWS_AT_ONCE]
+        yield from zip(*(column.to_numpy(object) for _, column in block.items()), strict=True)
 
 
 def model_identity(name: str) -> str:

@@ -41,11 +41,16 @@ class Pairs:
         """The corpus's language code, where generation found one."""
         return self.manifest.get("corpus_language")
 
+    def asked_passages(self) -> pd.DataFrame:
+        """The passages that a query or a negative names. In a large corpus they are few."""
+        named = pd.concat([self.queries["passage_id"], self.negatives["passage_id"]])
+        return self.passages[self.passages["id"].isin(named.unique())]
+
     def sampled_passages(self) -> pd.DataFrame:
         """The passages to encode and judge on: all, or those of the documents that a time budget allowed."""
         if not self.manifest.get("sampled"):
             return self.passages
-        asked = self.passages["doc_id"][self.passages["id"].isin(self.queries["passage_id"])]
+        asked = self.asked_passages()["doc_id"]
         return self.passages[self.passages["doc_id"].isin(asked)].reset_index(drop=True)
 
     def cutoff(self, toxic_cutoff: float | None = None) -> float | None:

@@ -34,6 +34,16 @@ def _log_lines(label: str, total: float) -> Iterator[Advance]:
 display: ContextVar[Display] = ContextVar("display", default=_log_lines)
 
 
+@contextmanager
+def unreported() -> Iterator[None]:
+    """Hide the progress of steps that are small parts of one that is shown."""
+    token = display.set(lambda _label, _total: nullcontext(lambda _: None))
+    try:
+        yield
+    finally:
+        display.reset(token)
+
+
 def progress(label: str, total: float) -> AbstractContextManager[Advance]:
     """Track a step of `total` units. The context yields a function to call with each amount done."""
     return display.get()(label, total)

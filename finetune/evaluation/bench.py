@@ -1,17 +1,22 @@
 """A run's corpus, models and candidate systems, to which any set of queries can be put."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import median
 
+import pandas as pd
+
+from finetune.evaluation.pool import Pool, Rivals, choose_pool
 from finetune.evaluation.systems import Runs, candidates
 from finetune.evaluation.trials import Trial
 from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import Collection
+from finetune.retrieval.ranking import DEPTH, Collection, Hits
+from finetune.retrieval.stored_keywords import StoredCollection, StoredKeywords
 from finetune.training.record import Training
 from finetune.training.settings import ENGLISH_BASE
+from searchfit_core.corpus.sampling import POOL_PASSAGES
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search_system import BASE, EQUAL_WEIGHT, SearchSystem
@@ -26,6 +31,8 @@ class Bench:
     Attributes:
         models: The hub name or folder of the base, the tuned model and its gentler variants, in that order.
         whole: Search every passage, even if a time budget left queries for only some.
+        real: The sets of queries with real judgments that will be asked, and `synthetic` the others.
+        most: A corpus of more passages than this is searched through a pool that is chosen for those sets.
     """
 
     pairs: Pairs
@@ -34,11 +41,50 @@ class Bench:
     whole: bool
     cache: Path
     device: str
+    _: KW_ONLY
+    real: Sequence[Judgments] = ()
+    synthetic: Sequence[Judgments] = ()
+    most: int = POOL_PASSAGES
+
+    @cached_property
+    def corpus(self) -> Collection:
+        """All that may be searched."""
+        passages = self.pairs.passages if self.whole else self.pairs.sampled_passages()
+        return Collection(passages, self.pairs.language)
 
     @cached_property
     def collection(self) -> Collection:
-        passages = self.pairs.passages if self.whole else self.pairs.sampled_passages()
-        return Collection(passages, self.pairs.language)
+        """What is searched."""
+        if not self._pooled:
+            return Collection(self.visible(self.corpus.passages), self.pairs.language)
+        return StoredCollection(self.visible(self._pooled[0]), self._keywords)
+
+    @property
+    def pool(self) -> Pool | None:
+        return self._pooled[1] if self._pooled else None
+
+    @cached_property
+    def _keywords(self) -> StoredKeywords:
+        return StoredKeywords(self.corpus, self.cache)
+
+    @cached_property
+    def _pooled(self) -> tuple[pd.DataFrame, Pool] | None:
+        if len(self.corpus.passages) <= self.most:
+            return None
+        sets = [
+            Rivals(one, self.rankings(one), real)
+            for real, group in ((True, self.real), (False, self.synthetic))
+            for one in group
+            if one.queries
+        ]
+        return choose_pool(self.corpus, sets, self.pairs.asked_passages()["doc_id"], self.most)
+
+    def rankings(self, judgments: Judgments) -> list[Hits]:
+        """What competes for these queries in the whole corpus."""
+        return self._keywords.search(list(judgments.queries.values()), DEPTH)
+
+    def visible(self, passages: pd.DataFrame) -> pd.DataFrame:
+        return passages
 
     @cached_property
     def encoders(self) -> dict[str, Encoder]:
@@ -61,6 +107,11 @@ class Bench:
         runs = Runs.search(judgments.queries, self.collection, self.encoders)
         return Trial(measure, judgments.queries, judgments.qrels, runs)
 
+    @cached_property
+    def _median_words(self) -> float:
+        texts = self.corpus.passages["text"] if self._pooled else self.collection.passages["text"]
+        return median(len(text.split()) for text in texts.iloc[:: len(texts) // POOL_PASSAGES + 1])
+
     def default_system(self, model: str) -> SearchSystem:
         """The model at the weight that did best in our benchmarks. Only clear evidence moves it from there.
 
@@ -68,7 +119,7 @@ class Bench:
         """
         if self.training.base != ENGLISH_BASE:
             weight = EQUAL_WEIGHT if model == BASE else 0.6
-        elif median(len(text.split()) for text in self.collection.texts) < SHORT_DOCUMENT_WORDS:
+        elif self._median_words < SHORT_DOCUMENT_WORDS:
             weight = 1.0
         else:
             weight = 0.85 if self.training.held_out_queries and model != BASE else 0.6

@@ -16,7 +16,7 @@ def consensus_trial(judged: Trial, collection: Collection, base: Encoder) -> Tri
     """The judged queries again, answered by the ten documents that the base, BM25 and LSA rank first."""
     texts = list(judged.queries.values())
     vectors = torch.from_numpy(base.for_search(texts, "query"))
-    passages = base.for_search(collection.texts, "document")
+    passages = collection.vectors(base)
     fused = Fusion(passages, collection.passage_keywords)
     ranked = collection.by_passages(
         len(texts), lambda rows: fused.scores(texts[rows], vectors[rows]).numpy(), DEPTH

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from finetune.evaluation import query_sets
 from finetune.evaluation.bench import Bench
@@ -15,7 +16,7 @@ from finetune.evaluation.systems import UNTUNED_HYBRID, WEIGHTS
 from finetune.evaluation.trials import Trial
 from finetune.evaluation.verdict import FEWEST_QUERIES
 from finetune.evaluation.with_labels import by_labels
-from finetune.evaluation.without_labels import by_judge
+from finetune.evaluation.without_labels import by_judge, judged_sets
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search_system import TUNED, SearchSystem
 
@@ -31,17 +32,21 @@ def evaluate_model(
     """`real` judgments decide if there are any, then held-out real pairs if they can, and then the judge."""
     warnings = query_sets.check_judgments(real, bench.pairs.passages["doc_id"]) if real else []
     synthetic = query_sets.held_out_judgments(bench.pairs, bench.training)
+    held_out = bench.training.held_out_queries
+    labels = real or (query_sets.numbered(held_out) if held_out else None)
+    judged = {} if real else judged_sets(bench, log, settings.judge_queries)
+    bench = replace(bench, real=[labels] if labels else [], synthetic=[*judged.values(), synthetic])
+    if bench.pool:
+        logger.info(bench.pool.in_words())
     own = bench.trial(OWN_PASSAGE, synthetic) if synthetic.queries else None
-    labelled = None
-    if real:
-        labelled = by_labels(bench, real, "real queries")
-    elif held_out := bench.training.held_out_queries:
-        labelled = by_labels(bench, query_sets.numbered(held_out), "held-out real queries")
+    labelled = (
+        by_labels(bench, labels, "real queries" if real else "held-out real queries") if labels else None
+    )
     if labelled and (real or labelled.verdict != "same"):
         found, reported = labelled, labelled.trial
     else:
         checks = [one for one in (own, labelled and labelled.trial) if one]
-        found = by_judge(bench, log, checks, settings)
+        found = by_judge(bench, judged, checks, settings, has_log=bool(log))
         reported = next(iter(checks), found.trial)
     warnings += found.warnings
     if len(found.trial.queries) < FEWEST_QUERIES:
@@ -74,7 +79,7 @@ def _evaluation(
     return Evaluation(
         verdict=found.verdict,
         judged_by=found.judged_by,
-        basis=found.basis,
+        basis=f"{found.basis} {bench.pool.in_words()}" if bench.pool else found.basis,
         recommendation=recommendation(best, UNTUNED_HYBRID, comparison, bench.training.base),
         base=bench.training.base,
         evidence=found.evidence,
@@ -89,4 +94,5 @@ def _evaluation(
         wins=wins,
         losses=losses,
         warnings=warnings,
+        pool=bench.pool,
     )

@@ -1,8 +1,10 @@
 """The candidates against the search that a cluster has now, on the same queries and documents."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+import pandas as pd
 
 from finetune.evaluation.bench import Bench
 from finetune.evaluation.metrics import Run
@@ -25,14 +27,22 @@ class ClusterBench(Bench):
     """
 
     existing: ExistingSearch
+    _answers: dict[str, dict[str, Hits]] = field(default_factory=dict, init=False)
 
     @cached_property
-    def collection(self) -> Collection:
-        passages = self.pairs.passages
+    def corpus(self) -> Collection:
+        return Collection(self.pairs.passages, self.pairs.language)
+
+    def rankings(self, judgments: Judgments) -> list[Hits]:
+        """The cluster's hits compete too. Behind a narrow filter, they may be the only ones that do."""
+        theirs = [hits for run in self._rank(judgments.queries).values() for hits in run.values()]
+        return [*theirs, *super().rankings(judgments)]
+
+    def visible(self, passages: pd.DataFrame) -> pd.DataFrame:
         visible = self.existing.visible(passages["doc_id"].unique().tolist())
         if not visible:
             raise SearchfitError("The filters of --current-query let none of this run's documents through.")
-        return Collection(passages[passages["doc_id"].isin(visible)], self.pairs.language)
+        return passages[passages["doc_id"].isin(visible)]
 
     @property
     def baselines(self) -> list[SearchSystem]:
@@ -43,7 +53,7 @@ class ClusterBench(Bench):
 
     def trial(self, measure: str, judgments: Judgments) -> Trial:
         trial = super().trial(measure, judgments)
-        found = {name: self._shared(run) for name, run in self.existing.rank(judgments.queries).items()}
+        found = {name: self._shared(run) for name, run in self._rank(judgments.queries).items()}
         exact = found.pop(EXACT, {})
         lifted = {
             model: {key: _with_first(hits, exact.get(key, {})) for key, hits in trial.runs[model].items()}
@@ -51,6 +61,14 @@ class ClusterBench(Bench):
         }
         trial = replace(trial, runs=Runs(trial.runs | lifted | found))
         return as_served(trial) if CURRENT in found else trial
+
+    def _rank(self, queries: Mapping[str, str]) -> dict[str, Run]:
+        """Each search's hits. The cluster is asked each text once."""
+        if new := {text: text for text in queries.values() if text not in self._answers}:
+            runs = self.existing.rank(new)
+            self._answers.update({text: {name: run[text] for name, run in runs.items()} for text in new})
+        names = next(iter(self._answers.values()), ())
+        return {name: {key: self._answers[text][name] for key, text in queries.items()} for name in names}
 
     def _shared(self, run: Run) -> Run:
         known = self.collection.rows

@@ -56,7 +56,7 @@ def calibrate(
     if not uses_cosine(model.model):
         return None
     queries = model.for_search(nonsense(2 * PROBES), "query")
-    found = collection.by_vectors(queries, model.for_search(collection.texts, "document"), PAGE)
+    found = collection.by_vectors(queries, collection.vectors(model), PAGE)
     fitting, checking = np.split(np.array([list(hits.values()) for hits in found]), 2)
     before = [as_served(trial).score(system) for trial in trials]
     for share in SILENCED_SHARES:

@@ -79,7 +79,7 @@ def _matched_passages(
 ) -> pd.DataFrame:
     """For each query and document, the passage that matches best by vectors and the one by keywords."""
     vectors = dict(zip(queries, base.for_search(list(queries.values()), "query"), strict=True))
-    passages = base.for_search(collection.texts, "document")
+    passages = collection.vectors(base)
     matched = []
     for query, key in pooled:
         rows = collection.rows[key]

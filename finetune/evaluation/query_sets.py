@@ -38,7 +38,7 @@ def first(judgments: Judgments, count: int) -> Judgments:
 def check_judgments(judgments: Judgments, doc_ids: pd.Series) -> list[str]:
     """Refuse judgments that are about some other corpus, and describe a partial mismatch."""
     relevant = {key for grades in judgments.qrels.values() for key, grade in grades.items() if grade > 0}
-    missing = sorted(relevant - set(doc_ids))
+    missing = sorted(relevant - set(doc_ids[doc_ids.isin(relevant)]))
     if len(missing) == len(relevant):
         raise SearchfitError(
             "No relevant document in --qrels is in the corpus. "

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from finetune.evaluation.floor import Floor
 from finetune.evaluation.identifiers import Identifiers
+from finetune.evaluation.pool import Pool
 from finetune.evaluation.standing import Standing
 from finetune.evaluation.trials import Trial
 from finetune.evaluation.verdict import Evidence, Verdict
@@ -45,6 +46,7 @@ class Evaluation:
         existing: How `candidate` stands against each search that the cluster has, if it was asked.
         candidate: The best new system then. `recommended` names the cluster's search where this is worse.
         floors: For each model that `deploy` might serve, its similarity floor and what that costs.
+        pool: The documents that were searched, if the corpus was too large to search whole.
         workbench: Files for the Search Relevance Workbench, which are kept beside the report.
     """
 
@@ -69,4 +71,5 @@ class Evaluation:
     candidate: str | None = None
     identifiers: Identifiers | None = None
     floors: dict[str, Floor] = field(default_factory=dict)
+    pool: Pool | None = None
     workbench: dict[str, dict[str, Any]] = field(default_factory=dict)

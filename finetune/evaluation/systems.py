@@ -30,9 +30,7 @@ class Runs(dict[str, Run]):
     ) -> "Runs":
         texts = list(queries.values())
         found = {BM25: collection.by_keywords(texts)} | {
-            name: collection.by_vectors(
-                model.for_search(texts, "query"), model.for_search(collection.texts, "document")
-            )
+            name: collection.by_vectors(model.for_search(texts, "query"), collection.vectors(model))
             for name, model in models.items()
         }
         return cls({name: dict(zip(queries, hits, strict=True)) for name, hits in found.items()})

@@ -25,6 +25,7 @@ class Trial:
     runs: Runs
     hidden: Mapping[str, Collection[str]] = field(default_factory=dict)
     depth: int = 10
+    _scores: dict[str, pd.Series] = field(default_factory=dict, init=False, compare=False)
 
     def hits(self, system: SearchSystem) -> Run:
         return {
@@ -34,7 +35,9 @@ class Trial:
 
     def score(self, system: SearchSystem) -> pd.Series:
         """nDCG for each query."""
-        return per_query(self.hits(system), self.qrels, "ndcg", self.depth)
+        if (key := repr(system.weights)) not in self._scores:
+            self._scores[key] = per_query(self.hits(system), self.qrels, "ndcg", self.depth)
+        return self._scores[key]
 
     def scores(self, systems: Iterable[SearchSystem]) -> pd.DataFrame:
         return pd.DataFrame({system.name: self.score(system) for system in systems})

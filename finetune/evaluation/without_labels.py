@@ -1,6 +1,6 @@
 """The verdict and the choice of a system, from a judge's grades."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from finetune.evaluation import query_sets
@@ -24,10 +24,19 @@ KEYWORD_BIAS = 0.05
 
 
 def by_judge(
-    bench: Bench, log: Sequence[str], checks: Sequence[Trial], settings: EvaluateSettings
+    bench: Bench,
+    sets: Mapping[str, Judgments],
+    checks: Sequence[Trial],
+    settings: EvaluateSettings,
+    *,
+    has_log: bool,
 ) -> Finding:
     """The most telling set of queries decides. Every other trial can count only against a model."""
-    sets = _query_sets(bench, log, settings.judge_queries)
+    if not sets:
+        raise SearchfitError(
+            "No query could be held out, so there is nothing to judge the model by. That takes at least "
+            f"{holdout.FEWEST_DOCUMENTS} different documents. Add documents, or pass --queries."
+        )
     name = judge_for(settings, bench.pairs.language)
     judge = Judge(name, bench.training.base, bench.cache, bench.device)
     trial, *others = (_graded(bench, judge, kind, asked) for kind, asked in sets.items())
@@ -49,12 +58,12 @@ def by_judge(
     counts = " and ".join(f"{len(asked.queries)} {kind}" for kind, asked in sets.items())
     basis = (
         f"It rests on no real judgments: {' and '.join(judge.names)} graded the results of {counts}. "
-        f"Pass {'--qrels too' if log else '--queries, with --qrels if you can,'} for stronger evidence."
+        f"Pass {'--qrels too' if has_log else '--queries, with --qrels if you can,'} for stronger evidence."
     )
     return Finding(trial, evidence[TUNED], verdict, bench.candidates[best], "synthetic", basis, warnings)
 
 
-def _query_sets(bench: Bench, log: Sequence[str], most: int) -> dict[str, Judgments]:
+def judged_sets(bench: Bench, log: Sequence[str], most: int) -> dict[str, Judgments]:
     """The most telling set first. A synthetic query's judgments name the documents it was written for."""
     pairs, training = bench.pairs, bench.training
     unseen = holdout.split_log(log)[1] if training.used_log else log
@@ -66,12 +75,7 @@ def _query_sets(bench: Bench, log: Sequence[str], most: int) -> dict[str, Judgme
         synthetic = query_sets.held_out_judgments(pairs, training)
         sets |= {CUT: synthetic} if len(synthetic.queries) > len(sets[QUESTIONS].queries) else {}
     ordered = sorted(sets, key=lambda kind: -min(len(sets[kind].queries), ENOUGH_QUERIES))
-    if found := {kind: query_sets.first(sets[kind], most) for kind in ordered if sets[kind].queries}:
-        return found
-    raise SearchfitError(
-        "No query could be held out, so there is nothing to judge the model by. That takes at least "
-        f"{holdout.FEWEST_DOCUMENTS} different documents. Add documents, or pass --queries."
-    )
+    return {kind: query_sets.first(sets[kind], most) for kind in ordered if sets[kind].queries}
 
 
 def _graded(bench: Bench, judge: Judge, kind: str, asked: Judgments) -> Trial:
@@ -85,7 +89,7 @@ def _graded(bench: Bench, judge: Judge, kind: str, asked: Judgments) -> Trial:
 def _warnings(bench: Bench, judge: str) -> Iterator[str]:
     if bench.training.teacher == judge:
         yield "The judge also taught this model, so it favours it. Name another with --judge."
-    if (judged := len(bench.collection.texts)) < len(bench.pairs.passages):
+    if (judged := len(bench.corpus.passages)) < len(bench.pairs.passages):
         yield (
             f"--budget left {judged} of the {len(bench.pairs.passages)} passages to judge on. The whole "
             "corpus may gain less, or lose: pass --queries to measure it, or drop --budget."

@@ -15,7 +15,7 @@ PASSAGES_SHOWN = 50
 def describe_queries(pairs: Pairs, toxic_cutoff: float | None) -> dict[str, Any]:
     queries = pairs.queries.assign(reason=pairs.drop_reasons(toxic_cutoff))
     kept, dropped = queries[queries["reason"] == ""], queries[queries["reason"] != ""]
-    texts = pairs.passages.set_index("id")["text"]
+    texts = pairs.asked_passages().set_index("id")["text"]
     emptied = dropped["passage_id"][~dropped["passage_id"].isin(kept["passage_id"])].unique().tolist()
 
     def listed(rows: pd.DataFrame) -> list[dict[str, Any]]:

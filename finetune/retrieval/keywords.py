@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import lru_cache
 
 import bm25s
 import numpy as np
@@ -13,6 +14,8 @@ from searchfit_core.corpus.words import words
 # bm25s sets its own logger to DEBUG, which would write to the handlers of any application that has some.
 logging.getLogger("bm25s").setLevel(logging.NOTSET)
 
+K1, B = 1.2, 0.75
+
 
 def stemmer(language: str | None) -> Stemmer.Stemmer | None:
     """Snowball's stemmer for a language code, where it has one. No code is taken as English."""
@@ -20,6 +23,26 @@ def stemmer(language: str | None) -> Stemmer.Stemmer | None:
         return Stemmer.Stemmer(language or "en")
     except KeyError:
         return None
+
+
+def tokenizer(language: str | None) -> bm25s.tokenization.Tokenizer:
+    return bm25s.tokenization.Tokenizer(
+        splitter=lambda text: words(text.replace("’", "'")),  # Stemmers know only the plain apostrophe.
+        stopwords="en" if language in (None, "en") else None,
+        stemmer=stemmer(language),
+    )
+
+
+@lru_cache(maxsize=1)
+def _indexed(
+    texts: tuple[str, ...], language: str | None
+) -> tuple[bm25s.tokenization.Tokenizer, sparse.csc_array]:
+    """Kept, because evaluation indexes the texts that training just did."""
+    splitter, index = tokenizer(language), bm25s.BM25(k1=K1, b=B, method="lucene")
+    index.index(splitter.tokenize(list(texts), return_as="tuple", show_progress=False), show_progress=False)
+    stored = index.scores
+    shape = (len(texts), len(stored["indptr"]) - 1)
+    return splitter, sparse.csc_array((stored["data"], stored["indices"], stored["indptr"]), shape=shape)
 
 
 class KeywordIndex:
@@ -30,17 +53,7 @@ class KeywordIndex:
     """
 
     def __init__(self, texts: Sequence[str], language: str | None) -> None:
-        self._tokenizer = bm25s.tokenization.Tokenizer(
-            splitter=lambda text: words(text.replace("’", "'")),  # Stemmers know only the plain apostrophe.
-            stopwords="en" if language in (None, "en") else None,
-            stemmer=stemmer(language),
-        )
-        tokens = self._tokenizer.tokenize(list(texts), return_as="tuple", show_progress=False)
-        index = bm25s.BM25(k1=1.2, b=0.75, method="lucene")
-        index.index(tokens, show_progress=False)
-        stored = index.scores
-        shape = (len(texts), len(stored["indptr"]) - 1)
-        self.weights = sparse.csc_array((stored["data"], stored["indices"], stored["indptr"]), shape=shape)
+        self._tokenizer, self.weights = _indexed(tuple(texts), language)
 
     def terms(self, queries: Sequence[str]) -> sparse.csr_array:
         """How often each query (a row) has each term."""

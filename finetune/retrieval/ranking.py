@@ -1,7 +1,8 @@
 """Ranking documents as OpenSearch will: by their best passage, by keywords, or by a blend of the two."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,9 @@ import pandas as pd
 from finetune.retrieval.keywords import KeywordIndex
 from searchfit_core.corpus.documents import documents
 from searchfit_core.search_system import SearchSystem
+
+if TYPE_CHECKING:
+    from finetune.retrieval.embedder import Encoder
 
 Hits = dict[str, float]
 """Scores by document id, best first."""
@@ -36,11 +40,45 @@ class Collection:
     """The documents behind a table of passages, in which each document's passages are adjacent."""
 
     def __init__(self, passages: pd.DataFrame, language: str | None = None) -> None:
-        self.passages = passages
-        self.texts: list[str] = passages["text"].tolist()
-        self.language = language
+        self.passages, self.language = passages, language
         self._starts = np.flatnonzero(~passages["doc_id"].duplicated())
-        self.ids: list[str] = passages["doc_id"].iloc[self._starts].tolist()
+        self._ids = passages["doc_id"].iloc[self._starts]
+        self._vectors: dict[str, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many passages each document has."""
+        return np.diff(self._starts, append=len(self.passages))
+
+    def names(self, positions: np.ndarray) -> list[str]:
+        """The ids of the documents at these positions."""
+        return self._ids.array.take(positions).to_numpy(object).tolist()
+
+    def marks(self, ids: Iterable[str]) -> np.ndarray:
+        """For each document, whether it is one of these."""
+        return self._ids.isin(set(ids)).to_numpy()
+
+    def passages_of(self, marks: np.ndarray) -> pd.DataFrame:
+        return self.passages[marks.repeat(self.sizes)]
+
+    # What follows holds every text or vector in memory, except for `by_passages`.
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return self.passages["text"].tolist()
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return self._ids.tolist()
+
+    def vectors(self, model: "Encoder") -> np.ndarray:
+        """Each passage's vector. They are kept, since even finding stored ones means tokenising the texts."""
+        if model.name not in self._vectors:
+            self._vectors[model.name] = model.for_search(self.texts, "document")
+        return self._vectors[model.name]
 
     @cached_property
     def documents(self) -> dict[str, str]:
@@ -75,10 +113,10 @@ class Collection:
 
     def _rank(self, count: int, score: Callable[[slice], np.ndarray], depth: int) -> list[Hits]:
         ranked = []
-        for rows in score_blocks(count, len(self.texts)):
+        for rows in score_blocks(count, len(self.passages)):
             scores = score(rows)
             for row, columns in zip(scores, best_columns(scores, depth), strict=True):
-                ranked.append({self.ids[column]: float(row[column]) for column in columns})
+                ranked.append(dict(zip(self.names(columns), row[columns].tolist(), strict=True)))
         return ranked
 
 

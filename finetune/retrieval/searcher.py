@@ -4,16 +4,23 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import DEPTH, Collection, Hits, fuse
 from finetune.retrieval.served import served
+from finetune.retrieval.stored_keywords import StoredCollection, StoredKeywords
 from searchfit_core.corpus.matching import most_alike
+from searchfit_core.corpus.sampling import SAMPLE_PASSAGES
 from searchfit_core.files import written_whole
 from searchfit_core.pairs import Pairs
+from searchfit_core.progress import progress, unreported
 from searchfit_core.search_system import BM25, SearchSystem
+
+ENCODED_AT_ONCE = 2048
 
 
 class Searcher:
@@ -21,6 +28,8 @@ class Searcher:
 
     def __init__(self, pairs: Pairs, model: str, cache: Path, key: str, device: str) -> None:
         self.collection = Collection(pairs.passages, pairs.language)
+        if len(pairs.passages) > SAMPLE_PASSAGES:
+            self.collection = StoredCollection(pairs.passages, StoredKeywords(self.collection, cache))
         self._encoder = Encoder(model, cache, device)
         self._query = lru_cache(maxsize=1)(self._encoder.one_query)
         self._file = cache / "search" / f"{key}.npy"
@@ -28,9 +37,23 @@ class Searcher:
     @cached_property
     def _vectors(self) -> np.ndarray:
         if not self._file.exists():
-            with written_whole(self._file) as draft:
-                np.save(draft, self._encoder.for_search(self.collection.texts, "document"))
+            with written_whole(self._file) as draft, draft.open("wb") as file:
+                self._write_vectors(file)
         return np.load(self._file, mmap_mode="r")
+
+    def _write_vectors(self, file: BinaryIO) -> None:
+        texts = self.collection.passages["text"]
+        with progress("Encoding the corpus", len(texts)) as advance:
+            for rows in gen_batches(len(texts), ENCODED_AT_ONCE):
+                with unreported():
+                    vectors = self._encoder.for_search(texts.iloc[rows].tolist(), "document")
+                if not rows.start:
+                    header = np.lib.format.header_data_from_array_1_0(vectors)
+                    np.lib.format.write_array_header_1_0(
+                        file, header | {"shape": (len(texts), vectors.shape[1])}
+                    )
+                file.write(vectors.tobytes())
+                advance(len(vectors))
 
     def search(self, text: str, system: SearchSystem, count: int) -> Hits:
         depth = max(count, DEPTH)
@@ -47,16 +70,19 @@ class Searcher:
         found |= {system.model: self._neural(text, depth)} if system.model else {}
         return dict(islice(served(system, text, found, floor).items(), count))
 
-    def passages(self, text: str, ids: Iterable[str], *, by_words: bool) -> dict[str, str]:
-        """Each document's passage that is nearest to the text, or that has most of its words."""
+    def texts(self, text: str, ids: Iterable[str], *, by_words: bool) -> dict[str, tuple[str, str]]:
+        """Each document's whole text, and its passage that is nearest to `text` or has most of its words."""
+        marks = self.collection.marks(ids)
+        found = Collection(self.collection.passages_of(marks))
+        places = np.flatnonzero(marks.repeat(self.collection.sizes))
 
         def best(rows: range) -> str:
-            texts = self.collection.texts[rows.start : rows.stop]
+            texts = found.texts[rows.start : rows.stop]
             if by_words or len(texts) == 1:
                 return most_alike(text, texts) if len(texts) > 1 else texts[0]
-            return texts[np.einsum("qd,pd->p", self._query(text), self._vectors[rows]).argmax()]
+            return texts[np.einsum("qd,pd->p", self._query(text), self._vectors[places[rows]]).argmax()]
 
-        return {key: best(self.collection.rows[key]) for key in ids}
+        return {key: (found.documents[key], best(rows)) for key, rows in found.rows.items()}
 
     def _neural(self, text: str, depth: int) -> Hits:
         # `@` would wake BLAS's threads, which go on spinning and starve torch's for the next query.

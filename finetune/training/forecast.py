@@ -7,6 +7,7 @@ import pandas as pd
 from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings
 from finetune.training.settings import RecipeSettings
+from searchfit_core.corpus.sampling import POOL_PASSAGES, SAMPLE_PASSAGES
 from searchfit_core.models.embedding import load_model
 from searchfit_core.settings import ComputeSettings
 
@@ -18,6 +19,8 @@ JUDGE_QUERY = 8.0
 HEAD_STEP_A_PASSAGE = 0.0008
 GUESS = 0.1
 LOADING_SECONDS = 25
+# To store, read and index a passage that is never encoded.
+HANDLING_SECONDS = 0.0002
 
 
 class Forecast:
@@ -54,4 +57,6 @@ class Forecast:
             encodes += texts * TRAIN_EPOCH * ((self._encoder.epochs or 1) + bool(recipe.teacher)) + passages
         if evaluation.queries is None and evaluation.qrels is None:
             encodes += min(evaluation.judge_queries, passages / 2) * JUDGE_QUERY
-        return LOADING_SECONDS + encodes * self._one_passage
+        if passages >= SAMPLE_PASSAGES:  # Evaluation searches more than the sample.
+            encodes += max(0, min(self._corpus, POOL_PASSAGES) - passages)
+        return LOADING_SECONDS + encodes * self._one_passage + self._corpus * HANDLING_SECONDS

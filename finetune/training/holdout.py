@@ -19,7 +19,7 @@ MANY_WITH_SEVERAL = 0.2
 def with_documents(pairs: Pairs, toxic_cutoff: float | None) -> pd.DataFrame:
     """The kept queries, each with the `doc_id` of its passage."""
     queries = pairs.kept(toxic_cutoff)
-    return queries.assign(doc_id=queries["passage_id"].map(pairs.passages.set_index("id")["doc_id"]))
+    return queries.assign(doc_id=queries["passage_id"].map(pairs.asked_passages().set_index("id")["doc_id"]))
 
 
 def choose_documents(queries: pd.DataFrame, seed: int) -> list[str]:

@@ -3,14 +3,32 @@
 import logging
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from finetune.head.lessons import LOGGED
-from searchfit_core.corpus.sampling import varied_sample
+from searchfit_core.corpus.sampling import SAMPLE_PASSAGES, random_sample, varied_sample
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import Pairs
 
 logger = logging.getLogger(__name__)
+
+
+def within_reach(pairs: Pairs, real: Pairs | None, most: int, seed: int) -> pd.DataFrame:
+    """The passages that training may use. Of a large corpus: those with a query, and others up to `most`."""
+    passages, most = pairs.passages, max(most, SAMPLE_PASSAGES)
+    if len(passages) <= most:
+        return passages
+    named = passages["id"].isin(pairs.asked_passages()["id"])
+    if real is not None:
+        texts = real.passages["text"]
+        named |= passages["text"].isin(texts) | passages["doc_id"].isin(texts)
+    chosen = named.to_numpy(copy=True)
+    if (room := most - chosen.sum()) > 0:
+        others = np.flatnonzero(~chosen)
+        chosen[others[random_sample(passages["id"].iloc[others], room, seed)]] = True
+    logger.info("Training draws on %d of the %d passages.", chosen.sum(), len(passages))
+    return passages[chosen]
 
 
 def with_real(

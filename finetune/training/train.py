@@ -26,6 +26,7 @@ from finetune.training.record import GENTLE, LabelTraining, Training
 from finetune.training.settings import RecipeSettings
 from finetune.training.training_set import TrainingSet
 from searchfit_core.cache import cached_folder
+from searchfit_core.corpus.sampling import POOL_PASSAGES
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.models.embedding import lasting_name
@@ -90,12 +91,14 @@ class Recipe:
         cutoff = pairs.cutoff(recipe.toxic_cutoff)
         kept = holdout.with_documents(pairs, cutoff)
         held_out = holdout.choose_documents(kept, compute.seed)
+        corpus = selection.within_reach(pairs, real, recipe.head_passages, compute.seed)
         passages, queries = selection.with_real(
-            pairs.passages, holdout.split(kept, held_out)[0], real, recipe.real_weight
+            corpus, holdout.split(kept, held_out)[0], real, recipe.real_weight
         )
-        queries, whole = holdout.hold_out_whole(queries, pairs.passages, compute.seed)
+        queries, whole = holdout.hold_out_whole(queries, corpus, compute.seed)
         sampled, asked = pairs.sampled_passages(), passages["id"].isin(queries["passage_id"])
-        passages = passages.assign(encoded=asked | passages["id"].isin(sampled["id"]))
+        within_budget = corpus["id"] if len(sampled) == len(pairs.passages) else sampled["id"]
+        passages = passages.assign(encoded=asked | passages["id"].isin(within_budget))
         real_input = bool((kept["kind"] == "real").any() or data.negatives())
         tunes = recipe.tunes_encoder(self.encoder, real_pairs=real_input)
         if not tunes and not recipe.head:
@@ -156,14 +159,17 @@ class Recipe:
             bool(data.log),
         )
         if fitted:
-            self._save_heads(fitted, pairs, training, out)
+            # Evaluation searches the whole of a small corpus, and the head's sample of a large one.
+            texts = (sampled if len(sampled) <= POOL_PASSAGES else chosen[chosen["encoded"]])["text"].tolist()
+            self._save_heads(fitted, pairs, texts, training, out)
         else:
             write_card(out, training, len(pairs.passages), self.encoder)
         return training
 
-    def _save_heads(self, fitted: FittedHead, pairs: Pairs, training: Training, out: Path) -> None:
-        """Save a whole model for each strength, and store its passages' vectors for the later stages."""
-        texts = pairs.sampled_passages()["text"].tolist()
+    def _save_heads(
+        self, fitted: FittedHead, pairs: Pairs, texts: list[str], training: Training, out: Path
+    ) -> None:
+        """Save a whole model for each strength, and store its vectors of `texts` for the later stages."""
         heads = {out: fitted.head, out.with_name(f"{out.name}-{GENTLE}"): fitted.gentle}
         for (folder, head), vectors in zip(
             heads.items(), fitted.vectors([*heads.values()], texts), strict=True

@@ -33,7 +33,7 @@ class TrainingSet:
         """The texts of each query's hard negatives, in the order in which its file gave them."""
         found: dict[str, list[str]] = {}
         for one in filter(None, (self.pairs, self.real)):
-            texts = one.negatives["passage_id"].map(one.passages.set_index("id")["text"])
+            texts = one.negatives["passage_id"].map(one.asked_passages().set_index("id")["text"])
             for query, text in zip(one.negatives["query"], texts, strict=True):
                 found.setdefault(query, []).append(text)
         return found

@@ -16,7 +16,7 @@ def recipe_for(passages: pd.DataFrame, options: Options) -> RecipeSettings:
     from sqg.generation.languages import corpus_language
 
     recipe = options[RecipeSettings]
-    if "base" in recipe.model_fields_set or corpus_language(passages["text"].tolist()) == "en":
+    if "base" in recipe.model_fields_set or corpus_language(passages["text"]) == "en":
         return recipe
     return recipe.model_copy(update={"base": MULTILINGUAL_BASE})
 
@@ -27,7 +27,7 @@ def announce_base(passages: pd.DataFrame, options: Options) -> None:
     from searchfit_core.models.embedding import load_model
     from sqg.generation.languages import corpus_language
 
-    texts, base = passages["text"].tolist(), recipe_for(passages, options).base
+    texts, base = passages["text"], recipe_for(passages, options).base
     language = corpus_language(texts)
     if base != options[RecipeSettings].base:
         logger.info(

@@ -44,7 +44,6 @@ logger = logging.getLogger(__name__)
 
 QUERY_SETTINGS = ("queries", "qrels")
 LAST_QUERIES = "real-queries.json"
-NO_QUERIES = RealQueries()
 
 
 def evaluate_anywhere(folder: RunFolder, options: Options, client: Any) -> Report:
@@ -69,44 +68,33 @@ def evaluate_anywhere(folder: RunFolder, options: Options, client: Any) -> Repor
     measured = {}
     if not existing or existing.live:
         measured = _in_cluster(folder, cluster, existing.target if existing else name, real.judged)
-    if existing := comparable(existing, folder):
-        local = evaluate_again(folder, existing, options, real)
-    elif folder.current("evaluate") and not real:
-        local = read_report(folder)
-    else:
-        local = evaluate(folder, options, real)
-    return replace(local, cluster=measured)
+    report = evaluate(folder, options, real, comparable(existing, folder), again=True)
+    return replace(report, cluster=measured)
 
 
-def evaluate_again(
-    folder: RunFolder,
-    existing: "Existing | None",
-    options: Options | None = None,
-    real: RealQueries = NO_QUERIES,
-) -> Report:
-    """With the last evaluation's settings and queries, as far as `options` and `real` have no better ones."""
-    values = folder.last_settings("evaluate")
-    fresh = bool(real) and not _better_founded(folder, real)
-    if options:
-        given, defaults = options.values(EvaluateSettings), EvaluateSettings().model_dump(mode="json")
-        values = values | {name: one for name, one in given.items() if one != defaults[name]}
-        asked = given if fresh else folder.last_settings("evaluate")
-        values |= {name: asked.get(name) for name in QUERY_SETTINGS} | options.values(ComputeSettings)
-    last = Options([EvaluateSettings, ComputeSettings], values)
-    return evaluate(folder, last, real if fresh else _last_queries(folder, last[EvaluateSettings]), existing)
+def evaluate_again(folder: RunFolder, existing: "Existing | None") -> Report:
+    """With the last evaluation's settings and queries."""
+    return evaluate(folder, Options([], {}), RealQueries(), existing, again=True)
 
 
 def evaluate(
-    folder: RunFolder, options: Options, real: RealQueries, existing: "Existing | None" = None
+    folder: RunFolder,
+    options: Options,
+    real: RealQueries,
+    existing: "Existing | None" = None,
+    *,
+    again: bool = False,
 ) -> Report:
+    """`again` goes on from the last evaluation's settings and queries, where none are given."""
     labelled = HELD_OUT in folder.require_model()["outputs"]
-    settings, compute = options[EvaluateSettings], options[ComputeSettings]
-    if settings.table and not labelled:
+    if options[EvaluateSettings].table and not labelled:
         raise SearchfitError("--table is for a model trained on a labelled table. Use --queries and --qrels.")
     if real and labelled:
         raise SearchfitError("This model was trained on a labelled table. Judge it on another with --table.")
-    if not labelled and _better_founded(folder, real):
-        return evaluate_again(folder, existing, options) if existing else _standing_report(folder)
+    if not (terms := _terms(folder, options, real, again=again, compares=existing is not None)):
+        return read_report(folder)
+    options, real = terms
+    settings, compute = options[EvaluateSettings], options[ComputeSettings]
     training, started = read_json(folder / TRAINING), time.monotonic()
 
     def make(draft: Path) -> None:
@@ -161,17 +149,31 @@ def evaluate(
     return read_report(folder)
 
 
-def _better_founded(folder: RunFolder, real: RealQueries) -> bool:
-    """Whether the report had judgments or a query log, and these queries are less than that."""
-    if real.judged or not folder.current("evaluate"):
-        return False
-    given = any(folder.last_settings("evaluate").get(name) is not None for name in QUERY_SETTINGS)
-    return given and (not real or read_report(folder).judged_by == "real")
+def _terms(
+    folder: RunFolder, options: Options, real: RealQueries, *, again: bool, compares: bool
+) -> tuple[Options, RealQueries] | None:
+    """The settings and queries to evaluate with, or None if the report stands.
 
-
-def _standing_report(folder: RunFolder) -> Report:
-    logger.info("The report on this model rests on better evidence than that, so it stands.")
-    return read_report(folder)
+    Weaker queries never take the place of a report's: judgments come before a log, and a log before nothing.
+    If there is a cluster's search to compare with, the evaluation is repeated with the report's own.
+    """
+    last, current = folder.last_settings("evaluate"), folder.current("evaluate")
+    had_queries = any(last.get(name) is not None for name in QUERY_SETTINGS)
+    weaker = (
+        current and had_queries and not real.judged and (not real or read_report(folder).judged_by == "real")
+    )
+    if current and not compares and (weaker or (again and not real)):
+        if weaker and (real or not again):
+            logger.info("The report on this model rests on better evidence than that, so it stands.")
+        return None
+    if not (again or weaker):
+        return options, real
+    fresh = bool(real) and not weaker
+    given, defaults = options.values(EvaluateSettings), EvaluateSettings().model_dump(mode="json")
+    values = last | {name: one for name, one in given.items() if one != defaults[name]}
+    values |= {name: (given if fresh else last).get(name) for name in QUERY_SETTINGS}
+    merged = Options([EvaluateSettings, ComputeSettings], values | options.values(ComputeSettings))
+    return merged, real if fresh else _last_queries(folder, merged[EvaluateSettings])
 
 
 def _last_queries(folder: RunFolder, last: EvaluateSettings) -> RealQueries:

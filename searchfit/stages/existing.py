@@ -14,6 +14,7 @@ from searchfit.run_folder import EXPORT, PAIRS, RunFolder
 from searchfit.stages import exporting
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.documents import documents
+from searchfit_core.corpus.sampling import SAMPLE_PASSAGES
 from searchfit_core.errors import SearchfitError
 from searchfit_core.existing_search import CURRENT
 from searchfit_core.files import sha256
@@ -61,7 +62,9 @@ def comparable(existing: "Existing | None", run: RunFolder) -> "Existing | None"
     """`existing` if there is something to learn from putting the run's queries to it."""
     if not (existing and existing.identities):
         return None
-    texts = {one["_id"]: one["text"] for one in documents(load_pairs(run / PAIRS).passages)}
+    passages = load_pairs(run / PAIRS).passages
+    some = passages["doc_id"].iloc[:: len(passages) // SAMPLE_PASSAGES + 1].unique()
+    texts = {one["_id"]: one["text"] for one in documents(passages[passages["doc_id"].isin(some)])}
     if existing.holds(texts):
         return existing
     fault = f"'{existing.target}' does not have this run's documents under the same ids"

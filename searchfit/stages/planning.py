@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 FEWEST_PASSAGES = 200
 
 
-def plan(passages: pd.DataFrame, options: Options, whole_run: bool) -> pd.DataFrame:
-    """Say about how long the work will take, and return the passages to write queries for."""
+def plan(passages: pd.DataFrame, most: int, options: Options, whole_run: bool) -> pd.DataFrame:
+    """Say about how long the work will take, and return at most `most` passages to write queries for."""
     settings, compute = options[GenerateSettings], options[ComputeSettings]
     budget = options[ArchiveSettings].budget_seconds
     # A trial would cost requests, so an endpoint is timed only when a budget depends on it.
@@ -45,12 +45,19 @@ def plan(passages: pd.DataFrame, options: Options, whole_run: bool) -> pd.DataFr
         generating = count * drawing + min(count, settings.generator_passages or count) * asking
         return generating / options[RunSettings].num_gpus + (later.seconds(count) if later else 0)
 
-    count = len(passages)
+    count = most
     if budget is not None and seconds(count) > budget:
         count = min(count, max(FEWEST_PASSAGES, bisect_right(range(1, count), budget, key=seconds)))
         logger.info("The budget allows a varied sample of %d of the %d passages.", count, len(passages))
         if seconds(count) > budget:
             logger.warning("Even that smallest sample will pass --budget.")
+    elif count < len(passages):
+        logger.info(
+            "Queries are written for a varied sample of %d of the %d passages, which is all that training "
+            "takes. A larger --generator-passages or --head-passages widens it.",
+            count,
+            len(passages),
+        )
     besides = " besides the endpoint's time" if untimed else ""
     logger.info("This will take about %s%s, less any saved work.", _in_words(seconds(count)), besides)
     return passages.iloc[varied_sample(passages["text"], count, compute.seed)].reset_index(drop=True)

@@ -44,6 +44,7 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     _check(corpus, real.judged, folder, options, target)
     with folder.locked():
         generated = generation.generate(corpus, folder, options.of("generate"), whole_run=True)
+        del corpus  # The archive has it now.
         trained = training.train(generated, folder, options.of("train"), real.log)
         existing = None
         if not options[ReleaseSettings].force:
@@ -84,7 +85,7 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
         check_judgments(real, corpus.passages["doc_id"])
     if any(check_exportable(recipe.base, options[ExportSettings])) and cluster:
         deployment.preflight(cluster, options[DeploySettings], prefixed=True)
-    language = corpus_language(corpus.passages["text"].tolist())
+    language = corpus_language(corpus.passages["text"])
     for flag, name in {
         "--teacher": recipe.teacher,
         "--judge": None if real else judge_for(options[EvaluateSettings], language),

@@ -46,8 +46,8 @@ def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
     else:
         hits = searcher.search(text, system, settings.top_k)
     by_words = not system.model or (settings.mode == "recommended" and is_identifier(text))
-    passages = searcher.passages(text, hits, by_words=by_words)
-    return Hits(Hit(key, hits[key], searcher.collection.documents[key], passages[key]) for key in hits)
+    texts = searcher.texts(text, hits, by_words=by_words)
+    return Hits(Hit(key, hits[key], *texts[key]) for key in hits)
 
 
 def _system(folder: RunFolder, settings: SearchSettings) -> SearchSystem:

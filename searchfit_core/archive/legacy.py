@@ -24,7 +24,7 @@ def write_legacy_archive(pairs: Pairs, path: Path | str) -> None:
         raise SearchfitError(
             "No query passes the filters, so there is nothing to write. Raise --toxic-cutoff."
         )
-    passages = zip(pairs.passages["id"], pairs.passages["text"], strict=True)
+    passages = pairs.asked_passages()[["id", "text"]].itertuples(index=False)
     marked = {passage_id: f"{START}{text} {MARKER} " for passage_id, text in passages}
     records = [
         {"query": row.query, "passage": marked[row.passage_id]}

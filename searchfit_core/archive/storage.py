@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ import pandas as pd
 
 from searchfit_core.archive.zips import write_zip
 from searchfit_core.errors import SearchfitError
+from searchfit_core.files import ROWS_AT_ONCE, table_rows
 from searchfit_core.pairs import NEGATIVE_COLUMNS, PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
 from searchfit_core.readers.file import File
 from searchfit_core.readers.formats.json_files import json_values
+from searchfit_core.scratch import batched, mapped_table
 
 FORMAT = "searchfit-pairs"
 VERSION = 1
@@ -67,10 +70,11 @@ def _types(table: str, has_start: bool) -> dict[str, type]:
 def _lines(table: str, frame: pd.DataFrame) -> Iterator[bytes]:
     types = _types(table, "start" in frame)
     blanks = {column: "" for column, kind in types.items() if kind is str}
-    columns = frame[list(types)].astype(types).fillna(blanks)
-    encoder = json.JSONEncoder(ensure_ascii=False)
-    for record in columns.astype(object).where(columns.notna(), None).itertuples(index=False):
-        yield encoder.encode(dict(zip(types, record, strict=True))).encode() + b"\n"
+    frame, encoder = frame[list(types)], json.JSONEncoder(ensure_ascii=False)
+    for start in range(0, len(frame), ROWS_AT_ONCE):
+        block = frame.iloc[start : start + ROWS_AT_ONCE].astype(types).fillna(blanks)
+        rows = table_rows(block.astype(object).where(block.notna(), None))
+        yield "".join(encoder.encode(dict(zip(types, row, strict=True))) + "\n" for row in rows).encode()
 
 
 def _values(name: str, members: Mapping[str, File], member: str) -> Iterator[tuple[str, Any]]:
@@ -80,26 +84,36 @@ def _values(name: str, members: Mapping[str, File], member: str) -> Iterator[tup
 
 
 def _read_table(name: str, members: Mapping[str, File], table: str) -> pd.DataFrame:
-    items = list(_values(name, members, f"{table}.jsonl"))
-    types = _types(table, any(isinstance(record, dict) and "start" in record for _, record in items))
-    for where, record in items:
-        for column, kind in types.items():
-            if not isinstance(record, dict) or type(record.get(column)) not in _ACCEPTED[kind]:
-                raise _broken(where, f"{column!r} is missing or is not of type {kind.__name__}")
+    """The passages are mapped from disk, since they may be larger than memory."""
+    values = _values(name, members, f"{table}.jsonl")
+    first = list(islice(values, 1))
+    types = _types(table, any(isinstance(record, dict) and "start" in record for _, record in first))
+    rows = (_row(where, record, types) for where, record in chain(first, values))
+    batches = batched((row, sum(len(one) for one in row if type(one) is str)) for row in rows)
     try:
-        return pd.DataFrame([record for _, record in items], columns=list(types)).astype(types)
+        if table == "passages":
+            return mapped_table(batches, types)
+        frames = (pd.DataFrame(batch, columns=list(types)).astype(types) for batch in chain([[]], batches))
+        return pd.concat(frames, ignore_index=True)
     except (ValueError, OverflowError) as error:
         raise _broken(name, f"{table}.jsonl holds a value that cannot be stored: {error}") from error
 
 
+def _row(where: str, record: Any, types: Mapping[str, type]) -> list[Any]:
+    for column, kind in types.items():
+        if not isinstance(record, dict) or type(record.get(column)) not in _ACCEPTED[kind]:
+            raise _broken(where, f"{column!r} is missing or is not of type {kind.__name__}")
+    if "text" in types and "start" in record and "start" not in types:
+        raise _broken(where, "it has a 'start', and the first passage has none")
+    return [record.get(column) for column in types]
+
+
 def _check_ids(name: str, pairs: Pairs) -> None:
-    ids, wanted = (
-        pairs.passages["id"],
-        pd.concat([pairs.queries["passage_id"], pairs.negatives["passage_id"]]),
-    )
-    if len(repeated := ids[ids.duplicated()]):
-        raise _broken(name, f"two passages have the id {repeated.iloc[0]!r}")
-    if len(unknown := wanted[~wanted.isin(ids)]):
+    ids = pairs.passages["id"]
+    wanted = pd.concat([pairs.queries["passage_id"], pairs.negatives["passage_id"]])
+    if ids.nunique(dropna=False) < len(ids):
+        raise _broken(name, f"two passages have the id {ids[ids.duplicated()].iloc[0]!r}")
+    if len(unknown := wanted[~wanted.isin(pairs.asked_passages()["id"])]):
         raise _broken(name, f"a query names the passage {unknown.iloc[0]!r}, which is not there")
 
 

@@ -52,14 +52,14 @@ def table_pairs(
     roles = (names.QUERY, names.PASSAGE, names.JUDGED_ID, (*names.QUERY_ID, "id"), ("probability",))
     taken = [*wrong_columns, *filter(None, (names.find_column(columns, *role) for role in roles))]
     grades = find_grades(name, rows, taken, grade_column)
-    known = {} if corpus is None else dict(zip(corpus["doc_id"][::-1], corpus["text"][::-1], strict=True))
+    known = {} if corpus is None else _first_passages(corpus, rows)
     passages, queries, negatives = _Passages(), [], []
     for row in rows:
         asked, doc_ids = texts(row.get(*names.QUERY)), row.ids(*names.JUDGED_ID)
         right = passages.add(*_right_passages(row, doc_ids, known))
         wrong = passages.add(texts([row.get(column) for column in wrong_columns]), [] if right else doc_ids)
         if not asked or not (right or wrong):
-            is_unknown = asked and doc_ids and known
+            is_unknown = asked and doc_ids and corpus is not None
             skipped.add(
                 "its document is not in the corpus" if is_unknown else "no query or no passage", row.where
             )
@@ -77,6 +77,12 @@ def table_pairs(
     skipped.log()
     found = pd.DataFrame(queries, columns=QUERY_COLUMNS)
     return Pairs(passages.table(), found, {"toxic_cutoff": None}, _usable(name, negatives, found))
+
+
+def _first_passages(corpus: pd.DataFrame, rows: list[Row]) -> dict[str, str]:
+    """The text with which each document that the rows name begins."""
+    named = corpus[corpus["doc_id"].isin({key for row in rows for key in row.ids(*names.JUDGED_ID)})]
+    return dict(zip(named["doc_id"][::-1], named["text"][::-1], strict=True))
 
 
 def _right_passages(row: Row, doc_ids: list[str], known: dict[str, str]) -> tuple[list[str], list[str]]:

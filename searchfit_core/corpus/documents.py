@@ -1,8 +1,12 @@
 """A document's whole text, put together again from its passages."""
 
 from collections.abc import Iterator
+from itertools import chain, groupby
+from operator import itemgetter
 
 import pandas as pd
+
+from searchfit_core.files import ROWS_AT_ONCE, table_rows
 
 
 def documents(passages: pd.DataFrame) -> Iterator[dict[str, str]]:
@@ -10,14 +14,15 @@ def documents(passages: pd.DataFrame) -> Iterator[dict[str, str]]:
 
     The `start` column says where passages overlap. Without it they are joined by a space, in order.
     """
-    parts: dict[str, list[tuple[int, str, str]]] = {}
-    starts = passages["start"] if "start" in passages else [0] * len(passages)
-    rows = zip(passages["doc_id"], starts, passages["title"], passages["text"], strict=True)
-    for doc_id, start, title, text in rows:
-        own = text.removeprefix(f"{title} ") if start and title else text  # Later passages repeat the title.
-        parts.setdefault(doc_id, []).append((start, title, own))
-    for doc_id, group in parts.items():
-        (_, title, text), *rest = sorted(group, key=lambda part: part[0])
+    table = passages[["doc_id", "title", "text"]].assign(start=passages.get("start", 0))
+    order = passages["doc_id"].factorize()[0].argsort(kind="stable")
+    blocks = (table.iloc[order[start : start + ROWS_AT_ONCE]] for start in range(0, len(order), ROWS_AT_ONCE))
+    for doc_id, rows in groupby(chain.from_iterable(map(table_rows, blocks)), itemgetter(0)):
+        group = [  # Later passages repeat the title.
+            (start, title, text.removeprefix(f"{title} ") if start and title else text)
+            for _, title, text, start in rows
+        ]
+        (_, title, text), *rest = sorted(group, key=itemgetter(0))
         for start, repeated, more in rest:
             title = repeated or title
             text += more[len(text) - start :] if 0 < start <= len(text) else f" {more}"

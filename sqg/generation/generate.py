@@ -1,4 +1,4 @@
-"""The generate stage: queries for every passage, scored and marked by the filters."""
+"""The generate stage: queries for the passages that it is given, scored and marked by the filters."""
 
 import logging
 from collections.abc import Iterable

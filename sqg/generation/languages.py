@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import pandas as pd
 import py3langid
 
 from sqg.generation.settings import NO_MODEL, GenerateSettings
@@ -19,7 +20,7 @@ KNOWN_LANGUAGES = {
 }
 
 
-def corpus_language(texts: Sequence[str]) -> str:
+def corpus_language(texts: Sequence[str] | pd.Series) -> str:
     """The ISO 639 code of the commonest language among texts spread over the corpus."""
     sample = texts[:: max(1, len(texts) // SAMPLE)]
     return Counter(py3langid.classify(text[:500])[0] for text in sample).most_common(1)[0][0]

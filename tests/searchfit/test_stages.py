@@ -149,7 +149,7 @@ def test_a_folded_tuner_exports_from_memory(tiny_encoder, tmp_path):
 def test_the_estimate_sends_nothing_to_an_endpoint(monkeypatch):
     monkeypatch.setattr("sqg.generators.endpoint.EndpointGenerator.__call__", None)
     options = Options([GenerateSettings], {"endpoint": "http://127.0.0.1:9", "toxicity_filter": False})
-    assert len(planning.plan(tiny.pairs().passages, options, whole_run=False)) == 48
+    assert len(planning.plan(tiny.pairs().passages, 48, options, whole_run=False)) == 48
 
 
 def test_the_estimators_import_from_the_package():

@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,3 +127,22 @@ def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path_factory, place, b
         return
     assert loaded.queries.equals(load_pairs(VERSION_1).queries)
     assert loaded.passages.equals(load_pairs(VERSION_1).passages)
+
+
+def test_an_archive_is_read_once_and_an_edit_to_it_stays_with_its_maker(monkeypatch):
+    first = load_pairs(VERSION_1)
+    text, manifest = first.passages["text"][0], dict(first.manifest)
+    first.passages.loc[0, "text"] = first.manifest["edited"] = "edited"
+    monkeypatch.setattr("searchfit_core.archive.loading.read_archive", None)
+    second = load_pairs(VERSION_1)
+    assert (second.passages["text"][0], second.manifest) == (text, manifest)
+
+
+def test_a_large_archives_text_stays_on_disk(tmp_path):
+    pairs = Pairs.of_texts([f"{number} {'word ' * 200}" for number in range(5000)])
+    write_archive(pairs, tmp_path / "pairs.zip")
+    before = pa.total_allocated_bytes()
+    loaded = load_pairs(tmp_path / "pairs.zip")
+    assert pa.total_allocated_bytes() - before < 100_000
+    assert loaded.passages.equals(pairs.passages)
+    assert [one["text"] for one in documents(loaded.passages)] == pairs.passages["text"].tolist()

@@ -23,3 +23,11 @@ def test_small_subjects_get_more_than_their_share():
 
 def test_copies_come_last():
     assert varied_sample(["the same"] * 50 + ["another"], 2, 0) == [0, 50]
+
+
+def test_in_a_large_corpus_a_random_choice_competes_and_copies_do_not_crowd_it(monkeypatch):
+    monkeypatch.setattr("searchfit_core.corpus.sampling.MOST_COMPARED", 40)
+    texts = ["the same"] * 500 + [f"subject{n % 20} {n}" for n in range(100)]
+    chosen = {texts[row] for row in varied_sample(texts, 30, 0)}
+    assert len(chosen) == 30
+    assert chosen == {texts[::-1][row] for row in varied_sample(texts[::-1], 30, 0)}

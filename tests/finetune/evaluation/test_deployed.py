@@ -57,7 +57,9 @@ def test_the_floor_is_lowered_until_it_costs_nothing(similarity, floor):
     """Nonsense has cosines from 0.4 to 0.6 with the one document."""
     vectors = {"query": np.tile(np.linspace(0.4, 0.6, 100), 2)[:, None], "document": np.ones((1, 1))}
     model = SimpleNamespace(
-        model=SimpleNamespace(similarity_fn_name="cosine"), for_search=lambda _, side: vectors[side]
+        name="tuned",
+        model=SimpleNamespace(similarity_fn_name="cosine"),
+        for_search=lambda _, side: vectors[side],
     )
     collection = Collection(pd.DataFrame({"doc_id": ["right"], "text": ["text"]}))
     found = calibrate(ALONE, model, collection, [trial(bm25={}, tuned={"right": similarity})])

@@ -1,0 +1,169 @@
+"""A corpus too large to use whole. The bounds are shrunk, so that 240 documents are one."""
+
+import json
+import logging
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import searchfit
+from finetune.encoder.settings import EncoderSettings
+from finetune.evaluation.bench import Bench
+from finetune.evaluation.existing import ClusterBench
+from finetune.evaluation.pool import FEWEST_CANDIDATES, Rivals, choose_pool
+from finetune.evaluation.query_sets import numbered
+from finetune.retrieval import stored_keywords
+from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.ranking import Collection
+from finetune.retrieval.stored_keywords import StoredCollection, StoredKeywords
+from finetune.training.settings import RecipeSettings
+from searchfit.options import Options
+from searchfit.stages import searching
+from searchfit.stages.generation import _wanted_count
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.pairs import Pairs
+from sqg.generation.settings import GenerateSettings
+from tests import tiny
+
+DOCUMENTS = tiny.documents(240)
+QUERIES = ["yeast ovens", "the comet's orbit orbit", "unheard", "the", "violin and anchor"]
+
+
+@pytest.fixture
+def bounded(monkeypatch):
+    for module in ("searchfit.stages.generation", "finetune.training.selection"):
+        monkeypatch.setattr(f"{module}.SAMPLE_PASSAGES", 40)
+    monkeypatch.setattr("finetune.training.train.POOL_PASSAGES", 80)
+    monkeypatch.setitem(Bench.__init__.__kwdefaults__, "most", 80)
+    return {"head_passages": 40, "generator_passages": 40}
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    seen, encode = set(), Encoder.encode
+
+    def recording(self, texts, side):
+        seen.update(texts if side == "document" else ())
+        return encode(self, texts, side)
+
+    monkeypatch.setattr(Encoder, "encode", recording)
+    return seen
+
+
+def test_a_run_encodes_a_sample_and_a_pool_and_search_covers_the_rest(
+    bounded, encoded, fast, tmp_path, caplog, monkeypatch
+):
+    with caplog.at_level(logging.INFO, "searchfit"):
+        result = searchfit.run(DOCUMENTS, tmp_path, **fast["run"], **bounded)
+    pool = json.loads((tmp_path / "report.json").read_text())["pool"]
+    assert "sample of 40 of the 240 passages" in caplog.text
+    assert (result.generated.passages, result.generated.queries()["passage_id"].nunique()) == (240, 40)
+    assert pool == {"corpus": 240, "judged": 4, "candidates": pytest.approx(30, abs=10), "others": 40}
+    assert len(encoded) == pool["judged"] + pool["candidates"] + pool["others"]
+    assert f"pool of {len(encoded)} of the 240 documents" in result.report.basis
+    assert "--budget" not in (tmp_path / "report.html").read_text()
+
+    def scores():
+        searching._searcher.cache_clear()
+        modes = ("neural", "keyword")
+        found = {mode: searchfit.search(tmp_path, "bread", mode=mode, top_k=500) for mode in modes}
+        return {(mode, hit.id, hit.text): hit.score for mode in modes for hit in found[mode]}
+
+    monkeypatch.setattr("finetune.retrieval.searcher.ENCODED_AT_ONCE", 100)
+    in_memory = scores()
+    monkeypatch.setattr("finetune.retrieval.searcher.SAMPLE_PASSAGES", 40)
+    assert scores() == pytest.approx(in_memory, abs=1e-5)
+    assert sum(mode == "neural" for mode, *_ in in_memory) == 240
+
+
+def test_every_judged_document_is_searched_and_real_pairs_reach_past_the_sample(
+    bounded, encoded, fast, tmp_path
+):
+    rows = [{"query": one["title"], "doc_id": one["id"]} for one in DOCUMENTS]
+    result = searchfit.run(
+        DOCUMENTS, tmp_path, **fast["run"], **bounded, qrels=rows[:12], real_pairs=rows[200:]
+    )
+    assert "pool of" in result.report.basis
+    assert result.report.systems["bm25"]["recall@100"] == 1
+    assert set(load_pairs(tmp_path).passages["text"][200:]) < encoded
+
+
+@pytest.mark.parametrize(
+    ("asked", "count"),
+    [
+        ({}, 20_000),
+        ({"head_passages": 100}, 20_000),
+        ({"head_passages": 50_000}, 50_000),
+        ({"encoder_passages": 70_000}, 20_000),
+        ({"encoder_passages": 70_000, "tune_encoder": True}, 70_000),
+        ({"preset": "thorough"}, 100_000),
+        ({"preset": "classic"}, 1_000_000),
+    ],
+)
+def test_as_many_passages_get_queries_as_training_takes(asked, count):
+    assert (
+        _wanted_count(1_000_000, Options([GenerateSettings, RecipeSettings, EncoderSettings], asked)) == count
+    )
+
+
+@pytest.fixture
+def corpus(monkeypatch):
+    """Documents of several passages, which are indexed in several blocks."""
+    monkeypatch.setattr(stored_keywords, "BLOCK_MEGABYTES", 50)
+    monkeypatch.setattr(stored_keywords, "batched", lambda sized: ([text] for text, _ in sized))
+    documents = [*DOCUMENTS, {"id": "stop words", "title": "", "text": "the and"}]
+    return Collection(read_corpus(documents, CorpusSettings(passage_tokens=30)).passages)
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_stored_keywords_give_the_scores_of_bm25s(corpus, tmp_path, language):
+    corpus.language = language
+    expected, stored = corpus.by_keywords(QUERIES, 300), StoredKeywords(corpus, tmp_path)
+    assert stored.search(QUERIES, 300) == [pytest.approx(hits, abs=1e-5) for hits in expected]
+    assert [list(hits.values()) for hits in stored.search(QUERIES, 7)] == [
+        pytest.approx(list(hits.values())[:7], abs=1e-5) for hits in expected
+    ]
+    part = StoredCollection(corpus.passages_of(np.arange(len(corpus)) % 100 > 70), stored)
+    assert part.by_keywords(QUERIES) == [
+        pytest.approx({key: hits[key] for key in part.ids if key in hits}, abs=1e-5) for hits in expected
+    ]
+    assert stored.search(["?"], 5) == [{}]
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"PK")])
+def test_a_damaged_block_of_keywords_is_made_again(corpus, tmp_path, damage):
+    before = StoredKeywords(corpus, tmp_path).search(QUERIES, 5)
+    damage(next(tmp_path.rglob("50.npz")))
+    assert StoredKeywords(corpus, tmp_path).search(QUERIES, 5) == before
+
+
+@pytest.mark.parametrize(("real", "depth"), [(False, 2), (True, FEWEST_CANDIDATES)])
+def test_a_pool_takes_whole_documents_and_each_querys_best_candidates(real, depth):
+    corpus = Collection(pd.DataFrame({"doc_id": [str(row // 2) for row in range(200)], "text": "text"}))
+    rankings = [[str(start + rank) for rank in range(20)] for start in (0, 20)]
+    judgments = replace(
+        numbered({"one": ["50"], "two": ["absent"]}), qrels={"0": {"50": 1, "51": 0, "absent": 1}}
+    )
+    passages, pool = choose_pool(corpus, [Rivals(judgments, rankings, real)], pd.Series(["60", "61"]), 16)
+    assert (pool.corpus, pool.judged, pool.candidates, pool.others) == (100, 2, 2 * depth, 4)
+    assert {"50", "51", "60", "61", *rankings[0][:depth], *rankings[1][:depth]} < set(passages["doc_id"])
+    assert set(passages["doc_id"].value_counts()) == {2}
+
+
+def test_a_clusters_hits_join_the_pool_and_it_is_asked_once(tmp_path):
+    asked = []
+
+    def rank(queries):
+        asked.extend(queries.values())
+        return {"live": {key: {"150": 2.0, "151": 1.0} for key in queries}}
+
+    existing = SimpleNamespace(rank=rank, visible=lambda ids: set(ids) - {"151"})
+    pairs, judgments = Pairs.of_texts([f"text {n}" for n in range(200)]), numbered({"unheard": ["7"]})
+    bench = ClusterBench(pairs, None, {}, True, tmp_path, "cpu", existing, real=[judgments], most=4)
+    assert bench.trial("", judgments).runs["live"] == {"0": {"150": 2.0}}
+    assert asked == ["unheard"]
