@@ -49,8 +49,13 @@ def lead(work: Callable[[], R]) -> R | None:
 def together(job: partial[R], count: int, device: str) -> R:
     """Run `job` in every process, starting `count` if no launcher has, and give the first one's result."""
     if launched():
-        return _broadcast(job)()
+        return everywhere(job)
     return _launch(job, count, device) if count > 1 else job()
+
+
+def everywhere(job: partial[R], **own: Any) -> R:
+    """In the first process: run `job` in all of them. Only this one's call gets the arguments `own`."""
+    return _broadcast(job)(**own)
 
 
 def share_out(job: Callable[[Any], R], shards: Sequence[Any]) -> Iterator[R]:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from finetune.encoder.settings import EncoderSettings
+from searchfit_core.models.batching import by_length, rows_of
 from searchfit_core.models.embedding import prefixes
 from searchfit_core.processes import launched, summed
 
@@ -70,20 +71,10 @@ class Embedder(nn.Module):
     def _sub_batches(self, rows: Tensor, lengths: Tensor) -> Iterator[Tensor]:
         on_cpu = self.model.device.type == "cpu"
         budget = CPU_SUB_BATCH_TOKENS if on_cpu else ACCELERATOR_SUB_BATCH_TOKENS
-        while len(rows):
-            size = max(1, budget // int(lengths[rows[0]]))
-            size = min(size, self.mini_batch_size or size)
-            yield rows[:size]
-            rows = rows[size:]
+        return by_length(rows, lengths, budget, self.mini_batch_size)
 
     def _encode_rows(self, features: dict[str, Any], rows: Tensor) -> Tensor:
-        mask = features["attention_mask"]
-        used = mask[rows].bool().any(0)
-        part = {
-            name: value[rows][:, used] if getattr(value, "shape", None) == mask.shape else value
-            for name, value in features.items()
-        }
-        part = batch_to_device(part, self.model.device)
+        part = batch_to_device(rows_of(features, rows), self.model.device)
         self.tokens_left -= part["attention_mask"].numel()
         if self.tokens_left >= 0:
             return self._forward(part)

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from scipy import sparse
 from sentence_transformers.sentence_transformer.modules import Transformer
-from sklearn.utils import gen_batches
 
 from finetune.head.distillation import Distillation
 from finetune.head.folding import save_with_head
@@ -25,7 +24,6 @@ from finetune.retrieval.keywords import KeywordIndex
 from finetune.training.settings import RecipeSettings
 from searchfit_core.errors import SearchfitError
 
-AT_ONCE = 8192
 SYNTHETIC_SHARE = 0.5
 LENGTH_SAMPLE = 500
 ENOUGH_TOKENS = 64
@@ -40,14 +38,6 @@ class FittedHead:
     head: Head
     gentle: Head
     losses: list[float]
-
-    def vectors(self, heads: list[Head], passages: list[str]) -> np.ndarray:
-        """What the model will give these passages with each head, from the encoder's stored vectors."""
-        parts = []
-        for rows in gen_batches(len(passages), AT_ONCE):
-            encoded = _encode(self.encoder, self.lexicon, passages[rows], "document")
-            parts.append([head(encoded).detach().numpy() for head in heads])
-        return np.concatenate(parts, axis=1)
 
     def save(self, head: Head, out: Path) -> None:
         save_with_head(self.encoder.model, head, self.lexicon.terms if self.lexicon else None, out)

@@ -1,30 +1,51 @@
 """An embedding model that remembers its vectors."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import torch
 from sklearn.preprocessing import normalize
+from torch.nn.utils.rnn import pad_sequence
 
+from finetune.retrieval.spreading import SharedModel, encode_together
 from searchfit_core.cache import ArrayCache
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity
-from searchfit_core.models.embedding import load_model, prefixes, uses_cosine
+from searchfit_core.models.batching import by_length
+from searchfit_core.models.embedding import load_model, prefixes, split_at_pooling, uses_cosine
+from searchfit_core.models.fast_encoding import FastEncoding
+from searchfit_core.processes import launched, lead
 
 Side = Literal["query", "document"]
 
 TOKENIZE_AT_ONCE = 1024
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 2048, 65536
+HEAD_BATCH_TOKENS = 4096
 
 
 class Encoder:
-    """A model and its stored vectors. A new `max_seq_length` keeps those of the texts that fit both."""
+    """A model and its stored vectors.
+
+    What is stored is the transformer's pooled output for a text's tokens. So a base and the models that add a
+    head to it encode each text once between them, and a new `max_seq_length` keeps the texts that fit both.
+    """
 
     def __init__(self, name: str, cache: Path, device: str) -> None:
-        self.name = name
-        self.model = load_model(name, device)
-        self._store = ArrayCache(cache / "vectors" / fingerprint(model_identity(name)))
+        self.name, self._cache, self._device = name, cache, device
+        self.model = load_model(name, device).eval()
+        self.encoding = FastEncoding(self.model)
+        self._trunk, self._head = split_at_pooling(self.model)
+
+    @cached_property
+    def _store(self) -> ArrayCache:
+        return ArrayCache(self._cache / "vectors" / (_identity(*self._trunk) if self._trunk else self._files))
+
+    @cached_property
+    def _files(self) -> str:
+        return fingerprint(model_identity(self.name))
 
     def token_ids(self, texts: Sequence[str], side: Side) -> Iterator[np.ndarray]:
         """The tokens of each text that the model reads, its prefix included."""
@@ -41,17 +62,20 @@ class Encoder:
 
     def encode(self, texts: Sequence[str], side: Side) -> np.ndarray:
         """The vectors as the model gives them."""
-        keys, lengths = self._keys(texts, side)
-        encode = self.model.encode_query if side == "query" else self.model.encode_document
-        tokens = CPU_BATCH_TOKENS if self.model.device.type == "cpu" else GPU_BATCH_TOKENS
+        tokens = list(self.token_ids(texts, side))
+        keys = [fingerprint(side, self._prefix(side), sha256(ids.tobytes()).hexdigest()) for ids in tokens]
 
         def compute(rows: list[int]) -> np.ndarray:
-            size = max(1, tokens // lengths[rows[0]])
-            return encode([texts[row] for row in rows], batch_size=size, show_progress_bar=False)
+            missing = [texts[row] for row in rows]
+            if not launched():
+                return self.encoding(missing, side)
+            shared = SharedModel(self.name, self._files, self.model.max_seq_length, self._device)
+            return encode_together(shared, self.encoding, missing, side)
 
-        vectors = self._store.get(
-            f"Encoding {'queries' if side == 'query' else 'passages'}", keys, lengths, compute
-        )
+        label = f"Encoding {'queries' if side == 'query' else 'passages'}"
+        vectors = self._store.get(label, keys, [max(1, len(ids)) for ids in tokens], compute)
+        if self._head and tokens:
+            vectors = self._through_head(vectors, tokens)
         if not np.isfinite(vectors).all():
             raise SearchfitError(
                 f"The model '{self.name}' gives vectors that are not numbers. "
@@ -70,13 +94,42 @@ class Encoder:
             [text], normalize_embeddings=uses_cosine(self.model), show_progress_bar=False
         )
 
-    def remember(self, texts: Sequence[str], side: Side, vectors: np.ndarray) -> None:
-        """Store vectors that are known to be this model's."""
-        self._store.put(self._keys(texts, side)[0], vectors)
-
     def _prefix(self, side: Side) -> str:
         return prefixes(self.model)[side == "document"]
 
-    def _keys(self, texts: Sequence[str], side: Side) -> tuple[list[str], list[int]]:
-        lengths = [max(1, len(ids)) for ids in self.token_ids(texts, side)]
-        return [fingerprint(side, *sized) for sized in zip(texts, lengths, strict=True)], lengths
+    @torch.inference_mode()
+    def _through_head(self, pooled: np.ndarray, tokens: list[np.ndarray]) -> np.ndarray:
+        lengths = torch.tensor([len(ids) for ids in tokens])
+        order, parts = lengths.argsort(descending=True, stable=True), []
+        for rows in by_length(order, lengths, HEAD_BATCH_TOKENS):
+            ids = pad_sequence([torch.from_numpy(tokens[row]) for row in rows.tolist()], batch_first=True)
+            features = {
+                "input_ids": ids,
+                "attention_mask": (torch.arange(ids.shape[1]) < lengths[rows, None]).long(),
+                "sentence_embedding": torch.from_numpy(pooled[rows.numpy()]),
+            }
+            features = {name: value.to(self.model.device) for name, value in features.items()}
+            for module in self._head:
+                features = module(features)
+            parts.append(features["sentence_embedding"].cpu())
+        return torch.cat(parts)[order.argsort()].numpy()
+
+
+def store_vectors(name: str, cache: Path, device: str, tokens: int, passages: Sequence[str]) -> None:
+    """A job for several processes: encode the passages between them, for an `Encoder` to find later."""
+
+    def encode() -> None:
+        encoder = Encoder(name, cache, device)
+        encoder.model.max_seq_length = tokens
+        encoder.encode(passages, "document")
+
+    lead(encode)
+
+
+def _identity(transformer: torch.nn.Module, pooling: torch.nn.Module) -> str:
+    """The same for the same weights, whichever folder they were saved in. Nothing reads BERT's pooler."""
+    digest = sha256()
+    for name, weights in transformer.model.named_parameters():
+        if not name.startswith("pooler."):
+            digest.update(weights.detach().cpu().contiguous().numpy())
+    return fingerprint(transformer.config.model_type, digest.hexdigest(), pooling.get_config_dict())

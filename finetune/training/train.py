@@ -17,7 +17,7 @@ from finetune.labels.data import KIND_NAMES, Labelled
 from finetune.labels.metrics import Judge
 from finetune.labels.sampling import training_pairs
 from finetune.labels.splitting import split
-from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.embedder import Encoder, store_vectors
 from finetune.retrieval.reranker import Reranker
 from finetune.training import holdout, selection
 from finetune.training.base_model import set_length
@@ -26,12 +26,11 @@ from finetune.training.record import GENTLE, LabelTraining, Training
 from finetune.training.settings import RecipeSettings
 from finetune.training.training_set import TrainingSet
 from searchfit_core.cache import cached_folder
-from searchfit_core.corpus.sampling import POOL_PASSAGES
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.models.embedding import lasting_name
 from searchfit_core.pairs import Pairs
-from searchfit_core.processes import together
+from searchfit_core.processes import launched, together
 from searchfit_core.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
@@ -134,6 +133,7 @@ class Recipe:
             chosen, own = selection.sample(passages, queries, recipe.head_passages, compute.seed)
             own = selection.with_log(own, data.log, recipe.real_weight)
             set_length(encoder, chosen, recipe.model_tokens)
+            self._encode_in_processes(encoder, chosen["text"][chosen["encoded"]].tolist())
             fitted = fit_head(encoder, chosen, own, pairs.language, recipe, compute.seed)
             curves |= {"head": fitted.losses} if fitted.losses else {}
             losses.append(
@@ -159,24 +159,23 @@ class Recipe:
             bool(data.log),
         )
         if fitted:
-            # Evaluation searches the whole of a small corpus, and the head's sample of a large one.
-            texts = (sampled if len(sampled) <= POOL_PASSAGES else chosen[chosen["encoded"]])["text"].tolist()
-            self._save_heads(fitted, pairs, texts, training, out)
+            self._save_heads(fitted, pairs, training, out)
         else:
             write_card(out, training, len(pairs.passages), self.encoder)
         return training
 
-    def _save_heads(
-        self, fitted: FittedHead, pairs: Pairs, texts: list[str], training: Training, out: Path
-    ) -> None:
-        """Save a whole model for each strength, and store its vectors of `texts` for the later stages."""
-        heads = {out: fitted.head, out.with_name(f"{out.name}-{GENTLE}"): fitted.gentle}
-        for (folder, head), vectors in zip(
-            heads.items(), fitted.vectors([*heads.values()], texts), strict=True
-        ):
+    def _encode_in_processes(self, encoder: Encoder, passages: list[str]) -> None:
+        """Store the passages' vectors with --num-gpus processes. Under a launcher, all encoding is shared."""
+        if self.processes > 1 and not launched():
+            model = encoder.name, self.cache, self.compute.device
+            job = partial(store_vectors, *model, encoder.model.max_seq_length, passages)
+            together(job, self.processes, self.compute.device)
+
+    def _save_heads(self, fitted: FittedHead, pairs: Pairs, training: Training, out: Path) -> None:
+        """Save a whole model for each strength."""
+        for folder, head in {out: fitted.head, out.with_name(f"{out.name}-{GENTLE}"): fitted.gentle}.items():
             fitted.save(head, folder)
             write_card(folder, training, len(pairs.passages), self.encoder)
-            Encoder(str(folder), self.cache, self.compute.device).remember(texts, "document", vectors)
 
     def _tuned_encoder(self, groups: list[Group]) -> Path:
         """It is kept, so that a change to the head alone does not train it again."""

@@ -18,6 +18,9 @@ from searchfit_core.errors import SearchfitError, first_line
 from searchfit_core.files import fingerprint, model_identity
 from searchfit_core.logs import logger
 
+INT8 = "int8"
+CANNOT_CONVERT = (ValueError, NotImplementedError, AttributeError, KeyError, AssertionError)
+
 
 def cache_root() -> Path:
     return platformdirs.user_cache_path("searchfit") / "models"
@@ -64,15 +67,14 @@ class Checkpoint:
         `prepare` returns the torch model to convert, and may store more in the folder that it is given.
         """
 
-        def convert(draft: Path) -> None:
+        def make(draft: Path) -> None:
             logger.info("Preparing %s for fast inference. This happens once.", self.name)
-            self.config.save_pretrained(draft)
             self.tokenizer.save_pretrained(draft)
-            _Converter(draft, prepare, self.tokenizer).convert(str(draft / "int8"), quantization="int8")
+            convert(draft, self.config, self.tokenizer, prepare)
 
         try:
-            return cached_folder(self.folder, convert) / "int8"
-        except (ValueError, NotImplementedError, AttributeError, KeyError, AssertionError) as error:
+            return cached_folder(self.folder, make) / INT8
+        except CANNOT_CONVERT as error:
             logger.info("transformers runs %s, which CTranslate2 cannot: %.80s", self.name, first_line(error))
             return None
 
@@ -88,6 +90,13 @@ class Checkpoint:
                 f"Cannot load '{self.name}': {first_line(error)} Check {self.flag}, which takes a hub name "
                 "or a folder; a hub model needs the network the first time."
             ) from error
+
+
+def convert(folder: Path, config: Any, tokenizer: Any, prepare: Callable[[Path], Any]) -> Path:
+    """Write the model that `prepare` returns for CTranslate2, in a new folder inside `folder`."""
+    config.save_pretrained(folder)
+    _Converter(folder, prepare, tokenizer).convert(str(folder / INT8), quantization="int8")
+    return folder / INT8
 
 
 class _Converter(TransformersConverter):

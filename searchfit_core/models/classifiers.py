@@ -1,7 +1,6 @@
 """A text classifier's logits, from CTranslate2 where it can serve and from transformers otherwise."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,9 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification
 
+from searchfit_core.models.batching import by_length
 from searchfit_core.models.checkpoints import Checkpoint
-from searchfit_core.models.devices import ctranslate2_options, ctranslate2_runs_on, torch_dtype
+from searchfit_core.models.devices import ctranslate2_runs_on, in_threads, load_encoder, torch_dtype
 
 Batch = dict[str, list[list[int]]]
 Engine = Callable[[list[Batch]], torch.Tensor]
@@ -38,11 +38,10 @@ class Classifier:
         )
         lengths = torch.tensor([len(ids) for ids in encoded["input_ids"]])
         order = lengths.argsort(descending=True, stable=True)
-        batches, left = [], order
-        while len(left):
-            size = max(1, self._batch_tokens // int(lengths[left[0]]))
-            part, left = left[:size].tolist(), left[size:]
-            batches.append({key: [rows[row] for row in part] for key, rows in encoded.items()})
+        batches = [
+            {key: [rows[row] for row in part.tolist()] for key, rows in encoded.items()}
+            for part in by_length(order, lengths, self._batch_tokens)
+        ]
         return self._engine(batches)[order.argsort()]
 
 
@@ -71,12 +70,7 @@ def _split_off_head(checkpoint: Checkpoint, folder: Path) -> Any:
 
 
 def _fast_classifier(folder: Path, device: str) -> Engine:
-    cores = torch.get_num_threads()
-    workers = cores if device == "cpu" else 1
-    encoder = ctranslate2.Encoder(
-        str(folder), inter_threads=workers, intra_threads=1, **ctranslate2_options(device)
-    )
-    torch.set_num_threads(cores)  # CTranslate2 sets `intra_threads` in the OpenMP that it shares with torch.
+    encoder = load_encoder(folder, device)
     head = load_file(folder.parent / HEAD)
 
     def pool(batch: Batch) -> torch.Tensor:
@@ -88,8 +82,7 @@ def _fast_classifier(folder: Path, device: str) -> Engine:
         )
 
     def classify(batches: list[Batch]) -> torch.Tensor:
-        with ThreadPoolExecutor(workers) as threads:
-            pooled = torch.cat(list(threads.map(pool, batches)))
+        pooled = torch.cat(in_threads(encoder, pool, batches))
         return torch.nn.functional.linear(pooled, head["weight"], head["bias"])
 
     return classify

@@ -1,7 +1,10 @@
-"""Which device to use, and whether CTranslate2 can use it."""
+"""Which device to use, and how CTranslate2 and half precision run on it."""
 
 import ctypes
 import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import ctranslate2
@@ -46,6 +49,40 @@ def ctranslate2_options(device: str) -> dict[str, Any]:
         "device_index": index,
         "compute_type": "bfloat16" if has_bfloat16 else "default",
     }
+
+
+def load_encoder(folder: Path, device: str) -> Any:
+    """A converted encoder. On a CPU it runs a batch on each core, which beats sharing each among them."""
+    cores = torch.get_num_threads()
+    encoder = ctranslate2.Encoder(
+        str(folder),
+        inter_threads=cores if device == "cpu" else 1,
+        intra_threads=1,
+        **ctranslate2_options(device),
+    )
+    torch.set_num_threads(cores)  # CTranslate2 sets `intra_threads` in the OpenMP that it shares with torch.
+    return encoder
+
+
+def in_threads(
+    encoder: Any, run: Callable[[Any], torch.Tensor], batches: Iterable[Any]
+) -> list[torch.Tensor]:
+    """`run` of each batch, keeping every one of the encoder's workers busy."""
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)  # Between their tasks, torch's threads would spin on the workers' cores.
+    try:
+        with ThreadPoolExecutor(encoder.num_encoders) as threads:
+            return list(threads.map(run, batches))
+    finally:
+        torch.set_num_threads(cores)
+
+
+def half_precision(device: str) -> torch.dtype | None:
+    """The 16-bit type that the device computes in faster than in float32, if it has one."""
+    if device.startswith("cuda"):
+        return torch_dtype(device)
+    able = torch.cpu.get_capabilities()
+    return torch.bfloat16 if device == "cpu" and (able.get("avx512_bf16") or able.get("amx_bf16")) else None
 
 
 def torch_dtype(device: str) -> torch.dtype:

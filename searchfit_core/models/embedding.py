@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from huggingface_hub import try_to_load_from_cache
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Transformer
+from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
 
 from searchfit_core.errors import SearchfitError, first_line
 from searchfit_core.files import check_json_files
@@ -128,6 +128,12 @@ def lasting_name(name: str) -> str:
 def prefixes(model: SentenceTransformer) -> tuple[str, str]:
     """What `encode_query` and `encode_document` put before a text."""
     return model.prompts.get("query") or "", model.prompts.get("document") or ""
+
+
+def split_at_pooling(model: SentenceTransformer) -> tuple[list[torch.nn.Module], list[torch.nn.Module]]:
+    """The transformer with its pooling, and the modules after them. Both are empty for any other layout."""
+    modules = list(model)
+    return (modules[:2], modules[2:]) if [*map(type, modules[:2])] == [Transformer, Pooling] else ([], [])
 
 
 def uses_cosine(model: SentenceTransformer) -> bool:

@@ -21,15 +21,15 @@ PAIRS = [
 
 
 def recorded(encoder, monkeypatch, fail_after=None):
-    seen, encode = [], encoder.model.encode_document
+    seen, encode = [], encoder.encoding
 
-    def recording(texts, **options):
+    def recording(texts, side):
         if len(seen) == fail_after:
             raise KeyboardInterrupt
         seen.extend(texts)
-        return encode(texts, **options)
+        return encode(texts, side)
 
-    monkeypatch.setattr(encoder.model, "encode_document", recording)
+    monkeypatch.setattr(encoder, "encoding", recording)
     return seen
 
 
