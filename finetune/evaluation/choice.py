@@ -36,6 +36,8 @@ def recommendation(system: SearchSystem, baseline: SearchSystem, comparison: Evi
     if system.weights == baseline.weights:
         return f"{advice} Nothing that was tried is clearly better."
     noise = ", which is within the noise" if comparison.verdict() == "same" else ""
+    if comparison.change.mean < 0:
+        noise += ". That is too little evidence to leave the weights that did best in searchfit's benchmarks"
     return (
         f"{advice} It scores {comparison.tuned:.3f} against {comparison.base:.3f} "
         f"for the untuned model with BM25 at equal weights{noise}."

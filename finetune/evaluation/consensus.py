@@ -25,5 +25,5 @@ def consensus_trial(judged: Trial, collection: Collection, base: Encoder) -> Tri
         query: dict.fromkeys([key for key in hits if key not in judged.hidden[query]][:AGREED], 1)
         for query, hits in zip(judged.queries, ranked, strict=True)
     }
-    measure = "nDCG@10 against what the base, BM25 and LSA find together"
+    measure = "nDCG@10 against the results that three untrained methods agree on"
     return replace(judged, measure=measure, qrels=qrels, depth=AGREED)

@@ -35,7 +35,7 @@ class RecipeSettings(Settings):
     """Average the trained encoder's weights with the base's, giving the base this share."""
 
     head: bool = True
-    """Fit a linear head and a lexical component to the corpus, and fold them into the model."""
+    """Add a head, a small layer fitted to the corpus that maps the encoder's vector and the text's words."""
     head_steps: int = Field(100, ge=0)
     """Training steps for the head."""
     head_passages: int = Field(20_000, ge=2)
@@ -43,11 +43,11 @@ class RecipeSettings(Settings):
     model_tokens: int | None = Field(None, ge=8, le=512)
     """Tokens that a model with a head reads. By default the base's limit, or 512 for long documents."""
     lexical_weight: float = Field(0.1, ge=0, lt=1)
-    """The lexical component's share of a vector's squared length. 0 leaves it out."""
+    """How much a text's own words count in its vector, beside the encoder's. 0 leaves them out."""
     neighbour_weight: float = Field(0.4, ge=0, le=1)
     """How far the head moves each passage's scores towards those of the passages nearest to it."""
     symmetric_weight: float = Field(0.02, ge=0)
-    """Weight of the symmetric in-batch loss beside the soft targets, in the head's training."""
+    """Weight of the symmetric in-batch loss beside distillation, in the head's training."""
 
     def tunes_encoder(self, encoder: EncoderSettings, real_pairs: bool = False) -> bool:
         """Whether the first part runs. A flag that changes what the encoder learns asks for it."""

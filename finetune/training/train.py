@@ -137,7 +137,7 @@ class Recipe:
             fitted = fit_head(encoder, chosen, own, pairs.language, recipe, compute.seed)
             curves |= {"head": fitted.losses} if fitted.losses else {}
             losses.append(
-                "soft targets" + " and symmetric in-batch" * bool(recipe.symmetric_weight) + " for the head"
+                "distillation" + " and symmetric in-batch" * bool(recipe.symmetric_weight) + " for the head"
             )
         else:
             shutil.copytree(encoder.name, out)

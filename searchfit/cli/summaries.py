@@ -17,6 +17,15 @@ if TYPE_CHECKING:
     from searchfit_core.corpus.corpus import Corpus
 
 OPENING = 110
+KEYWORD_ONLY = 1e-4
+PLAIN = {
+    "title": "titles",
+    "sentence": "sentences",
+    "keywords": "keyword queries",
+    "question": "generated questions",
+    "generic": "too vague",
+    "shared": "common to many documents",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,8 @@ def _corpus(corpus: "Corpus") -> Iterator[Any]:
 
 def _generated(result: Generated) -> Iterator[Any]:
     kept, dropped = (
-        ", ".join(f"{n:,} {name}" for name, n in counts.items()) for counts in (result.kept, result.dropped)
+        ", ".join(f"{count:,} {PLAIN.get(name, name)}" for name, count in counts.items())
+        for counts in (result.kept, result.dropped)
     )
     yield f"Queries for {result.passages:,} passages: {kept or 'none'}. Dropped: {dropped or 'none'}."
     yield f"Wrote {result.path}"
@@ -53,6 +63,8 @@ def _generated(result: Generated) -> Iterator[Any]:
 
 def _trained(result: Trained) -> Iterator[Any]:
     yield f"Tuned {result.base} on {result.examples:,} examples. Loss: {result.loss}."
+    if "encoder" not in result.curves:
+        yield "The encoder's weights are unchanged: only a head on top of it was fitted."
     yield f"Wrote {result.path}"
 
 
@@ -87,7 +99,9 @@ def _report(report: Report) -> Iterator[Any]:
             {name: report.systems[name] for name in shown},
         )
     else:
-        yield Rows(["system", "judge's score"], [(name, report.scores[name]) for name in shown])
+        yield Rows(["system", "nDCG@5 by the judge"], [(name, report.scores[name]) for name in shown])
+    if "gentle" in shown:
+        yield "base is the untuned model, and gentle is the tuned one at a lower strength."
     yield from _as_deployed(report)
     if report.cluster:
         yield _metrics("in the cluster", report.cluster)
@@ -99,14 +113,18 @@ def _report(report: Report) -> Iterator[Any]:
 def _as_deployed(report: Report) -> Iterator[Any]:
     if found := report.identifiers:
         shares = ", ".join(f"{share:.0%} with {name}" for name, share in found["first"].items())
-        yield f"Of {found['count']} identifiers such as {found['examples'][0]}, first place goes to {shares}."
+        codes = f"{found['count']} codes such as {found['examples'][0]}"
+        yield f"In searches for {codes}, the right document ranks first for {shares}."
     served = report.weights.get(report.candidate or report.recommended or "", {})
     for floor in (report.floors[model] for model in served if model in report.floors):
-        effect = f"no hit for {floor['silenced']:.0%} of nonsense, and {floor['change']['mean']:+.3f} in nDCG"
+        effect = (
+            f"{floor['silenced']:.0%} of gibberish queries with no hit, "
+            f"and changes nDCG by {floor['change']['mean']:+.3f}"
+        )
         if floor["cosine"] is None:
-            yield f"There is no similarity floor. The lowest that was tried meant {effect}."
+            yield f"No minimum similarity is set. The lowest that was tried leaves {effect}."
         else:
-            yield f"The similarity floor is a cosine of {floor['cosine']:.3f}. It means {effect}."
+            yield f"The model's hits need a cosine of {floor['cosine']:.3f}. That leaves {effect}."
 
 
 def _exported(result: "Export") -> Iterator[Any]:
@@ -198,6 +216,8 @@ def _checkup(result: "Checkup") -> Iterator[Any]:
 def _hits(hits: Hits) -> Iterator[Any]:
     rows = [(hit.id, hit.score, " ".join((hit.passage or hit.text).split())[:OPENING]) for hit in hits]
     yield Rows(["id", "score", "text"], rows) if hits else "No hits."
+    if any(0 < hit.score < KEYWORD_ONLY for hit in hits):
+        yield "A hit that scores 0.000 matches by keywords alone, and follows all of the model's hits."
 
 
 def _run(result: Run) -> Iterator[Any]:
