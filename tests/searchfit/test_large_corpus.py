@@ -38,7 +38,6 @@ QUERIES = ["yeast ovens", "the comet's orbit orbit", "unheard", "the", "violin a
 def bounded(monkeypatch):
     for module in ("searchfit.stages.generation", "finetune.training.selection"):
         monkeypatch.setattr(f"{module}.SAMPLE_PASSAGES", 40)
-    monkeypatch.setattr("finetune.training.train.POOL_PASSAGES", 80)
     monkeypatch.setitem(Bench.__init__.__kwdefaults__, "most", 80)
     return {"head_passages": 40, "generator_passages": 40}
 
