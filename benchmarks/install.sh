@@ -17,10 +17,13 @@ for platform in x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwi
   echo "Every dependency has a wheel for $platform"
 done
 "$uv" build --quiet --wheel --out-dir "$work/dist" "$work/source"
-for package in "$work"/dist/*.whl "git+file://$work/source"; do
+for package in "file://$(echo "$work"/dist/*.whl)" "git+file://$work/source"; do
   echo "Installing $package"
-  cd "$(mktemp -d "$work/job.XXXXXX")"
+  cd "$work"
+  rm -rf job
+  mkdir job
+  cd job
   "$uv" venv --quiet --python "${PYTHON:-python3}" environment
-  "$uv" pip install --quiet --python environment/bin/python "$package"
+  "$uv" pip install --quiet --python environment/bin/python "searchfit[torchscript] @ $package"
   environment/bin/searchfit "${@:-demo}"
 done
