@@ -11,15 +11,8 @@ logger = logging.getLogger("searchfit.core")
 summarised = logger.getChild("summarised")
 
 OUR_PACKAGES = ("searchfit", "deploy", "finetune", "sqg")
-NOISY = ("transformers", "sentence_transformers", "huggingface_hub", "datasets")
-QUIET = {
-    "TRANSFORMERS_VERBOSITY": "error",
-    "HF_HUB_VERBOSITY": "error",
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",
-    "TORCH_CPP_LOG_LEVEL": "ERROR",
-    "TORCH_LOGS": "-onnx",
-}
+# Importing torch resets the level of "torch.onnx" itself, so the logger below it is named.
+NOISY = ("transformers", "sentence_transformers", "huggingface_hub", "datasets", "torch.onnx._internal")
 
 
 def quieten_libraries(handler: logging.Handler, level: int) -> None:
@@ -33,7 +26,7 @@ def quieten_libraries(handler: logging.Handler, level: int) -> None:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hide the Hugging Face libraries' bars and advice in a block, and then leave them as they were.
+    """Hide the model libraries' bars and advice in a block, and then leave them as they were.
 
     A library that the application has asked for more than warnings still logs.
     """

@@ -70,7 +70,7 @@ searchfit.run({str(corpus)!r}, "run", tune_encoder=True, **{fast["run"]!r})
 searchfit.search("run", "yeast", mode="hybrid")
 learner = searchfit.SbertLearner("run/model").fit(["yeast", "mast"], ["dough", "oven"], [1, 0])
 learner.to_disk("learned")
-searchfit.export(learner.model_, "exported")
+searchfit.export(learner.model_, "exported", format="onnx")
 assert not {set(display.QUIET)!r} & set(os.environ)
 """
     environment = {name: value for name, value in os.environ.items() if name not in display.QUIET}
