@@ -7,7 +7,6 @@ downloaded. `--large` needs 5,000 documents. Run it on a machine that is doing n
 """
 
 import argparse
-import json
 import random
 import subprocess
 import sys
@@ -29,10 +28,7 @@ from searchfit_core.models.embedding import load_model
 from searchfit_core.pairs import Pairs
 from searchfit_core.search_system import BASE, SearchSystem
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests import tiny
-
-MEMORY_PASSAGES = 100_000
+SEARCHED_PASSAGES = 100_000
 # Linux starts a child's peak memory at its parent's, and this process holds the peers' models. So a run is
 # started by a small process of its own, which prints the run's peak.
 PRINT_PEAK = """
@@ -79,21 +75,9 @@ def scaling(large: Path, out: Path) -> str:
     return f"{seconds[5000]:.0f} s against {seconds[500]:.0f} s: {seconds[5000] / seconds[500]:.1f} times"
 
 
-def memory(texts: list[str], out: Path) -> str:
-    """Passages of 60 words from the corpus, a one-layer base, and no generator or toxicity model."""
-    words, rng = " ".join(texts).split(), random.Random(0)
-    starts = (rng.randrange(len(words) - 60) for _ in range(MEMORY_PASSAGES))
-    rows = (json.dumps({"text": " ".join(words[start : start + 60])}) for start in starts)
-    (out / "many.jsonl").write_text("\n".join(rows), encoding="utf-8")
-    base = str(tiny.save_encoder(out / "tiny"))
-    flags = "--base", base, "--generator", "text", "--no-toxicity-filter", "--judge-queries", "20"
-    seconds, peak = whole_run(out / "many.jsonl", out / "many", *flags)
-    return f"{peak:.1f} GB at {MEMORY_PASSAGES:,} passages, in {seconds:.0f} s"
-
-
 def search(out: Path) -> str:
     """The default model's query, among stored vectors that are random: their values do not bear on speed."""
-    rng, texts = np.random.default_rng(0), [f"passage {number}" for number in range(MEMORY_PASSAGES)]
+    rng, texts = np.random.default_rng(0), [f"passage {number}" for number in range(SEARCHED_PASSAGES)]
     searcher = Searcher(Pairs.of_texts(texts), RecipeSettings().base, out, "random", "cpu")
     (out / "search").mkdir()
     np.save(out / "search" / "random.npy", rng.standard_normal((len(texts), 384), np.float32))
@@ -122,7 +106,6 @@ def main() -> None:
             "training": partial(training, texts),
             "quick": partial(quick, arguments.corpus, texts, out),
             "search": partial(search, out),
-            "memory": partial(memory, texts, out),
         } | ({"scaling": partial(scaling, arguments.large, out)} if arguments.large else {})
         for name in arguments.only or stages:
             print(f"{name}: {stages[name]()}", flush=True)
