@@ -74,8 +74,8 @@ def main() -> None:
             corpus, run, flags = folder / "corpus.jsonl", folder / "run", [*FLAGS, *arguments.flags]
             base = [] if "--base" in flags else ["--base", folder / "base"]
             peak, unmapped, seconds = measure("run", corpus, "--out", run, *base, *flags)
-            cells = f"{gigabytes(corpus):.2f} | {peak:.2f} | {unmapped:.2f} | {seconds:.0f} | {gigabytes(run):.2f}"
-            print(f"| {count:,} | {cells} |", flush=True)
+            row = "| {:,} | {:.2f} | {:.2f} | {:.2f} | {:.0f} | {:.2f} |"
+            print(row.format(count, gigabytes(corpus), peak, unmapped, seconds, gigabytes(run)), flush=True)
 
 
 if __name__ == "__main__":
