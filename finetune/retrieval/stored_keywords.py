@@ -91,7 +91,7 @@ class StoredKeywords:
         """Each block, and where the terms that it has are among `terms` and among its own."""
         folder, start = cached_folder(self._folder, self._write), 0
         while start < len(self.corpus):
-            with np.lib.npyio.NpzFile(folder / f"{start}.npz") as block:
+            with (folder / f"{start}.npz").open("rb") as file, np.lib.npyio.NpzFile(file) as block:
                 yield block, *np.intersect1d(terms, block["terms"], return_indices=True)[1:]
                 start += len(block["lengths"])
 
