@@ -23,7 +23,7 @@ class RunSettings(Settings):
     preset: Literal["quick", "thorough", "classic"] = "quick"
     """quick: minutes on a laptop. thorough: a GPU or a night. classic: OpenSearch's 2023 recipe."""
     num_gpus: int = Field(1, ge=1)
-    """Generate and train in this many processes, one to a GPU."""
+    """Generate, encode and train in this many processes, one to a GPU."""
 
 
 class ArchiveSettings(Settings):
