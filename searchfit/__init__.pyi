@@ -113,6 +113,8 @@ class _ConnectionSettings(TypedDict, total=False):
     request_timeout: float
 class _DeploySettings(TypedDict, total=False):
     alias: str | PathLike[str] | None
+    embed_on: Literal['client', 'cluster']
+    quantise: bool | None
     model_group_id: str | PathLike[str] | None
     deploy_timeout: float
     connector_role: str | PathLike[str] | None
@@ -209,7 +211,7 @@ def evaluate(folder: str | Path, *, client: Any=None, **settings: Unpack[_evalua
 class _export(_ExportSettings, _ConfigSettings, total=False): ...
 def export(source: Any, out: str | Path | None=None, **settings: Unpack[_export]) -> 'Export':
     """Pack a run's model, or any sentence-transformers model, for OpenSearch, into export/."""
-class _deploy(_ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
+class _deploy(_ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ComputeSettings, _ConfigSettings, total=False):
     index: str | PathLike[str] | None
     dry_run: bool
     fix_settings: bool

@@ -128,7 +128,7 @@ def export(source: Any, out: str | Path | None = None, *, options: Options) -> "
     return exporting.export(source, out, options)
 
 
-@command(*DEPLOYING)
+@command(*DEPLOYING, ComputeSettings)
 def deploy(folder: str | Path, *, client: Any = None, options: Options) -> "Deployment":
     """Upload the model in chunks, deploy and verify it; with --index, make that index searchable with it."""
     from searchfit.stages import deployment

@@ -7,8 +7,12 @@ a model twice or skip a page of a scroll, whatever client the user passed in.
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from threading import Event
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -25,11 +29,15 @@ T = TypeVar("T")
 ML = "/_plugins/_ml"
 ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 30
+BUSY_ATTEMPTS = 25
 BREAKER_OPEN = "Memory Circuit Breaker is open"
 BREAKER_ATTEMPTS = 120
 BREAKER_PAUSE_SECONDS = 1
 SLOW_REQUEST_SECONDS = 600
-TRANSIENT_STATUSES = {429, 502, 503, 504}
+TOO_MANY_REQUESTS = 429
+TRANSIENT_STATUSES = {TOO_MANY_REQUESTS, 502, 503, 504}
+BUSY_TYPES = ("rejected_execution_exception", "circuit_breaking_exception")
 REMEDIES = {
     401: f" Check --user and {PASSWORD_VARIABLE}, or --sigv4-region.",
     403: " The user lacks a permission; docs/deployment.md lists those needed.",
@@ -55,6 +63,11 @@ class ClusterError(SearchfitError):
         super().__init__(message)
         self.status = status
         self.transient = transient or status in TRANSIENT_STATUSES or BREAKER_OPEN in message
+
+
+def busy_status(fault: Any) -> int | None:
+    """A shard that is too busy to answer is reported inside a 200, by the type of its fault alone."""
+    return TOO_MANY_REQUESTS if any(kind in json.dumps(fault) for kind in BUSY_TYPES) else None
 
 
 def escaped(name: str) -> str:
@@ -108,12 +121,42 @@ def reason(answer: Any) -> str:
     return reason(answer["reason"]) + (f": {reason(cause)}" if cause else "")
 
 
+class _Pace:
+    """Shared by the threads of a job, so that all of them pause when the cluster turns one away."""
+
+    def __init__(self) -> None:
+        self.ended = Event()
+        self._resume_at = 0.0
+
+    def pause(self, seconds: float = 0) -> None:
+        self._resume_at = max(self._resume_at, time.monotonic() + seconds)
+        if self.ended.wait(max(0, self._resume_at - time.monotonic())):
+            raise CancelledError
+
+
+_pace: ContextVar[_Pace | None] = ContextVar("pace", default=None)
+
+
+@contextmanager
+def long_job() -> Iterator[None]:
+    """Within this, a cluster that answers 429 is waited for, for minutes. Its end cuts every pause short."""
+    token = _pace.set(pace := _Pace())
+    try:
+        yield
+    finally:
+        pace.ended.set()
+        _pace.reset(token)
+
+
 def retried(action: Callable[[], T]) -> T:
     """Run an action that is safe to repeat, a bounded number of times while the fault may pass."""
+    if pace := _pace.get():
+        pace.pause()
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, ClusterError) and error.transient),
         stop=lambda state: state.attempt_number >= _patience(state)[0],
         wait=lambda state: _patience(state)[1],
+        sleep=pace.pause if pace else time.sleep,
         before_sleep=_log_retry,
         reraise=True,
     )(action)
@@ -121,9 +164,12 @@ def retried(action: Callable[[], T]) -> T:
 
 def _patience(state: RetryCallState) -> tuple[int, float]:
     """The tries in all, and the next pause. The memory breaker counts garbage, so it may be open for long."""
-    if state.outcome and BREAKER_OPEN in str(state.outcome.exception()):
+    error = state.outcome.exception() if state.outcome else None
+    if BREAKER_OPEN in str(error):
         return BREAKER_ATTEMPTS, BREAKER_PAUSE_SECONDS
-    return ATTEMPTS, FIRST_PAUSE_SECONDS * 2 ** (state.attempt_number - 1)
+    patient = _pace.get() and isinstance(error, ClusterError) and error.status == TOO_MANY_REQUESTS
+    pause = min(FIRST_PAUSE_SECONDS * 2 ** (state.attempt_number - 1), LONGEST_PAUSE_SECONDS)
+    return BUSY_ATTEMPTS if patient else ATTEMPTS, pause
 
 
 def _log_retry(state: RetryCallState) -> None:

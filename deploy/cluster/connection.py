@@ -13,6 +13,7 @@ from searchfit_core.errors import SearchfitError, first_line, import_extra
 Client: TypeAlias = OpenSearch
 
 PASSWORD_VARIABLE = "SEARCHFIT_PASSWORD"
+KEPT_CONNECTIONS = 10
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -23,6 +24,7 @@ def connect(settings: ConnectionSettings, ask_password: Callable[[], str] | None
         [{"host": url.hostname, "port": port, "url_prefix": url.path.rstrip("/")}],
         http_auth=_auth(settings, url, ask_password),
         timeout=settings.request_timeout,
+        pool_maxsize=KEPT_CONNECTIONS,
         **_tls(settings, url),
     )
 

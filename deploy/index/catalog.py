@@ -46,6 +46,9 @@ class Note(Trail):
     """The index that a rollback returns the alias to."""
     their_final_pipeline: str | None = None
     their_search_pipeline: str | None = None
+    quantised: bool = False
+    reached: Checkpoint | None = None
+    """How far into the source or the corpus the copy is known to be, until it is filled."""
     filled: bool = False
     undo: Trail | None = None
     """How far `previous` has followed this index, once a rollback has begun."""

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from deploy.cluster.connection import Client
+from deploy.cluster.crew import crew
 from deploy.index.catalog import Note, checkpoint, count, writes_between
-from deploy.index.copying import Documents, contents, corpus_hits, written
+from deploy.index.copying import contents
+from deploy.index.paging import Documents, Pages, corpus_pages, shard_pages
 from deploy.index.writing import Hit, paired
 from searchfit_core.progress import progress
 
@@ -29,21 +32,25 @@ def first_difference(
     """A sentence on how the index differs from what it was copied from, or None if it does not."""
     checkpoint(client, index)
     found, expected, slack = count(client, index), corpus_size, 0
-    pages: Iterator[list[Hit]] = corpus_hits(documents) if documents else iter(())
+    streams = [corpus_pages(documents)] if documents else []
     if note.source:
         expected = count(client, note.source)
         slack = writes_between(note.copied, checkpoint(client, note.source))
-        pages = written(client, note.source, None, note.copied, whole=True)
+        streams = shard_pages(client, note.source, None, note.copied, whole=True)
     if abs(found - expected) > slack:
         return f"'{index}' has {found} documents where {expected} are expected. Look for repeated ids."
-    with progress("Comparing the documents", expected) as advance:
-        for hits in pages:
-            for hit, copy in paired(client, index, hits, whole=True):
+
+    def with_copies(pages: Pages) -> Iterator[list[tuple[Hit, Hit | None]]]:
+        return (paired(client, index, hits, whole=True) for hits in pages)
+
+    with progress("Comparing the documents", expected) as advance, crew() as threads:
+        for pairs in chain.from_iterable(threads.in_rounds(map(with_copies, streams))):
+            for hit, copy in pairs:
                 field = differing_field(contents(hit), contents(copy)) if copy else "_id"
                 if field is not None and not _changed_since(client, note.source, hit):
                     what = f"differs from its source in '{field}'" if copy else "is missing"
                     return f"The document '{hit['_id']}' in '{index}' {what}."
-            advance(len(hits))
+            advance(len(pairs))
     return None
 
 

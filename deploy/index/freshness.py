@@ -8,8 +8,9 @@ from typing import Literal
 
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Checkpoint, Note, checkpoint, count, save_note, writes_between
-from deploy.index.copying import copy_action, same_version, written
+from deploy.index.copying import Embed, copy_action, on_the_cluster, same_version
 from deploy.index.ingest_pipeline import DIGEST
+from deploy.index.paging import written
 from deploy.index.plan import VECTORS
 from deploy.index.text import document_text, text_digest
 from deploy.index.writing import Hit, write
@@ -37,11 +38,14 @@ def scan(client: Client, index: str, after: Checkpoint | None = None) -> Iterato
             advance(len(hits))
 
 
-def embed_again(client: Client, index: str, note: Note, after: Checkpoint | None = None) -> int:
+def embed_again(
+    client: Client, index: str, note: Note, after: Checkpoint | None = None, embed: Embed = on_the_cluster
+) -> int:
     """Rewrite such documents at their own version, so that a newer write wins, and return how many."""
     total = 0
     for hits in scan(client, index, after):
-        due = [copy_action(hit, same_version(hit)) for hit in hits if vector_state(hit, note) != "fresh"]
+        worn = embed([hit for hit in hits if vector_state(hit, note) != "fresh"])
+        due = [copy_action(hit, same_version(hit)) for hit in worn]
         total += len(due) - len(write(client, index, due))
     if total and note.own and writes_between(note.own, now := checkpoint(client, index)) == total:
         note.own = now

@@ -8,10 +8,12 @@ from deploy.cluster.calls import Request, call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Note, checkpoint, count, look_up, save_note, users_writes
 from deploy.index.comparing import first_difference
-from deploy.index.copying import Documents, fill_from_corpus, fill_from_index
+from deploy.index.copying import Embed
+from deploy.index.filling import fill
 from deploy.index.following import Follower
 from deploy.index.freshness import embed_again
 from deploy.index.layout import create_index_request
+from deploy.index.paging import Documents
 from deploy.index.plan import VECTOR, VECTORS
 from deploy.index.queries import Mode
 from deploy.index.route import Route, choose_target
@@ -70,6 +72,7 @@ def go_live(
     package: Package,
     model_id: str,
     documents: Documents | None,
+    embed: Embed,
     before_build: Callable[[str], None],
     before_switch: Callable[[str], None],
 ) -> Live:
@@ -79,7 +82,7 @@ def go_live(
     install_pipelines(client, name, note, exists=exists)
     if not exists:
         send_unless(client, create_index_request(client, name, note, route.source, package), name, name)
-    follower = Follower.of(client, name, note)
+    follower = Follower.of(client, name, note, embed)
     unchecked = None
     if route.serving and route.serving.name == name:
         note.retired = False  # A rollback may have been stopped before it moved the alias.
@@ -88,7 +91,8 @@ def go_live(
     else:
         if route.serving and route.serving.note:
             finish_switch(client, route.serving.name, route.serving.note)
-        _fill(client, route, name, note, documents)
+        if not note.filled:
+            fill(client, name, note, documents, route.corpus_size, embed)
         _check(client, route, name, note, follower, documents)
         unchecked = note.own = checkpoint(client, name)
         save_note(client, name, note)
@@ -100,7 +104,7 @@ def go_live(
     # An index that the alias has left may be emptied later, so it is followed only if --index names it.
     if follower and (not note.settled or route.source != route.serving):
         follower.settle()
-    embedded = embed_again(client, name, note, unchecked)
+    embedded = embed_again(client, name, note, unchecked, embed)
     call(client, "POST", f"/{escaped(name)}/_refresh")
     without_text = count(client, name, {"bool": {"must_not": HAS_VECTOR}})
     return Live(
@@ -112,17 +116,6 @@ def finish_switch(client: Client, index: str, note: Note) -> None:
     """Carry over the last writes of a deployment that was stopped just after its alias moved."""
     if not note.settled and (follower := Follower.of(client, index, note)):
         follower.settle()
-
-
-def _fill(client: Client, route: Route, name: str, note: Note, documents: Documents | None) -> None:
-    if note.filled:
-        return
-    if note.source:
-        fill_from_index(client, note.source, name, note.copied)
-    elif documents:
-        fill_from_corpus(client, documents, name, route.corpus_size)
-    note.filled = True
-    save_note(client, name, note)
 
 
 def _check(

@@ -16,9 +16,11 @@ from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
 Processor = dict[str, Any]
 
 COPIED = "searchfit_copied"
-"""Marks a document that has been through the user's pipelines already. It is not stored."""
+"""Marks a document that has been through the user's pipelines. It may offer vectors, and is not stored."""
 DIGEST = "digest"
 """The key, beside a document's first vector, of its `text_digest`."""
+SEPARATOR = "\n"
+"""Between the passages that the receipt of an offer is a hash of."""
 METADATA = ["_index", "_id", "_routing", "_version", "_version_type", "_if_seq_no", "_if_primary_term"]
 # In compact JSON: whatever leads up to an integer of 19 digits or more, outside any string, and that integer.
 LONG_INTEGER = r'\G((?:"(?:[^"\\]++|\\.)*+"|(?!(?<=[:,\[])-?\d{19})[^"])*+)(-?\d++)'
@@ -34,7 +36,14 @@ def ingest_pipeline_request(index: str, note: Note, paused_until: int = 0) -> Re
         _rename("_ingest.searchfit_parked", "searchfit_parked"),
         {"script": {"source": painless.UNPARK, "params": restore}},
         {"json": {"field": "searchfit_json", "add_to_root": True, "if": "ctx.searchfit_json != null"}},
-        {"remove": {"field": "searchfit_json", "ignore_missing": True}},
+        {
+            "json": {
+                "field": "searchfit_offered",
+                "target_field": VECTORS,
+                "if": "ctx.searchfit_offered != null",
+            }
+        },
+        {"remove": {"field": ["searchfit_json", "searchfit_offered"], "ignore_missing": True}},
     ]
     if note.their_final_pipeline:
         processors.insert(0, {"pipeline": {"name": note.their_final_pipeline, "if": f"ctx.{COPIED} == null"}})
@@ -56,7 +65,8 @@ def _parking(index: str, note: Note, paused_until: int) -> Processor:
         "title": plan.repeated_title,
         "markup": {"fields": plan.markup_fields} | rules,
         "metadata": METADATA,
-        "dropped": [VECTORS, COPIED],
+        "vectors": VECTORS,
+        "copied": COPIED,
         "paused_until": paused_until,
     }
     script = {"source": painless.PARK, "params": params}
@@ -81,6 +91,7 @@ def _embedding(note: Note) -> list[Processor]:
         "max_chunk_limit": -1,
     }
     titling = {"source": painless.REPEAT_TITLE, "params": {"longest": LONGEST_REPEATED_TITLE}}
+    accepting = {"source": painless.ACCEPT_OFFER, "params": {"separator": SEPARATOR}}
     return [
         {
             "text_chunking": {
@@ -89,6 +100,7 @@ def _embedding(note: Note) -> list[Processor]:
             }
         },
         *([{"script": titling}] if plan.repeated_title else []),
+        {"script": accepting | {"if": "ctx.searchfit_offer != null"}},
         {"text_embedding": {"model_id": note.model_id, "field_map": {"searchfit_passages": VECTORS}}},
     ]
 

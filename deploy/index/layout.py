@@ -40,6 +40,8 @@ LIMITS = {
     "index.mapping.depth.limit": (20, 1),
 }
 DIGEST_MAPPING = {DIGEST: {"type": "keyword", "index": False, "doc_values": False}}
+# Up to version 3.5 the Lucene engine has no other. From 3.6 it also has 1 bit, and `bits` is required.
+QUANTISER = {"name": "sq", "parameters": {"bits": 7}}
 AWARENESS = "cluster.routing.allocation.awareness."
 
 
@@ -57,10 +59,11 @@ def create_index_request(
     text = {"type": "text", "analyzer": analyser_for(note.plan.language)}
     mappings: dict[str, Any] = source.mappings if source else {"properties": {"title": text, "text": text}}
     mappings = with_word_fields(mappings, note.plan)
+    method = {"name": "hnsw", "engine": "lucene", "space_type": package.space_type}
     vector = {
         "type": "knn_vector",
         "dimension": package.dimension,
-        "method": {"name": "hnsw", "engine": "lucene", "space_type": package.space_type},
+        "method": method | ({"parameters": {"encoder": QUANTISER}} if note.quantised else {}),
     }
     passages = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
     properties = mappings.get("properties", {}) | {VECTORS: passages}

@@ -105,7 +105,8 @@ Map document = new HashMap();
 for (def key : new ArrayList(ctx.keySet())) {
   if (!params.metadata.contains(key)) { document[key] = ctx.remove(key); }
 }
-for (def key : params.dropped) { document.remove(key); }
+document.remove(params.vectors);
+def offer = document.remove(params.copied);
 List parts = [];
 if (System.currentTimeMillis() >= params.paused_until) {
   for (def field : params.fields) { parts.addAll(values(document, field, params)); }
@@ -117,6 +118,10 @@ if (!parts.isEmpty()) {
   String text = String.join(' ', parts);
   ctx.searchfit_text = text;
   ctx.searchfit_parked.digest = (params.model_id + text).sha1();
+  if (offer instanceof Map) {
+    ctx.searchfit_parked.offered = offer.vectors;
+    ctx.searchfit_offer = ['receipt': offer.receipt, 'digest': ctx.searchfit_parked.digest];
+  }
   if (params.title != null) {
     ctx.searchfit_title = String.join(' ', values(document, params.title, params));
   }
@@ -132,13 +137,25 @@ if (title != null && !title.isEmpty() && title.length() <= params.longest) {
 }
 """
 
+# With no passages left, `text_embedding` does not call the model.
+ACCEPT_OFFER = """
+String signed = ctx.searchfit_offer.digest + String.join(params.separator, ctx.searchfit_passages);
+if (signed.sha1() == ctx.searchfit_offer.receipt) {
+  ctx.searchfit_accepted = true;
+  ctx.searchfit_passages = [];
+}
+"""
+
 UNPARK = """
 Map parked = ctx.searchfit_parked;
 List vectors = ctx[params.vectors];
+boolean accepted = ctx.searchfit_accepted != null;
 ctx.keySet().retainAll(params.metadata);
 ctx._index = parked.addressed;
 if (parked.json == null) { ctx.putAll(parked.document); } else { ctx.searchfit_json = parked.json; }
-if (vectors != null && !vectors.isEmpty()) {
+if (accepted) {
+  ctx.searchfit_offered = parked.offered;
+} else if (vectors != null && !vectors.isEmpty()) {
   vectors[0][params.digest] = parked.digest;
   ctx[params.vectors] = vectors;
 }

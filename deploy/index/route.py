@@ -8,8 +8,8 @@ from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.analysers import analyser_for
 from deploy.index.catalog import Index, Note, checkpoint, look_up, users_writes
-from deploy.index.copying import Documents
 from deploy.index.fields import corpus_plan, fitted_plan
+from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
@@ -30,6 +30,13 @@ class Route:
     origin: str
     """The source's uuid, or a fingerprint of the corpus."""
     corpus_size: int = 0
+    quantise: bool | None = None
+    """None keeps what the alias has now."""
+
+    @property
+    def quantised(self) -> bool:
+        live = self.serving.note if self.serving else None
+        return bool(live and live.quantised) if self.quantise is None else self.quantise
 
 
 def choose_route(
@@ -108,6 +115,8 @@ def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, Not
         return route.serving.name, live.model_copy(update={"plan": route.plan}), True
     previous = route.serving or route.source
     key = fingerprint(model_id, _indexing(route, route.plan), route.origin, previous and previous.name)
+    if route.quantised:
+        key = fingerprint(key, "quantised")
     for attempt in numbers():
         name = f"{route.alias}-searchfit-{fingerprint(key, attempt)[:8]}"
         if not (found := look_up(client, name)):
@@ -132,12 +141,14 @@ def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
 def _is_current(route: Route, live: Note, model_id: str) -> bool:
     same_passages = _indexing(route, live.plan) == _indexing(route, route.plan)
     same_documents = route.source == route.serving or live.origin == route.origin
-    return live.model_id == model_id and same_passages and same_documents
+    return (
+        live.model_id == model_id and same_passages and same_documents and live.quantised == route.quantised
+    )
 
 
 def _first_note(client: Client, route: Route, model_id: str, previous: Index | None) -> Note:
     note = Note(model_id=model_id, plan=route.plan, source=None, origin=route.origin, joined=not route.source)
-    note.previous = previous.name if previous else None
+    note.previous, note.quantised = previous.name if previous else None, route.quantised
     if source := route.source:
         note.source, note.copied = source.name, checkpoint(client, source.name)
         if older := source.note:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from deploy.cluster.calls import ClusterError, call, call_once, escaped, get_if_there
+from deploy.cluster.calls import ClusterError, busy_status, call, call_once, escaped, get_if_there
 from deploy.cluster.connection import Client
 from deploy.index.plan import VECTORS
 from searchfit_core.errors import SearchfitError
@@ -31,6 +31,7 @@ def whole_hits(answer: dict[str, Any]) -> list[dict[str, Any]]:
         raise ClusterError(
             f"Only {shards['successful']} of {shards['total']} shards answered in time. "
             "See GET /_cluster/health, and run the command again.",
+            busy_status(shards),
             transient=True,
         )
     return answer["hits"]["hits"]

@@ -20,7 +20,11 @@ def document_text(source: dict[str, Any], plan: SearchPlan) -> str:
 
 def document_passages(source: dict[str, Any], plan: SearchPlan) -> list[str]:
     """In the order of the document's vectors."""
-    text = document_text(source, plan)
+    return text_passages(document_text(source, plan), source, plan)
+
+
+def text_passages(text: str, source: dict[str, Any], plan: SearchPlan) -> list[str]:
+    """`document_passages`, for a caller who has the text."""
     passages = [
         text[start:end] for start, end in passage_spans(text, plan.passage_tokens, plan.passage_overlap)
     ]

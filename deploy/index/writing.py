@@ -1,20 +1,22 @@
 """Reading documents by id, and bulk writes that lose nothing in silence."""
 
 import json
-from collections.abc import Iterable, Iterator
-from itertools import islice
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from deploy.cluster.calls import (
     SLOW_REQUEST_SECONDS,
     ClusterError,
-    call,
+    busy_status,
     call_once,
     escaped,
     reason,
     retried,
 )
 from deploy.cluster.connection import Client
+from deploy.cluster.crew import Crew, crew
 
 T = TypeVar("T")
 Hit = dict[str, Any]
@@ -25,9 +27,20 @@ BATCH = 64
 BATCH_BYTES = 5_000_000
 
 
-def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
+def batches(
+    items: Iterable[T], size: int = BATCH, weigh: Callable[[T], int] = lambda _: 0, most: int = 0
+) -> Iterator[list[T]]:
+    """Lists of at most `size` items. Only a list of one weighs more than `most`."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        weight = weigh(item)
+        if batch and (len(batch) == size or total + weight > most):
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += weight
+    if batch:
         yield batch
 
 
@@ -41,10 +54,17 @@ def paired(client: Client, index: str, hits: list[Hit], *, whole: bool) -> list[
     if not hits:
         return []
     path = f"/{escaped(index)}/_mget?_source={json.dumps(whole)}&preference=_primary"
-    found = call(client, "POST", path, {"docs": [address(hit) for hit in hits]})["docs"]
-    for document in found:
-        if "error" in document:
-            raise ClusterError(f"Cannot read '{document['_id']}' in '{index}': {reason(document)}")
+
+    def attempt() -> list[Hit]:
+        found = call_once(client, "POST", path, {"docs": [address(hit) for hit in hits]})["docs"]
+        for it in found:
+            if "error" in it:
+                raise ClusterError(
+                    f"Cannot read '{it['_id']}' in '{index}': {reason(it)}", busy_status(it["error"])
+                )
+        return found
+
+    found = retried(attempt)
     return [(hit, held if held["found"] else None) for hit, held in zip(hits, found, strict=True)]
 
 
@@ -53,20 +73,31 @@ def absent(client: Client, index: str, hits: list[Hit]) -> list[Hit]:
     return [hit for hit, held in paired(client, index, hits, whole=False) if not held]
 
 
-def write(client: Client, index: str, actions: Iterable[Action]) -> set[str]:
-    """Apply bulk actions and return the ids that met a version conflict. Any other failure raises."""
-    conflicts: set[str] = set()
-    pending: list[bytes] = []
-    size = 0
-    for operation, parameters, document in actions:
-        lines = [{operation: parameters}] + ([] if document is None else [document])
-        entry = "".join(f"{json.dumps(line)}\n" for line in lines).encode()
-        if pending and size + len(entry) > BATCH_BYTES:
-            conflicts |= _send(client, index, pending)
-            pending, size = [], 0
-        pending.append(entry)
-        size += len(entry)
-    return conflicts | _send(client, index, pending) if pending else conflicts
+def write(client: Client, index: str, actions: list[Action]) -> set[str]:
+    """Apply bulk actions, in no order, and return the ids that met a version conflict. Other faults raise."""
+    with crew() as threads:
+        return conflicts_of(start_writing(threads, client, index, actions))
+
+
+def start_writing(threads: Crew, client: Client, index: str, actions: list[Action]) -> list[Future[set[str]]]:
+    """Send slices side by side. Each takes actions from all over the list, and so keeps every shard busy."""
+    entries = [_entry(*action) for action in actions]
+    slices = math.ceil(len(entries) / BATCH)
+    return [
+        threads.start(_send, client, index, batch)
+        for first in range(slices)
+        for batch in batches(entries[first::slices], BATCH, len, BATCH_BYTES)
+    ]
+
+
+def _entry(operation: str, parameters: dict[str, Any], document: dict[str, Any] | None) -> bytes:
+    lines = [{operation: parameters}] + ([] if document is None else [document])
+    return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
+
+
+def conflicts_of(writes: list[Future[set[str]]]) -> set[str]:
+    """Wait for what `start_writing` began."""
+    return {key for future in writes for key in future.result()}
 
 
 def _send(client: Client, index: str, entries: list[bytes]) -> set[str]:

@@ -1,7 +1,7 @@
 """The deploy stage."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,11 @@ from deploy.cluster.doctor import Checkup, examine
 from deploy.cluster.heap import check_heap
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
 from deploy.index.catalog import look_up
-from deploy.index.copying import Documents
+from deploy.index.copying import on_the_cluster
+from deploy.index.embedding import Embedder, Loader
 from deploy.index.going_live import go_live, index_requests
 from deploy.index.obstacles import check_route
+from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
 from deploy.index.queries import search_body
 from deploy.index.route import Route, choose_route
@@ -74,6 +76,8 @@ def preflight(client: Client, settings: DeploySettings, *, prefixed: bool = Fals
     """Raise if these settings cannot work on this cluster. It needs no model, so it can precede training."""
     if settings.alias and not settings.index:
         raise SearchfitError("--alias needs --index.")
+    if settings.quantise and not settings.index:
+        raise SearchfitError("--quantise needs --index.")
     if settings.sagemaker and not (settings.connector_role or connector_keys()):
         raise SearchfitError("--sagemaker needs --connector-role, a role that may invoke the endpoint.")
     if settings.sagemaker and prefixed:
@@ -99,8 +103,12 @@ def release(
     documents: Documents | None,
     confirm: Callable[[str], bool],
     sagemaker: SageMakerSettings | None = None,
+    loaders: Sequence[Loader] = (),
 ) -> Deployment:
-    """Put the exported model on the cluster, verify it, and with `settings.index` serve an index with it."""
+    """Put the exported model on the cluster, verify it, and with `settings.index` serve an index with it.
+
+    `loaders` are the ways to run the model on this machine, best first. Without one, the cluster embeds.
+    """
     package = open_package(export_dir, settings.model_group_id)
     checkup = preflight(client, settings, prefixed=package.prefixed)
     history = open_record(client, record)
@@ -111,7 +119,7 @@ def release(
     if requests and not settings.sagemaker:
         check_heap(client, package.size)
     if route:
-        route = fitted_route(client, route, package)
+        route = fitted_route(client, replace(route, quantise=settings.quantise), package)
         check_route(client, route, package, model_id)
         warn_of_permissions(client, route.alias)
     if settings.dry_run:
@@ -130,12 +138,14 @@ def release(
     def entry(index: str) -> Entry:
         return Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=index)
 
+    here = loaders and settings.embed_on == "client"
     live = go_live(
         client,
         route,
         package,
         model_id,
         documents,
+        Embedder(client, package, model_id, route.plan, loaders) if here else on_the_cluster,
         lambda name: history.note(entry(name)),
         lambda name: history.add(entry(name)),
     )

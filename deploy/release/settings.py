@@ -1,5 +1,7 @@
 """What a deployment is called and how it proceeds."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from searchfit_core.settings import Settings
@@ -13,6 +15,10 @@ class DeploySettings(Settings):
     """Index or alias to make searchable with the model; it is created from the corpus if it is not there."""
     alias: str | None = Field(default=None, pattern=INDEX_NAME)
     """Alias to serve when --index names a concrete index. The default is that name with -live added."""
+    embed_on: Literal["client", "cluster"] = "client"
+    """Where the documents that are copied get their vectors. Later writes always get them on the cluster."""
+    quantise: bool | None = None
+    """Search the index's vectors at a byte a number, in less memory. By default, as the live index does."""
     model_group_id: str | None = Field(default=None, pattern=r"^[\w-]+$")
     """Id of an existing model group to register in. The default is a group with the model's name."""
     dry_run: bool = False

@@ -36,6 +36,10 @@ class Package:
         return any(self.config["model_config"].get(k) is not None for k in ("query_prefix", "passage_prefix"))
 
     @property
+    def passage_prefix(self) -> str:
+        return self.config["model_config"].get("passage_prefix") or ""
+
+    @property
     def dimension(self) -> int:
         return len(self.probes[0]["vector"])
 

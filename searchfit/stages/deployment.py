@@ -10,22 +10,26 @@ from typing import TYPE_CHECKING, Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.export.layout import MODEL_ZIP
 from deploy.export.manifest import RECOMMENDED, Manifest, read_manifest
+from deploy.index.embedding import Encode, Loader, run_export
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.query.settings import WeightSettings
 from deploy.release.deployment import Deployment, preflight, release
 from deploy.release.rollback import Rollback, rollback
 from deploy.release.settings import DeploySettings, RollbackSettings
+from deploy.upload.package import Package
 from searchfit.options import Options
 from searchfit.run_folder import DEPLOYMENT, EXPORT, HELD_OUT, MODEL, PAIRS, RECORD, RunFolder
 from searchfit.settings import ReleaseSettings
 from searchfit.stages import evaluation, exporting
 from searchfit.stages.existing import comparable, existing_search, refuse_a_loss, unmeasured, wanted_query
 from searchfit.stages.sources import require_cluster
+from searchfit.stages.systems import models_of
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.documents import documents
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import model_identity
 from searchfit_core.search_system import BASE, TUNED, SearchSystem
+from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
     from deploy.query.existing import Existing
@@ -53,6 +57,7 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
                 preflight(cluster, settings)
             manifest = _catch_up(folder, run, existing, consent, named=export == path)
         export, system = _to_serve(export, manifest, consent)
+        loaders = _loaders(run, read_manifest(export).model, options[ComputeSettings].device)
         layout: dict[str, Any] = manifest.layout | {
             "text_fields": consent.index_fields or tuple(manifest.layout["text_fields"])
         }
@@ -65,9 +70,8 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
         plan = replace(SearchPlan(**layout), neural_weight=weight, query=query)
         corpus = (lambda: documents(load_pairs(run / PAIRS).passages)) if run else None
         confirm = partial(_confirm, consent)
-        return release(
-            cluster, export, folder / DEPLOYMENT, settings, plan, corpus, confirm, options[SageMakerSettings]
-        )
+        record, hosting = folder / DEPLOYMENT, options[SageMakerSettings]
+        return release(cluster, export, record, settings, plan, corpus, confirm, hosting, loaders)
 
 
 def undo(path: Path, options: Options, client: Any) -> Rollback:
@@ -153,6 +157,27 @@ def _to_serve(export: Path, manifest: Manifest, consent: ReleaseSettings) -> tup
         return export, SearchSystem.hybrid(TUNED, manifest.neural_weight)
     logger.info("Deploying %s, as the report recommends, and not the tuned model.", manifest.system.name)
     return export / RECOMMENDED, manifest.system
+
+
+def _loaders(run: RunFolder | None, model: str, device: str) -> list[Loader]:
+    """The ways to embed documents here. The run's own encoder is the faster, and has vectors in store."""
+    if device != "auto":
+        from searchfit_core.models.devices import resolve_device
+
+        resolve_device(device)
+    exported = partial(run_export, device=device)
+    return [partial(_run_encoder, run, model, device), exported] if run else [exported]
+
+
+def _run_encoder(run: RunFolder, model: str, device: str, package: Package) -> Encode | None:
+    """None if the export reads a text otherwise, as it does with --ml-config or past 512 tokens."""
+    from finetune.retrieval.embedder import Encoder
+    from searchfit_core.models.embedding import prefixes
+
+    encoder = Encoder(models_of(run)[model], run.cache, device)
+    exported = package.config["model_config"]["model_max_length"], package.passage_prefix
+    alike = (encoder.model.max_seq_length, prefixes(encoder.model)[1]) == exported
+    return partial(encoder.encode, side="document") if alike else None
 
 
 def _confirm(consent: ReleaseSettings, question: str) -> bool:

@@ -12,7 +12,7 @@ from deploy.export.settings import ExportSettings
 from searchfit.options import Options
 from searchfit.run_folder import EXPORT, MODEL, PAIRS, RECIPE_VERSIONS, RECORD, RunFolder
 from searchfit.stages.systems import current_report, models_of, recommended_system, tuned_hybrid
-from searchfit_core.archive.loading import load_pairs
+from searchfit_core.archive.storage import read_made_with
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, write_json
 from searchfit_core.logs import quietly
@@ -86,13 +86,13 @@ def renew(run: RunFolder, folder: RunFolder) -> None:
 
 
 def describe(run: RunFolder) -> Manifest:
-    report, pairs = current_report(run), load_pairs(run / PAIRS)
+    report, made_with = current_report(run), read_made_with(run / PAIRS)
     return Manifest(
         verdict=report.get("verdict"),
         system=recommended_system(report),
         chosen=bool(report.get("weights")),
         neural_weight=tuned_hybrid(report).neural_weight,
-        layout=pairs.manifest.get("layout", Manifest().layout) | {"language": pairs.language},
+        layout=made_with.get("layout", Manifest().layout) | {"language": made_with.get("corpus_language")},
         floors={model: floor["cosine"] for model, floor in report.get("floors", {}).items()},
         existing=report.get("existing", {}),
         current_queries=report.get("current_queries", {}),

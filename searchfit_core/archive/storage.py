@@ -14,6 +14,7 @@ from searchfit_core.files import ROWS_AT_ONCE, table_rows
 from searchfit_core.pairs import NEGATIVE_COLUMNS, PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
 from searchfit_core.readers.file import File
 from searchfit_core.readers.formats.json_files import json_values
+from searchfit_core.readers.registry import zip_members
 from searchfit_core.scratch import batched, mapped_table
 
 FORMAT = "searchfit-pairs"
@@ -42,7 +43,13 @@ def write_archive(pairs: Pairs, path: Path | str) -> None:
     )
 
 
-def read_archive(name: str, members: Mapping[str, File]) -> Pairs:
+def read_made_with(path: Path) -> dict[str, Any]:
+    """The `manifest` of an archive's pairs, read without its tables."""
+    members = {member.name: member for member in zip_members(File(path.name, lambda: path.open("rb")))}
+    return _manifest(str(path), members)["made_with"]
+
+
+def _manifest(name: str, members: Mapping[str, File]) -> dict[str, Any]:
     manifest = next((value for _, value in _values(name, members, MANIFEST)), None)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise _broken(name, f"its {MANIFEST} is not searchfit's")
@@ -51,14 +58,19 @@ def read_archive(name: str, members: Mapping[str, File]) -> Pairs:
             f"{name} has format version {version!r}, and this searchfit reads version {VERSION}. "
             "Upgrade searchfit to read a newer archive."
         )
+    made_with = manifest.get("made_with")
+    if not isinstance(made_with, dict) or type(made_with.get("toxic_cutoff")) not in _ACCEPTED[float]:
+        raise _broken(name, f"'made_with' in {MANIFEST} is missing or malformed")
+    return manifest
+
+
+def read_archive(name: str, members: Mapping[str, File]) -> Pairs:
+    manifest = _manifest(name, members)
     tables = [table for table in _COLUMNS if table != "negatives" or "negatives.jsonl" in members]
     frames = {table: _read_table(name, members, table) for table in tables}
     if manifest.get("counts") != {table: len(frame) for table, frame in frames.items()}:
         raise _broken(name, f"its tables do not have the counts in {MANIFEST}")
-    made_with = manifest.get("made_with")
-    if not isinstance(made_with, dict) or type(made_with.get("toxic_cutoff")) not in _ACCEPTED[float]:
-        raise _broken(name, f"'made_with' in {MANIFEST} is missing or malformed")
-    pairs = Pairs(manifest=made_with, **frames)
+    pairs = Pairs(manifest=manifest["made_with"], **frames)
     _check_ids(name, pairs)
     return pairs
 

@@ -3,9 +3,11 @@
 import json
 import shutil
 import zipfile
+from functools import partial
 
 from deploy.cluster.calls import ML, call
 from deploy.index.copying import contents
+from deploy.index.embedding import run_export
 from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.scanning import RAW_SEARCH, read_index
 from deploy.release.deployment import release
@@ -15,6 +17,7 @@ from searchfit_core.files import read_json, sha256, write_json
 from tests import tiny
 
 PLAN = SearchPlan(("title", "text"))
+EXPORT = partial(run_export, device="cpu")
 # Everything but the POSTs that only read.
 CHANGE = (
     r"^(PUT|DELETE|POST)(?!.*/_(search(\?|$|/scroll)|count|mget|refresh|predict|index_template/_simulate))"
@@ -53,10 +56,12 @@ class Site:
         config["model_config"] |= model_config
         write_json(self.export / "ml-commons_model_config.json", config)
 
-    def deploy(self, documents=None, plan=PLAN, **settings):
+    def deploy(self, documents=None, plan=PLAN, loaders=(EXPORT,), **settings):
         source = documents and (lambda: documents)
         settings = DeploySettings(**settings)
-        return release(self.client, self.export, self.record, settings, plan, source, lambda _: True)
+        return release(
+            self.client, self.export, self.record, settings, plan, source, lambda _: True, None, loaders
+        )
 
     def create_source(self, documents=None, aliased=True, **body):
         """An index of the user's, behind the alias `name` if `aliased`. Returns its name."""

@@ -7,11 +7,17 @@ import socket
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
 import searchfit
+from deploy.export.served import ServedModel
+from deploy.index.plan import VECTORS
+from deploy.upload.vectors import agreement, embed
+from finetune.retrieval.embedder import Encoder
 from searchfit import SearchfitError
+from searchfit_core.archive.loading import load_pairs
 from tests import tiny
 
 QUERIES = ("yeast and dough", "a telescope for the eclipse", "fever dose at the clinic")
@@ -68,6 +74,35 @@ def test_a_client_that_only_reads_deploys_nothing_and_a_copied_export_cuts_passa
     sent = json.dumps([request.body for request in planned.requests], default=str)
     assert '"token_limit": 30' in sent
     assert '"fields": ["body"]' in sent
+
+
+@pytest.mark.parametrize("how", ["run", "shorter", "copy"])
+def test_the_runs_encoder_embeds_where_it_reads_as_the_export_does_and_else_the_export(
+    how, run, cluster, unique_name, tmp_path, monkeypatch
+):
+    seen = {Encoder: [], ServedModel: []}
+
+    def spy(kind, name):
+        real = getattr(kind, name)
+
+        def method(self, texts, *more, **named):
+            seen[kind] += texts
+            return real(self, texts, *more, **named)
+
+        monkeypatch.setattr(kind, name, method)
+
+    searchfit.export(run, model_name=unique_name, ml_config=["model_max_length=9"] * (how == "shorter"))
+    folder = shutil.copytree(run / "export", tmp_path / "copy") if how == "copy" else run
+    passages = list(load_pairs(run).passages["text"][:5])
+    lines = [line for n, text in enumerate(passages) for line in ({"index": {"_id": n}}, {"text": text})]
+    cluster.bulk(index=unique_name, body=lines, refresh=True)
+    spy(Encoder, "encode")
+    spy(ServedModel, "embed_in_batches")
+    live = searchfit.deploy(folder, client=cluster, index=unique_name, force=True, device="cpu")
+    used, unused = (Encoder, ServedModel) if how == "run" else (ServedModel, Encoder)
+    assert (set(passages) <= set(seen[used]), seen[unused]) == (True, [])
+    stored = [cluster.get(index=live.alias, id=n)["_source"][VECTORS][0]["knn"] for n in range(5)]
+    assert agreement(np.array(stored), embed(cluster, live.model_id, passages))[0] > 0.99
 
 
 def test_a_cluster_that_is_down_stops_a_run_before_any_work(corpus, tmp_path, monkeypatch):

@@ -151,7 +151,7 @@ def test_the_cluster_embeds_the_passages_that_training_would(site):
     site.create_source(documents, mappings={"properties": fields})
     plan = SearchPlan(("title", "tags", "body"), 24, markup_fields=("title", "body"), repeated_title="title")
     documents.append({"_id": "long", "title": "<i>Sail</i>s", "body": "<p>mast &amp; keel</p>" * 20})
-    deployment = site.deploy(plan=plan, index=site.name)
+    deployment = site.deploy(plan=plan, index=site.name, embed_on="cluster")
     assert deployment.embedded_again == 0
     site.cluster.index(index=site.name, id="huge", body={"body": "<b></b>" * 10 + " " * 1_200_000 + "keel"})
     site.cluster.index(index=site.name, id="long", body={k: documents[-1][k] for k in ("title", "body")})

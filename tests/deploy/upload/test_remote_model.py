@@ -14,12 +14,23 @@ ROLE = "arn:aws:iam::123456789012:role/invoke"
 
 
 @pytest.fixture
-def paid_for(exported_head, ml_settings, monkeypatch):
+def invoked():
+    """The texts that the endpoint was sent."""
+    return []
+
+
+@pytest.fixture
+def paid_for(exported_head, ml_settings, monkeypatch, invoked):
     """Puts a server on loopback in SageMaker's place, and lists the endpoints that were brought up."""
     model, paid = SentenceTransformer(str(exported_head().parent / "model"), device="cpu"), []
     trusted = [r"^http://127\.0\.0\.1:.*$"]
     ml_settings({"connector.private_ip_enabled": True, "trusted_connector_endpoints_regex": trusted})
-    with serving(lambda request: Reply.of(model.encode(request.json()).tolist())) as url:
+
+    def invoke(request):
+        invoked.extend(request.json())
+        return Reply.of(model.encode(request.json()).tolist())
+
+    with serving(invoke) as url:
         endpoint = Endpoint("tuned", "eu-west-1", f"{url}/endpoints/tuned/invocations")
 
         def ensure(_export, _settings, _confirm, before_paying):
@@ -49,6 +60,14 @@ def test_a_sagemaker_endpoint_gets_one_connector_and_one_model(site, paid_for, k
     assert len(site.proxy.seen("connectors/_create")) == 1
     assert list(site.models()) == [deployment.model_id]
     assert not site.proxy.seen("upload_chunk")
+
+
+def test_the_endpoint_embeds_later_writes_and_none_of_the_copy(site, paid_for, keys, invoked):
+    site.create_source()
+    assert site.deploy(index=site.name, sagemaker=True).without_text == 0
+    site.cluster.index(index=site.name, id="later", body={"text": "a later write"})
+    assert "a later write" in invoked
+    assert not {document["text"] for document in corpus()}.intersection(invoked)
 
 
 def test_nothing_is_paid_for_if_the_connector_is_refused(site, paid_for, keys):

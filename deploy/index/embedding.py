@@ -1,0 +1,118 @@
+"""Embedding documents on this machine, in batches, where the cluster would take one passage at a time.
+
+The vectors are only an offer. The ingest pipeline still cuts each document into passages, and keeps the
+vectors if a hash shows that they are of those very passages. Otherwise it asks the cluster's model.
+"""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from pydantic_core import to_json
+
+from deploy.cluster.connection import Client
+from deploy.index.copying import OFFER
+from deploy.index.ingest_pipeline import DIGEST, SEPARATOR
+from deploy.index.plan import SearchPlan
+from deploy.index.text import document_text, text_digest, text_passages
+from deploy.index.writing import Hit
+from deploy.upload.package import Package
+from deploy.upload.vectors import agreement, embed
+from searchfit_core.errors import first_line
+from searchfit_core.progress import unreported
+
+logger = logging.getLogger(__name__)
+
+Encode = Callable[[list[str]], np.ndarray]
+"""From passages, with no prefix, to their vectors."""
+Loader = Callable[[Package], Encode | None]
+"""Gives a way to run an export's model, if it has one."""
+
+# A model that runs at lower precision passes these, and one that is damaged or is another does not.
+MIN_COSINE, MAX_LENGTH_ERROR = 0.99, 0.03
+DIGITS = 6
+
+
+@dataclass
+class Embedder:
+    client: Client
+    package: Package
+    model_id: str
+    plan: SearchPlan
+    loaders: Iterable[Loader]
+    """In order of preference. None is called until there is something to embed."""
+
+    def __call__(self, hits: list[Hit]) -> list[Hit]:
+        """The hits, with an offer of vectors where this machine can make one."""
+        if not hits or not self._encode:
+            return hits
+        texts = [document_text(hit["_source"], self.plan) for hit in hits]
+        cut = [self._passages(text, hit) for hit, text in zip(hits, texts, strict=True)]
+        if not (passages := [passage for own in cut for passage in own]):
+            return hits
+        with unreported():
+            vectors = iter(_shortened(self._encode(passages)))
+        return [
+            hit | {OFFER: self._offer(text, own, islice(vectors, len(own)))} if own else hit
+            for hit, text, own in zip(hits, texts, cut, strict=True)
+        ]
+
+    def _passages(self, text: str, hit: Hit) -> list[str]:
+        try:
+            passages = text_passages(text, hit["_source"], self.plan)
+            "".join(passages).encode()
+        except UnicodeEncodeError:  # JSON can hold half of a surrogate pair, which no tokenizer here takes.
+            return []
+        return passages
+
+    def _offer(self, text: str, passages: list[str], vectors: Iterable[np.ndarray]) -> dict[str, str]:
+        """The vectors go as JSON text, because every script of a pipeline copies a whole document."""
+        field = [{"knn": vector.tolist()} for vector in vectors]
+        field[0][DIGEST] = digest = text_digest(self.model_id, text)
+        return {"receipt": text_digest(digest, SEPARATOR.join(passages)), "vectors": to_json(field).decode()}
+
+    @cached_property
+    def _encode(self) -> Encode | None:
+        """The first way to run the model here that gives the cluster's own vectors."""
+        texts = [probe["text"] for probe in self.package.probes if probe["kind"] == "passage"]
+        theirs = embed(self.client, self.model_id, texts, "passage" if self.package.prefixed else None)
+        for load in self.loaders:
+            try:
+                with unreported():
+                    if not (encode := load(self.package)):
+                        continue
+                    # Each twice, to see that the model takes a batch.
+                    cosine, length_error = agreement(np.tile(theirs, (2, 1)), encode(2 * texts))
+            except Exception as error:  # The runtimes' errors share no other base class.
+                logger.warning("One way to run the model on this machine failed: %s", first_line(error))
+                continue
+            if cosine >= MIN_COSINE and length_error <= MAX_LENGTH_ERROR:
+                return encode
+            logger.warning(
+                "One way to run the model on this machine is passed over: its vectors have a cosine of %.4f "
+                "with the cluster's, and their lengths are off by %.1f%%.",
+                cosine,
+                100 * length_error,
+            )
+        logger.warning("The cluster embeds the documents, which is slower.")
+        return None
+
+
+def run_export(package: Package, device: str) -> Encode:
+    """A loader for the export's own zip."""
+    from deploy.export.served import ServedModel
+    from searchfit_core.models.devices import resolve_device
+
+    model, prefix = ServedModel(package.zip, resolve_device(device)), package.passage_prefix
+    return lambda texts: model.embed_in_batches([prefix + text for text in texts])
+
+
+def _shortened(vectors: np.ndarray) -> np.ndarray:
+    """Each rounded to so many digits of its largest number. In full, its JSON would be twice as long."""
+    wide = vectors.astype(np.float64)
+    largest = np.abs(wide).max(axis=1, keepdims=True).clip(1e-9)
+    scale = 10 ** (DIGITS - np.ceil(np.log10(largest)))
+    return np.rint(wide * scale) / scale
