@@ -34,6 +34,7 @@ def to_onnx(model: SentenceTransformer, int8: bool, model_type: str) -> bytes:
     graph = exported.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer, *graph.value_info):
         part.ClearField("metadata_props")
+    _add_biases(graph)
     if int8:
         exported = _quantized(exported)
     if model_type.lower() in SENT_TOKEN_TYPES:
@@ -42,6 +43,15 @@ def to_onnx(model: SentenceTransformer, int8: bool, model_type: str) -> bytes:
         exported.graph.input.append(unread)
     exported.ir_version = IR_VERSION
     return exported.SerializeToString()
+
+
+def _add_biases(graph: onnx.GraphProto) -> None:
+    """onnxruntime 1.16.3 aborts its process as it optimises a layer norm with no bias, as ModernBERT has."""
+    for place, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "LayerNormalization" and len(node.input) == 2:
+            scale, zeros = node.input[1], f"{node.name}.bias"
+            node.input.append(zeros)
+            graph.node.insert(place, onnx.helper.make_node("Sub", [scale, scale], [zeros], name=zeros))
 
 
 def _quantized(exported: onnx.ModelProto) -> onnx.ModelProto:

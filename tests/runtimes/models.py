@@ -18,6 +18,7 @@ TOKENIZERS = {
     "distilbert": "sentence-transformers/msmarco-distilbert-base-tas-b",
     "roberta": "FacebookAI/roberta-base",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "modernbert": tiny.TOKENIZER,
     "granite": ENGLISH_BASE,
     "granite-multilingual": MULTILINGUAL_BASE,
 }
@@ -36,6 +37,7 @@ def encoder(folder, architecture="bert", *, positions=514, max_length=64, **opti
         num_attention_heads=2,
         max_position_embeddings=positions,
         initializer_range=0.3,
+        **{"pad_token_id": tokenizer.pad_token_id} if architecture == "modernbert" else {},
         **{"hidden_dim" if architecture == "distilbert" else "intermediate_size": 2 * WIDTH},
     )
     AutoModel.from_config(config).save_pretrained(folder)
