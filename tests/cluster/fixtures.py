@@ -69,6 +69,7 @@ def ml_settings(cluster):
     changed = set()
 
     def change(settings):
+        assert not settings.get("only_run_on_ml_node"), "a real node would unload every test's models"
         named = {f"plugins.ml_commons.{name}": value for name, value in settings.items()}
         changed.update(named)
         cluster.cluster.put_settings(body={"persistent": named})
