@@ -185,4 +185,14 @@ def _confirm(consent: ReleaseSettings, question: str) -> bool:
         return True
     if not (sys.stdin and sys.stdin.isatty()):
         raise SearchfitError(f"{question} There is no terminal to ask at; pass --yes to agree.")
-    return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    return agrees(question)
+
+
+def agrees(question: str) -> bool:
+    """Ask on the error stream, since the output may be going to a file. The end of input is a no."""
+    sys.stderr.write(f"{question} [y/N] ")
+    sys.stderr.flush()
+    try:
+        return input().strip().lower() in ("y", "yes")
+    except EOFError:
+        return False

@@ -12,7 +12,7 @@ from deploy.release.settings import CleanupSettings
 from deploy.release.status import Status, status
 from searchfit.options import Options
 from searchfit.run_folder import DEPLOYMENT, PAIRS, RECORD, RunFolder
-from searchfit.stages.deployment import locate, trained_in
+from searchfit.stages.deployment import agrees, locate, trained_in
 from searchfit.stages.sources import require_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
@@ -59,5 +59,5 @@ def _announce(found: Cleanup, ask: bool) -> None:
     listing = "".join(f"\n  {line}" for line in found.listing())
     if not ask:
         logger.warning("Removing:%s", listing)
-    elif input(f"To be removed:{listing}\nRemove these? [y/N] ").strip().lower() not in ("y", "yes"):
+    elif not agrees(f"To be removed:{listing}\nRemove these?"):
         raise SearchfitError("Nothing was removed.")

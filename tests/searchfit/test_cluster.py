@@ -1,5 +1,6 @@
 """The commands against the test cluster."""
 
+import io
 import json
 import re
 import shutil
@@ -23,7 +24,7 @@ from tests import tiny
 QUERIES = ("yeast and dough", "a telescope for the eclipse", "fever dose at the clinic")
 
 
-def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, unique_name):
+def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, unique_name, monkeypatch):
     searchfit.export(run, model_name=unique_name)
     at = ["--url", cluster_url.replace("//", "//someone:s3cret@")]
     deploy = ["deploy", run, *at, "--index", unique_name, "--force"]
@@ -43,6 +44,12 @@ def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, uni
     assert "is removed" in cli("rollback", run, *at)[1]
     planned = json.loads(cli("cleanup", run, *at, "--dry-run", "--json")[1])
     assert all(planned[kind] for kind in ("indexes", "models", "caches"))
+    for answer in ("n\n", ""):
+        with monkeypatch.context() as patched:
+            patched.setattr("sys.stdin", terminal := io.StringIO(answer))
+            terminal.isatty = lambda: True
+            status, output, errors = cli("cleanup", run, *at)
+        assert (status != 0, output, planned["indexes"][0] in errors) == (True, "", True)
     assert f"Removed index {planned['indexes'][0]}" in cli("cleanup", run, *at)[1]
     assert not any(Path(cache).exists() for cache in planned["caches"])
     assert "nothing to remove" in cli("cleanup", run, *at)[1]
