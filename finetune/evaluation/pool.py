@@ -44,7 +44,7 @@ class Pool:
             f"The systems searched a pool of {self.judged + self.candidates + self.others:,} of the "
             f"{self.corpus:,} documents: {self.judged:,} that the queries are about, {self.candidates:,} "
             "that compete with them by keywords in the whole corpus, and a sample of "
-            f"{self.others:,} others. Scores on the whole corpus may be lower."
+            f"{self.others:,} others. A pool can flatter a model against keywords."
         )
 
 

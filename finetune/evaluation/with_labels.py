@@ -9,6 +9,9 @@ from finetune.evaluation.verdict import does_no_harm
 from searchfit_core.readers.judgments import Judgments, own_documents
 from searchfit_core.search_system import BASE, TUNED
 
+# A pool has all of BM25's wrong hits and only some of a model's, which flatters a model by about this much.
+POOL_BIAS = 0.02
+
 
 def by_labels(bench: Bench, judgments: Judgments, kind: str) -> Finding:
     """`kind` says what the queries are, as in "real queries"."""
@@ -18,6 +21,8 @@ def by_labels(bench: Bench, judgments: Judgments, kind: str) -> Finding:
     safe, tuned = bench.default_system(BASE), bench.default_system(TUNED)
     gain = trial.compare(safe, tuned)
     preferred = [tuned, safe] if does_no_harm(gain) and gain.change.mean > 0 else [safe]
-    best = choose(trial.scores(bench.candidates.values()), *(system.name for system in preferred))
+    systems, bias = bench.candidates.values(), POOL_BIAS if bench.pool else 0
+    handicaps = [bias * (one.neural_weight > preferred[0].neural_weight) for one in systems]
+    best = choose(trial.scores(systems) - handicaps, *(system.name for system in preferred))
     evidence, basis = trial.evidence(), f"It rests on {len(judgments.queries)} {kind} and their judgments."
     return Finding(trial, [evidence], evidence.verdict(), bench.candidates[best], "real", basis)

@@ -15,6 +15,9 @@ from finetune.evaluation.bench import Bench
 from finetune.evaluation.existing import ClusterBench
 from finetune.evaluation.pool import FEWEST_CANDIDATES, Rivals, choose_pool
 from finetune.evaluation.query_sets import numbered
+from finetune.evaluation.systems import Runs, candidates
+from finetune.evaluation.trials import Trial
+from finetune.evaluation.with_labels import by_labels
 from finetune.retrieval import stored_keywords
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection
@@ -166,3 +169,18 @@ def test_a_clusters_hits_join_the_pool_and_it_is_asked_once(tmp_path):
     bench = ClusterBench(pairs, None, {}, True, tmp_path, "cpu", existing, real=[judgments], most=4)
     assert bench.trial("", judgments).runs["live"] == {"0": {"150": 2.0}}
     assert asked == ["unheard"]
+
+
+@pytest.mark.parametrize(("pool", "recommended"), [(None, "base"), ("a pool", "base+bm25@0.5")])
+def test_in_a_pool_a_slight_lead_does_not_take_weight_from_keywords(monkeypatch, pool, recommended):
+    systems = {one.name: one for one in candidates(["base", "tuned"])}
+    asked = numbered({f"query {n}": ["right"] for n in range(20)})
+    monkeypatch.setattr(Trial, "score", lambda _, one: pd.Series([0.5 + 0.01 * (one.name == "base")] * 20))
+    bench = SimpleNamespace(
+        collection=SimpleNamespace(documents={}),
+        trial=lambda *_: Trial("", asked.queries, asked.qrels, Runs()),
+        candidates=systems,
+        default_system=lambda model: systems[f"{model}+bm25@0.5"],
+        pool=pool,
+    )
+    assert by_labels(bench, asked, "real queries").recommended.name == recommended
