@@ -1,9 +1,11 @@
 """What a run has live on a cluster, and how well it has kept."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Index, Note, checkpoint, look_up, writes_between
@@ -32,6 +34,17 @@ class Status:
     """Documents whose vectors came from another text or model."""
     run_again: bool = False
     advice: tuple[str, ...] = ()
+
+
+class KnownIds:
+    """A set of ids in eight bytes each, for a corpus of millions."""
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._hashes = np.sort(np.fromiter(map(hash, ids), np.int64))
+
+    def __contains__(self, key: object) -> bool:
+        place = self._hashes.searchsorted(hash(key))
+        return hash(key) in self._hashes[place : place + 1]
 
 
 def status(client: Client, record: Path, trained_on: Container[str] | None = None) -> Status:

@@ -9,7 +9,7 @@ from typing import Any
 from deploy.release.cleanup import Cleanup, find_leftovers, remove_leftovers
 from deploy.release.record import open_record
 from deploy.release.settings import CleanupSettings
-from deploy.release.status import Status, status
+from deploy.release.status import KnownIds, Status, status
 from searchfit.options import Options
 from searchfit.run_folder import DEPLOYMENT, PAIRS, RECORD, RunFolder
 from searchfit.stages.deployment import agrees, locate, trained_in
@@ -26,7 +26,7 @@ CACHES = ("vectors", "relevance", "search", "training", "training-*")
 def report_status(path: Path, options: Options, client: Any) -> Status:
     folder = _known_folder(path)
     cluster, run = require_cluster(options, client), trained_in(folder)
-    trained_on = set(load_pairs(run / PAIRS).passages["doc_id"]) if run else None
+    trained_on = KnownIds(load_pairs(run / PAIRS).passages["doc_id"]) if run else None
     return status(cluster, folder / DEPLOYMENT, trained_on)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchfit_core.archive.loading import load_pairs
-from searchfit_core.archive.storage import write_archive
+from searchfit_core.archive.storage import read_made_with, write_archive
 from searchfit_core.corpus.documents import documents
 from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
@@ -35,6 +35,11 @@ def test_a_version_1_archive_opens():
         "Wings They lift a plane.",
         "Café",
     ]
+
+
+def test_how_pairs_were_made_is_read_without_their_tables(tmp_path):
+    damaged = changed(tmp_path, "passages.jsonl", "{", "[")
+    assert read_made_with(damaged) == load_pairs(VERSION_1).manifest
 
 
 def test_the_same_content_gives_the_same_bytes(tmp_path):

@@ -4,7 +4,7 @@ from deploy.cluster.calls import ML, call
 from deploy.release.cleanup import find_leftovers, remove_leftovers
 from deploy.release.record import open_record
 from deploy.release.rollback import rollback
-from deploy.release.status import status
+from deploy.release.status import KnownIds, status
 from tests.cluster.site import CHANGE, corpus
 
 
@@ -22,7 +22,7 @@ def names(site, path):
 def test_status_finds_new_documents_bad_vectors_and_an_unloaded_model_and_deploy_mends_them(site):
     site.create_source(corpus(5))
     deployment = site.deploy(index=site.name)
-    known = {document["_id"] for document in corpus(5)}
+    known = KnownIds(document["_id"] for document in corpus(5))
     fresh = status(site.client, site.record, known)
     assert (fresh.index, fresh.model_loaded, fresh.documents, fresh.advice) == (deployment.index, True, 5, ())
 
