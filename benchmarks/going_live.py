@@ -33,6 +33,7 @@ from deploy.index.writing import write
 from deploy.upload.package import Package, open_package
 from deploy.upload.serving import undeploy_model
 from searchfit.run_folder import EXPORT
+from searchfit_core.corpus.words import has_words
 from searchfit_core.files import fingerprint
 
 TARGET = 3
@@ -115,7 +116,7 @@ def main() -> None:
     arguments = parser.parse_args()
     run, client = arguments.folder, connect(ConnectionSettings(url=arguments.url))
     cells = pd.read_csv(arguments.table)[arguments.columns.split(",")].stack().dropna()
-    texts = list(cells.unique()[: arguments.documents])
+    texts = [text for text in cells.unique() if has_words(text)][: arguments.documents]
     source = prepare(client, texts, run)
     if arguments.prepare_only:
         return

@@ -29,6 +29,8 @@ class Trail(BaseModel):
     """If set, what the copy took after this is not ours to delete."""
     deleted: list[str] = []
     """The ids that we deleted last, to tell our deletes from its users'."""
+    deleted_versions: dict[str, int] = {}
+    """The version that each of those deletes left. A user's delete of the same id leaves another."""
     settled: bool = False
     """The alias has moved and the source's last writes are carried over."""
 

@@ -11,7 +11,7 @@ from deploy.cluster.crew import crew
 from deploy.index.catalog import Note, checkpoint, count, save_note
 from deploy.index.copying import Embed, copy_action, copy_mapping, same_version
 from deploy.index.paging import Documents, Pages, corpus_pages, shard_pages
-from deploy.index.writing import Hit, absent, conflicts_of, start_writing
+from deploy.index.writing import Conflicts, Hit, absent, conflicts_of, start_writing
 from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def fill(
     def due(pages: Pages) -> Iterator[_Page]:
         return (_Page(hits[-1], absent(client, index, hits) if held else hits) for hits in pages)
 
-    def finish(pages: list[_Page], writes: list[Future[set[str]]]) -> None:
+    def finish(pages: list[_Page], writes: list[Future[Conflicts]]) -> None:
         nonlocal saved
         conflicts_of(writes)
         for last, missing in pages:
@@ -57,7 +57,7 @@ def fill(
     label = f"Embedding {note.source or 'the corpus'}"
     with progress(label, max(total - held, 0)) as advance, crew() as threads:
         earlier: list[_Page] = []
-        writes: list[Future[set[str]]] = []
+        writes: list[Future[Conflicts]] = []
         for pages in threads.in_rounds(map(due, streams)):
             hits = embed([hit for page in pages for hit in page.missing])
             finish(earlier, writes)

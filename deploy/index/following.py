@@ -1,6 +1,7 @@
 """Carrying the writes and deletes of one index over to another, for a deployment or for its rollback."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,11 +11,12 @@ from deploy.index.catalog import Checkpoint, Note, Trail, checkpoint, count, sav
 from deploy.index.comparing import differing_field
 from deploy.index.copying import Embed, contents, copy_action, copy_mapping, on_the_cluster, same_version
 from deploy.index.paging import shard_hits, written
-from deploy.index.writing import Action, Hit, absent, address, batches, paired, write
+from deploy.index.writing import Action, Conflicts, Hit, absent, address, batches, paired, write
 from searchfit_core.progress import progress
 
 ROUNDS = 5
 REMEMBERED_DELETES = 1000
+CURRENT_VERSION = re.compile(r"version conflict, current version \[(\d+)\]")
 
 
 @dataclass
@@ -82,7 +84,7 @@ class Follower:
         self.carried += behind
         return behind
 
-    def _write(self, actions: list[Action]) -> set[str]:
+    def _write(self, actions: list[Action]) -> Conflicts:
         conflicts = write(self.client, self.target, actions)
         self._sent += len(actions) - len(conflicts)
         return conflicts
@@ -139,8 +141,14 @@ class Follower:
     def _deleted_by_them(self, missing: list[Hit]) -> set[str]:
         """A delete leaves its version behind for a minute, and a delete of version 0 conflicts with that."""
         oldest = {"version": 0, "version_type": "external"}
-        unknown = [hit for hit in missing if hit["_id"] not in self.trail.deleted]
-        return self._write([("delete", address(hit) | oldest, None) for hit in unknown])
+        conflicts = self._write([("delete", address(hit) | oldest, None) for hit in missing])
+        return {key for key, words in conflicts.items() if not self._deleted_by_us(key, words)}
+
+    def _deleted_by_us(self, key: str, conflict: str) -> bool:
+        """Version 0 is left by this very test, in a run that was stopped."""
+        left = int(found[1]) if (found := CURRENT_VERSION.search(conflict)) else None
+        ours = self.trail.deleted_versions.get(key, left)
+        return left == 0 or (key in self.trail.deleted and left in (None, ours))
 
     def _prune(self, ours: Checkpoint) -> None:
         """Delete our copies of documents that the source no longer has."""
@@ -148,9 +156,13 @@ class Follower:
             for hits in written(self.client, self.target, None, ours, whole=False):
                 gone = absent(self.client, self.source, hits)
                 kept = self._write([("delete", address(hit) | _unchanged(hit), None) for hit in gone])
-                deleted = self.trail.deleted + [hit["_id"] for hit in gone if hit["_id"] not in kept]
-                self.trail.deleted = deleted[-REMEMBERED_DELETES:]
+                self._remember({hit["_id"]: hit["_version"] + 1 for hit in gone if hit["_id"] not in kept})
                 advance(len(hits))
+
+    def _remember(self, deletes: dict[str, int]) -> None:
+        trail, versions = self.trail, self.trail.deleted_versions | deletes
+        trail.deleted = [*trail.deleted, *deletes][-REMEMBERED_DELETES:]
+        trail.deleted_versions = {key: versions[key] for key in trail.deleted if key in versions}
 
 
 def _unchanged(hit: Hit) -> dict[str, int]:

@@ -22,6 +22,8 @@ T = TypeVar("T")
 Hit = dict[str, Any]
 Action = tuple[str, dict[str, Any], dict[str, Any] | None]
 """An operation of the bulk API, its parameters, and its document if it has one."""
+Conflicts = dict[str, str]
+"""The ids that met a version conflict, each with the server's words for it."""
 
 BATCH = 64
 BATCH_BYTES = 5_000_000
@@ -73,13 +75,15 @@ def absent(client: Client, index: str, hits: list[Hit]) -> list[Hit]:
     return [hit for hit, held in paired(client, index, hits, whole=False) if not held]
 
 
-def write(client: Client, index: str, actions: list[Action]) -> set[str]:
-    """Apply bulk actions, in no order, and return the ids that met a version conflict. Other faults raise."""
+def write(client: Client, index: str, actions: list[Action]) -> Conflicts:
+    """Apply bulk actions, in no order, and return the conflicts. Any other failure raises."""
     with crew() as threads:
         return conflicts_of(start_writing(threads, client, index, actions))
 
 
-def start_writing(threads: Crew, client: Client, index: str, actions: list[Action]) -> list[Future[set[str]]]:
+def start_writing(
+    threads: Crew, client: Client, index: str, actions: list[Action]
+) -> list[Future[Conflicts]]:
     """Send slices side by side. Each takes actions from all over the list, and so keeps every shard busy."""
     entries = [_entry(*action) for action in actions]
     slices = math.ceil(len(entries) / BATCH)
@@ -95,22 +99,22 @@ def _entry(operation: str, parameters: dict[str, Any], document: dict[str, Any] 
     return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
 
 
-def conflicts_of(writes: list[Future[set[str]]]) -> set[str]:
+def conflicts_of(writes: list[Future[Conflicts]]) -> Conflicts:
     """Wait for what `start_writing` began."""
-    return {key for future in writes for key in future.result()}
+    return {key: words for future in writes for key, words in future.result().items()}
 
 
-def _send(client: Client, index: str, entries: list[bytes]) -> set[str]:
+def _send(client: Client, index: str, entries: list[bytes]) -> Conflicts:
     """A busy cluster refuses single items, and only those are sent again."""
     path = (
         f"/{escaped(index)}/_bulk?pipeline=_none"  # Skips the default pipeline only; ours is the final one.
     )
-    conflicts: set[str] = set()
+    conflicts: Conflicts = {}
 
     def attempt() -> None:
         answer = call_once(client, "POST", path, b"".join(entries), timeout=SLOW_REQUEST_SECONDS)
         items = [item for result in answer["items"] for item in result.values()]
-        conflicts.update(item["_id"] for item in items if item["status"] == 409)
+        conflicts.update((item["_id"], reason(item)) for item in items if item["status"] == 409)
         failed = [n for n, item in enumerate(items) if "error" in item and item["status"] != 409]
         entries[:] = [entries[n] for n in failed]
         if failed:

@@ -135,7 +135,7 @@ def test_quantising_builds_another_index_that_stays_so_until_told_otherwise(site
     assert encoder() == {"name": "sq", "parameters": {"bits": 7}}
     assert search_cluster(site.client, site.record, corpus()[3]["text"], k=1)[0].id == "d3"
     assert site.deploy(index=site.name).index == quantised.index
-    site.deploy(plan=SearchPlan(("text",), neural_weight=1, query=QueryPlan(floor=0.5)), index=site.name)
+    site.deploy(plan=SearchPlan(("text",), neural_weight=1.0, query=QueryPlan(floor=0.5)), index=site.name)
     assert encoder()
     assert search_cluster(site.client, site.record, corpus()[3]["text"], mode="recommended")[0].id == "d3"
     site.deploy(plan=SearchPlan(("text",)), index=site.name, quantise=False)

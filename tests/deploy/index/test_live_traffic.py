@@ -181,19 +181,20 @@ def test_writes_after_the_switch_win_over_those_just_before_it(site):
     assert documents["d4"]["text"] == "before"
 
 
-def test_a_document_that_is_deleted_and_made_again_around_the_switch_is_there(site):
+@pytest.mark.parametrize(("last", "left"), [("d2", {"d0", "d1"}), ("d1", {"d0", "d2"})])
+def test_a_document_that_is_deleted_and_made_again_around_the_switch_is_there_until_deleted(site, last, left):
     site.create_source(corpus(3))
     site.proxy.before("_bulk", lambda: site.cluster.delete(index=site.name, id="d1"))
 
     def switch(call):
         site.cluster.index(index=site.name, id="d1", body={"text": "made again"})
         reply = site.proxy.forward(call)
-        site.cluster.delete(index=site.name, id="d2")
+        site.cluster.delete(index=site.name, id=last, ignore=404)
         return reply
 
     site.proxy.on("POST /_aliases", switch)
     site.deploy(index=site.name)
-    assert set(site.sources()) == {"d0", "d1"}
+    assert set(site.sources()) == left
 
 
 def test_the_outgoing_index_embeds_nothing_as_the_alias_moves_and_again_afterwards(site, exported_head):
