@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, written_whole
+from searchfit_core.processes import process_count
 from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -50,8 +51,8 @@ class ArrayCache:
         rows = sorted({key: row for row, key in enumerate(keys)}.values(), key=lambda row: -sizes[row])
         inputs = {keys[row]: row for row in rows}
         found = self.stored(inputs)
-        run = partial(map, compute)
-        for shard, values in computed(label, inputs, found, run, ARRAYS_IN_SHARD, sizes.__getitem__):
+        run, size = partial(map, compute), ARRAYS_IN_SHARD * process_count()
+        for shard, values in computed(label, inputs, found, run, size, sizes.__getitem__):
             self.put(shard, values)
             found.update(zip(shard, values, strict=True))
         return np.array([found[key] for key in keys], dtype=np.float32)

@@ -28,6 +28,10 @@ def launched() -> bool:
     return int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ
 
 
+def process_count() -> int:
+    return int(os.environ["WORLD_SIZE"]) if launched() else 1
+
+
 def rank() -> int:
     return int(os.environ["RANK"]) if launched() else 0
 
@@ -60,7 +64,7 @@ def everywhere(job: partial[R], **own: Any) -> R:
 
 def share_out(job: Callable[[Any], R], shards: Sequence[Any]) -> Iterator[R]:
     """In the first process: yield `job` of each shard in order, while every other process is in `serve`."""
-    count = _state().num_processes if launched() else 1
+    count = process_count()
     for start in range(0, len(shards), count):
         yield from _round(job, shards[start : start + count])
     _round(job, [])

@@ -140,10 +140,7 @@ def _without_repeats(queries: pd.DataFrame) -> pd.DataFrame:
 
 def _report(pairs: Pairs) -> None:
     reasons = pairs.drop_reasons()
-    dropped = ", ".join(f"{count} {reason}" for reason, count in reasons.value_counts().items() if reason)
-    logger.info(
-        "Kept %d of %d queries (dropped: %s).", (reasons == "").sum(), len(reasons), dropped or "none"
-    )
+    logger.info("Kept %d of %d queries.", (reasons == "").sum(), len(reasons))
     bare = pairs.passages["id"][~pairs.passages["id"].isin(pairs.kept()["passage_id"])]
     if len(bare):
         logger.warning("%d passages have no query, such as %s.", len(bare), ", ".join(map(repr, bare[:5])))
