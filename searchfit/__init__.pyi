@@ -41,6 +41,7 @@ class _GenerateSettings(TypedDict, total=False):
     text_queries: str | Sequence[str]
     sentences_per_passage: int
     keyword_sets_per_passage: int
+    most_text_queries: int | None
     prompt: str | PathLike[str] | None
     language: str | PathLike[str] | None
     example_queries: str | PathLike[str] | None

@@ -13,6 +13,7 @@ PRESETS: dict[str, dict[type[Settings], dict[str, Any]]] = {
         GenerateSettings: {
             "generator_passages": 100_000,
             "queries_per_passage": 4,
+            "most_text_queries": 400_000,
         },
         RecipeSettings: {
             "tune_encoder": True,

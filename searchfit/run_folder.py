@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 1
 # Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
-RECIPE_VERSIONS = {"generate": 2, "train": 2, "evaluate": 3, "export": 2}
+RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 3, "export": 2}
 RECORD, WORKBENCH = "run.json", "workbench"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"

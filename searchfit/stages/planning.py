@@ -42,7 +42,9 @@ def plan(passages: pd.DataFrame, most: int, options: Options, whole_run: bool) -
         )
 
     def seconds(count: int) -> float:
-        generating = count * drawing + min(count, settings.generator_passages or count) * asking
+        each = 1 + settings.sentences_per_passage + settings.keyword_sets_per_passage
+        generating = min(count, settings.text_query_limit(count) / each) * drawing
+        generating += min(count, settings.generator_passages or count) * asking
         return generating / options[RunSettings].num_gpus + (later.seconds(count) if later else 0)
 
     count = most

@@ -98,7 +98,20 @@ def _text_queries(
     found = _table(cache, enumerate(keys))
     # A later passage repeats its document's title, which is a query for the first passage only.
     is_later = passages["start"].to_numpy()[found["row"].to_numpy(int)] > 0 if "start" in passages else False
-    return found[~((found["kind"] == "title") & is_later)]
+    found = found[~((found["kind"] == "title") & is_later)]
+    return _thinned(found, settings.text_query_limit(len(passages)), seed)
+
+
+def _thinned(queries: pd.DataFrame, most: float, seed: int) -> pd.DataFrame:
+    """One of each passage's queries, then a second of each, and so on. A query's lot depends on its text."""
+    if len(queries) <= most:
+        return queries
+    logger.info("Keeping %d of the %d text queries. --most-text-queries keeps more.", most, len(queries))
+    lots = queries.assign(lot=[fingerprint(seed, query) for query in queries["query"]]).sort_values(
+        "lot", kind="stable"
+    )
+    turns = lots.groupby("row").cumcount().sort_values(kind="stable")
+    return queries.loc[turns.index[: int(most)].sort_values()]
 
 
 def _questions(

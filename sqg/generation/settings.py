@@ -1,5 +1,6 @@
 """Settings for writing and filtering queries, and for teaching a generator."""
 
+import math
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,6 +10,7 @@ from searchfit_core.settings import Settings
 
 NO_MODEL = "text"
 TEXT_KINDS = ("title", "sentence", "keywords")
+ENOUGH_TEXT_QUERIES = 8000
 
 
 class GenerateSettings(Settings):
@@ -26,6 +28,8 @@ class GenerateSettings(Settings):
     """Sentence queries drawn from each passage."""
     keyword_sets_per_passage: int = Field(2, ge=0, le=100)
     """Keyword queries drawn from each passage."""
+    most_text_queries: int | None = Field(None, ge=1)
+    """Most text queries in all, though each passage keeps one (default: 8,000, unless you set a count)."""
 
     prompt: str | None = None
     """The generator's prompt. It holds {passage}, and may hold {count}, {language} and {examples}."""
@@ -71,6 +75,12 @@ class GenerateSettings(Settings):
     """Drop queries whose toxicity is above this."""
     toxicity_labels: Literal["max", "sum"] = "max"
     """Score a query by its highest label, sparing the corpus's own terms, or by the sum of all labels."""
+
+    def text_query_limit(self, passages: int) -> float:
+        """Past some thousands, more text queries cost much to score for toxicity and teach little."""
+        counts = {"sentences_per_passage", "keyword_sets_per_passage"}
+        chosen = bool(self.model_dump(include=counts, exclude_defaults=True))
+        return max(passages, self.most_text_queries or (math.inf if chosen else ENOUGH_TEXT_QUERIES))
 
     @model_validator(mode="after")
     def _can_write_queries(self) -> Self:

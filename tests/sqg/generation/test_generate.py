@@ -23,6 +23,7 @@ from sqg.generation.estimate import seconds_per_passage
 from sqg.generation.settings import GenerateSettings
 from sqg.generators.interface import Query
 from sqg.generators.local import LocalGenerator
+from tests import tiny
 from tests.tiny_generators import passages, save_gpt2, untitled
 
 
@@ -228,6 +229,7 @@ from sqg.generation.settings import GenerateSettings
 from sqg.generation.generate import generate_pairs
 from sqg.generators.local import LocalGenerator
 from searchfit_core.settings import ComputeSettings
+from tests import tiny
 from tests.tiny_generators import passages
 
 out, asked, call = Path(sys.argv[1]) / os.environ["RANK"], [], LocalGenerator.__call__
@@ -268,3 +270,17 @@ def test_two_processes_cover_each_passage_once_and_match_one(run, options, tmp_p
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "0.parquet"), alone.queries)
     assert not (tmp_path / "1.parquet").exists()
     assert not (tmp_path / "1").exists()
+
+
+@pytest.mark.parametrize(
+    ("asked", "each"),
+    [({}, {1, 2}), ({"most_text_queries": 1}, {1}), ({"keyword_sets_per_passage": 1}, {3})],
+)
+def test_many_passages_share_a_limited_number_of_text_queries_unless_counts_are_given(
+    run, monkeypatch, asked, each
+):
+    monkeypatch.setattr("sqg.generation.settings.ENOUGH_TEXT_QUERIES", 30)
+    table = tiny.pairs(20).passages
+    queries = run(table, generator="text", toxicity_filter=False, **asked).queries
+    assert set(queries["passage_id"].value_counts().reindex(table["id"], fill_value=0)) == each
+    assert set(queries["kind"]) == {"title", "sentence", "keywords"}
