@@ -50,7 +50,8 @@ def _with_model(processors: list[dict[str, Any]], model_id: str) -> list[dict[st
 
 def _fusion(note: Note) -> dict[str, Any]:
     """Weights fix the number of clauses, so equal ones are left out."""
-    weights = [round(1 - note.plan.neural_weight, 6), note.plan.neural_weight]
+    neural = float(note.plan.neural_weight)  # The server fails on a weight that is written as an integer.
+    weights = [round(1 - neural, 6), neural]
     parameters = {} if weights[0] == weights[1] else {"parameters": {"weights": weights}}
     combination = {"technique": "arithmetic_mean"} | parameters
     return {

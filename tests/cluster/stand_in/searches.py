@@ -101,6 +101,7 @@ def _fused(found, fusion):
     demand(techniques == ("min_max", "arithmetic_mean"), "The stand-in knows no such technique")
     weights = combination.get("parameters", {}).get("weights", [1 / len(found)] * len(found))
     demand(len(weights) == len(found), "number of weights must match number of sub-queries")
+    demand(all(isinstance(weight, float) for weight in weights), "Integer cannot be cast to Double")
     demand(min(weights) >= 0 and abs(sum(weights) - 1) <= 0.01, "weights must be 0 to 1 and sum to 1")
     fused = defaultdict(float)
     for hits, weight in zip(found, weights, strict=True):
