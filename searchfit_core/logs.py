@@ -5,6 +5,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+# In a notebook, its first import asks for widgets, for bars that are never shown. Many libraries import it.
+with warnings.catch_warnings(action="ignore"):
+    import tqdm.auto  # noqa: F401
+
 # Under `searchfit`, so that an application which listens to that logger hears this package too.
 logger = logging.getLogger("searchfit.core")
 # For warnings that a corpus's summary repeats.
@@ -30,10 +34,9 @@ def quietly() -> Iterator[None]:
 
     A library that the application has asked for more than warnings still logs.
     """
-    with warnings.catch_warnings(action="ignore"):  # In a notebook, tqdm asks for widgets.
-        import datasets
-        from huggingface_hub import utils as hub
-        from transformers.utils import logging as transformers
+    import datasets
+    from huggingface_hub import utils as hub
+    from transformers.utils import logging as transformers
 
     with ExitStack() as undo:
         hook = transformers.set_tqdm_hook(lambda _, args, kwargs: transformers.EmptyTqdm(*args, **kwargs))

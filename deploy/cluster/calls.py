@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from threading import Event
@@ -34,6 +34,8 @@ BUSY_ATTEMPTS = 25
 BREAKER_OPEN = "Memory Circuit Breaker is open"
 BREAKER_ATTEMPTS = 120
 BREAKER_PAUSE_SECONDS = 1
+BREAKER_NUDGES = 4
+ALL_SETTINGS = "/_cluster/settings?include_defaults=true&flat_settings=true"
 SLOW_REQUEST_SECONDS = 600
 TOO_MANY_REQUESTS = 429
 TRANSIENT_STATUSES = {TOO_MANY_REQUESTS, 502, 503, 504}
@@ -104,9 +106,23 @@ def call_once(
         answer = text[:200]
     if status >= 300:
         route = path.partition("?")[0]
-        remedy = REMEDIES.get(status, "")
+        remedy = REMEDIES.get(status, "") + nudge_breaker(client, reason(answer))
         raise ClusterError(f"{method} {route} failed with {status}: {reason(answer)}.{remedy}", status)
     return answer
+
+
+def nudge_breaker(client: Client, error: str) -> str:
+    """If ml-commons' memory breaker caused `error`, help it close, and return the remedy for if it does not.
+
+    It counts garbage, which a quiet node may not collect for many minutes. Each of these reads leaves some
+    megabytes more, and so brings the next collection nearer.
+    """
+    if BREAKER_OPEN not in error:
+        return ""
+    with suppress(opensearchpy.TransportError):
+        for _ in range(BREAKER_NUDGES):
+            client.transport.get_connection().perform_request("GET", ALL_SETTINGS, ignore=range(300, 600))
+    return " Give the nodes more heap, or raise plugins.ml_commons.jvm_heap_memory_threshold."
 
 
 def reason(answer: Any) -> str:
@@ -208,7 +224,7 @@ def get_if_allowed(client: Client, path: str) -> Any:
 
 def cluster_settings(client: Client) -> dict[str, Any]:
     """Every setting in force, by its dotted name. Amazon's service shows few of them."""
-    layers = get_if_allowed(client, "/_cluster/settings?include_defaults=true&flat_settings=true") or {}
+    layers = get_if_allowed(client, ALL_SETTINGS) or {}
     return layers.get("defaults", {}) | layers.get("persistent", {}) | layers.get("transient", {})
 
 

@@ -10,6 +10,7 @@ from deploy.cluster.calls import (
     call,
     call_once,
     get_if_there,
+    nudge_breaker,
     retried,
     send,
     wait_for,
@@ -131,7 +132,7 @@ def finished_task(client: Client, task_id: str, seconds: float, doing: str) -> d
     if task["state"] != "COMPLETED":
         error = task.get("error", "no reason given")
         raise ClusterError(
-            f"{doing} ended as {task['state']} (task {task_id}): {error}. "
+            f"{doing} ended as {task['state']} (task {task_id}): {error}.{nudge_breaker(client, error)} "
             "docs/troubleshooting.md lists the usual causes.",
             transient=ALREADY_LOADING in error,
         )

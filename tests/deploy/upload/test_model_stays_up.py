@@ -1,6 +1,6 @@
 import pytest
 
-from deploy.cluster.calls import ML, call
+from deploy.cluster.calls import BREAKER_OPEN, ML, call
 from deploy.upload.serving import is_loaded
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
@@ -16,6 +16,19 @@ def test_a_task_that_the_memory_breaker_failed_is_tried_again(site, ml_settings)
     site.proxy.on("_deploy", open_once, times=2)
     assert {site.deploy().model_id} == site.loaded()
     assert len(site.proxy.seen("_deploy")) > 1
+
+
+def test_a_breaker_that_only_a_garbage_collection_closes_is_brought_to_one(site, monkeypatch):
+    monkeypatch.setattr("deploy.cluster.calls.BREAKER_ATTEMPTS", 3)
+    reads = []
+
+    def open_until_collected(call):
+        reads.append(len(site.proxy.seen("_cluster/settings")))
+        return site.proxy.forward(call) if reads[-1] - reads[0] >= 8 else Reply.error(429, BREAKER_OPEN)
+
+    site.proxy.on("_predict", open_until_collected, times=3)
+    assert {site.deploy().model_id} == site.loaded()
+    assert len(reads) == 3
 
 
 def test_a_task_that_is_already_running_is_waited_for(site):
