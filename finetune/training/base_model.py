@@ -61,8 +61,10 @@ def set_length(encoder: Encoder, passages: pd.DataFrame, wanted: int | None) -> 
     model.max_seq_length = min(wanted, readable)
     lengths = np.array([len(ids) for ids in encoder.token_ids(passages["text"].tolist(), "document")])
     if cut := int((lengths >= model.max_seq_length).sum()):
+        remedy = (
+            "--model-tokens can raise that" if wanted < readable else "--passage-tokens splits them sooner"
+        )
         logger.info(
-            "The model reads the first %d tokens, and %d passages are longer. --model-tokens can raise that.",
-            model.max_seq_length,
-            cut,
+            "The model reads the first %d tokens, and %d passages are longer. %s.",
+            *(model.max_seq_length, cut, remedy),
         )
