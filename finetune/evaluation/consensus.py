@@ -26,4 +26,4 @@ def consensus_trial(judged: Trial, collection: Collection, base: Encoder) -> Tri
         for query, hits in zip(judged.queries, ranked, strict=True)
     }
     measure = "nDCG@10 against the results that three untrained methods agree on"
-    return replace(judged, measure=measure, qrels=qrels, depth=AGREED, graded_by_judge=False)
+    return replace(judged, measure=measure, qrels=qrels, depth=AGREED)

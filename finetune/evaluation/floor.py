@@ -19,8 +19,6 @@ PROBES = 100
 SILENCED_SHARES = (0.9, 0.8, 0.65, 0.5, 0.25)
 """The shares of nonsense to leave with no hit, in the order in which they are tried."""
 MOST_COST = 0.005
-# The judge's grades are relative within a query, so they charge for dropping hits that no user wants.
-MOST_JUDGED_COST = 0.01
 PAGE = 10
 
 
@@ -63,21 +61,14 @@ def calibrate(
     before = [as_served(trial).score(system) for trial in trials]
     for share in SILENCED_SHARES:
         cosine = round(float(np.quantile(fitting[:, 0], share)), 4)
-        changes = [
-            (trial, Interval.of(as_served(trial, cosine).score(system) - scores))
+        changes = {
+            trial.measure: Interval.of(as_served(trial, cosine).score(system) - scores)
             for trial, scores in zip(trials, before, strict=True)
-        ]
-        if affordable := all(
-            change.mean >= -(MOST_JUDGED_COST if trial.graded_by_judge else MOST_COST)
-            for trial, change in changes
-        ):
+        }
+        measure, change = min(changes.items(), key=lambda item: item[1].mean)
+        if affordable := change.mean >= -MOST_COST:
             break
-    costliest, change = min(changes, key=lambda item: item[1].mean)
     hits = (checking >= cosine).sum(axis=1)
     return Floor(
-        cosine if affordable else None,
-        costliest.measure,
-        change,
-        float((hits == 0).mean()),
-        float(hits.mean()),
+        cosine if affordable else None, measure, change, float((hits == 0).mean()), float(hits.mean())
     )

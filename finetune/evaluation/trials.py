@@ -25,7 +25,6 @@ class Trial:
     runs: Runs
     hidden: Mapping[str, Collection[str]] = field(default_factory=dict)
     depth: int = 10
-    graded_by_judge: bool = False
     _scores: dict[str, pd.Series] = field(default_factory=dict, init=False, compare=False)
 
     def hits(self, system: SearchSystem) -> Run:

@@ -81,7 +81,7 @@ def judged_sets(bench: Bench, log: Sequence[str], most: int) -> dict[str, Judgme
 def _graded(bench: Bench, judge: Judge, kind: str, asked: Judgments) -> Trial:
     """A query's own document is left out: it shares the query's wording, so any trained model finds it."""
     trial = bench.trial(f"nDCG@{JUDGED_DEPTH} on {kind}, graded by the judge", asked)
-    trial = replace(trial, hidden=asked.qrels, depth=JUDGED_DEPTH, graded_by_judge=True)
+    trial = replace(trial, hidden=asked.qrels, depth=JUDGED_DEPTH)
     runs = map(trial.hits, [*bench.candidates.values(), *bench.baselines])
     return replace(trial, qrels=judge.grade(asked.queries, runs, bench.collection, bench.encoders[BASE]))
 

@@ -1,6 +1,5 @@
 """Identifiers, the floor and the gate, on hits that are written out here."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -53,7 +52,8 @@ def test_only_codes_that_name_one_document_are_asked():
     }
 
 
-def floor_for(asked):
+@pytest.mark.parametrize(("similarity", "floor"), [(0.9, 0.58), (0.51, 0.5), (0.1, None)])
+def test_the_floor_is_lowered_until_it_costs_nothing(similarity, floor):
     """Nonsense has cosines from 0.4 to 0.6 with the one document."""
     vectors = {"query": np.tile(np.linspace(0.4, 0.6, 100), 2)[:, None], "document": np.ones((1, 1))}
     model = SimpleNamespace(
@@ -61,21 +61,9 @@ def floor_for(asked):
         model=SimpleNamespace(similarity_fn_name="cosine"),
         for_search=lambda _, side: vectors[side],
     )
-    return calibrate(ALONE, model, Collection(pd.DataFrame({"doc_id": ["right"], "text": ["text"]})), [asked])
-
-
-@pytest.mark.parametrize(("similarity", "floor"), [(0.9, 0.58), (0.51, 0.5), (0.1, None)])
-def test_the_floor_is_lowered_until_it_costs_nothing(similarity, floor):
-    found = floor_for(trial(bm25={}, tuned={"right": similarity}))
+    collection = Collection(pd.DataFrame({"doc_id": ["right"], "text": ["text"]}))
+    found = calibrate(ALONE, model, collection, [trial(bm25={}, tuned={"right": similarity})])
     assert (found.cosine, found.change.mean) == (floor, 0 if floor else -1)
-
-
-@pytest.mark.parametrize(("by_judge", "floor"), [(True, 0.58), (False, None)])
-def test_a_floor_may_cost_more_by_the_judges_grades(by_judge, floor):
-    asked = trial(125, bm25={}, tuned={"right": 0.9})
-    asked.runs["tuned"]["0"] = {"right": 0.1}
-    found = floor_for(replace(asked, graded_by_judge=by_judge))
-    assert (found.cosine, found.change.mean) == (floor, -0.008)
 
 
 @pytest.mark.parametrize("name", ["current", "live"])
