@@ -122,5 +122,5 @@ class Bench:
         elif self._median_words < SHORT_DOCUMENT_WORDS:
             weight = 1.0
         else:
-            weight = 0.85 if self.training.held_out_queries and model != BASE else 0.6
+            weight = 0.6 if model == BASE else 0.85 if self.training.held_out_queries else 0.7
         return SearchSystem.weighted(model, weight)
