@@ -44,4 +44,4 @@ class CleanupSettings(Settings):
     keep_rollback: bool = True
     """Keep the index and the model that the next rollback needs."""
     yes: bool = False
-    """Remove what is listed without asking. With no terminal, as in a script, nothing is asked anyway."""
+    """Do not ask first. Only a terminal is ever asked."""
