@@ -32,6 +32,7 @@ FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30
 BUSY_ATTEMPTS = 25
 BREAKER_OPEN = "Memory Circuit Breaker is open"
+HEAP_FULL = "[parent] Data too large"
 BREAKER_ATTEMPTS = 120
 BREAKER_PAUSE_SECONDS = 1
 BREAKER_NUDGES = 4
@@ -179,9 +180,9 @@ def retried(action: Callable[[], T]) -> T:
 
 
 def _patience(state: RetryCallState) -> tuple[int, float]:
-    """The tries in all, and the next pause. The memory breaker counts garbage, so it may be open for long."""
+    """The tries in all, and the next pause. The memory breakers count garbage, so may be open for long."""
     error = state.outcome.exception() if state.outcome else None
-    if BREAKER_OPEN in str(error):
+    if BREAKER_OPEN in str(error) or HEAP_FULL in str(error):
         return BREAKER_ATTEMPTS, BREAKER_PAUSE_SECONDS
     patient = _pace.get() and isinstance(error, ClusterError) and error.status == TOO_MANY_REQUESTS
     pause = min(FIRST_PAUSE_SECONDS * 2 ** (state.attempt_number - 1), LONGEST_PAUSE_SECONDS)

@@ -31,6 +31,12 @@ def test_a_breaker_that_only_a_garbage_collection_closes_is_brought_to_one(site,
     assert len(reads) == 3
 
 
+def test_a_heap_that_is_full_of_garbage_is_waited_for(site, monkeypatch):
+    monkeypatch.setattr("deploy.cluster.calls.BREAKER_PAUSE_SECONDS", 0)
+    site.proxy.refuse("_cat/plugins", 429, "[parent] Data too large, data for [<http_request>]", times=20)
+    assert {site.deploy().model_id} == site.loaded()
+
+
 def test_a_task_that_is_already_running_is_waited_for(site):
     model_id = site.deploy().model_id
     loading = {"nodes": {"a": {"models": {model_id: {"model_state": "DEPLOYING"}}}}}
