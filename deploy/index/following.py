@@ -118,13 +118,12 @@ class Follower:
         now = checkpoint(self.client, self.target)
         theirs = self._written_by_them(hits, own, now)
         pairs = [(hit, held) for hit, held in pairs if hit["_id"] not in theirs]
-        untouched = writes_between(own, now) == self._sent
-        deleted = set() if untouched else self._deleted_by_them([hit for hit, held in pairs if not held])
+        vacant = self._vacancies([hit for hit, held in pairs if not held], own)
         self._write(
             [
-                self._copy(hit, **_unchanged(held)) if held else self._copy(hit, op_type="create")
+                self._copy(hit, **(_unchanged(held) if held else vacant[hit["_id"]]))
                 for hit, held in pairs
-                if hit["_id"] not in deleted
+                if held or hit["_id"] in vacant
             ]
         )
 
@@ -138,11 +137,21 @@ class Follower:
             if held["_seq_no"] > last
         }
 
-    def _deleted_by_them(self, missing: list[Hit]) -> set[str]:
-        """A delete leaves its version behind for a minute, and a delete of version 0 conflicts with that."""
+    def _vacancies(self, missing: list[Hit], own: Checkpoint) -> dict[str, dict[str, object]]:
+        """For each that the users have not deleted, a condition that fails if they touch it from now on.
+
+        A delete leaves its version behind for a minute, and a delete of version 0 conflicts with that. A
+        plain create would succeed over a delete that came after this look.
+        """
         oldest = {"version": 0, "version_type": "external"}
         conflicts = self._write([("delete", address(hit) | oldest, None) for hit in missing])
-        return {key for key, words in conflicts.items() if not self._deleted_by_us(key, words)}
+        untouched = conflicts and writes_between(own, checkpoint(self.client, self.target)) == self._sent
+        vacant: dict[str, dict[str, object]] = {}
+        for key in (hit["_id"] for hit in missing):
+            if key not in conflicts or untouched or self._deleted_by_us(key, conflicts[key]):
+                left = CURRENT_VERSION.search(conflicts.get(key, ""))
+                vacant[key] = {"version": int(left[1]) + 1 if left else 1, "version_type": "external"}
+        return vacant
 
     def _deleted_by_us(self, key: str, conflict: str) -> bool:
         """Version 0 is left by this very test, in a run that was stopped."""

@@ -3,6 +3,7 @@ import random
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -87,6 +88,15 @@ def killed_after(site, moment):
     assert process.wait() < 0
 
 
+def a_minute_passes(site, index):
+    """The index forgets its deletes. A rollback that comes sooner takes an old delete for a new one."""
+    site.cluster.indices.refresh(index=index)
+    site.cluster.indices.put_settings(index=index, body={"gc_deletes": "0s"})
+    time.sleep(0.5)  # The node's clock moves five times a second.
+    site.cluster.indices.refresh(index=index)
+    site.cluster.indices.put_settings(index=index, body={"gc_deletes": None})
+
+
 def test_no_request_fails_and_no_write_is_lost_through_deployments_kills_and_rollbacks(site, exported_head):
     source = site.create_source()
     application = Application(site)
@@ -100,10 +110,12 @@ def test_no_request_fails_and_no_write_is_lost_through_deployments_kills_and_rol
         killed_after(site, "POST /_aliases")
         second = site.deploy(index=site.name)
     assert (status(site.client, site.record).advice, site.loaded()) == ((), {second.model_id})
+    a_minute_passes(site, first.index)
     with application.running():
         assert rollback(site.client, site.record).index == first.index
     assert status(site.client, site.record).advice == ()
     application.body = keyword
+    a_minute_passes(site, source)
     with application.running():
         assert rollback(site.client, site.record).index == source
     assert VECTORS not in site.cluster.indices.get_mapping(index=source)[source]["mappings"]["properties"]
@@ -267,3 +279,32 @@ def test_an_alias_that_someone_else_moved_meanwhile_is_left_to_them(site):
     with pytest.raises(SearchfitError, match="_aliases"):
         site.deploy(index=site.name)
     assert site.served() == other
+
+
+def test_a_delete_that_comes_just_before_a_late_copy_is_not_undone(site):
+    site.create_source()
+
+    def write_and_then_delete():
+        site.cluster.index(index=site.name, id="late", body={"text": "a late comet"})
+        site.proxy.on("_bulk", delete_before_the_copy, times=10)
+
+    def delete_before_the_copy(call):
+        if b"a late comet" in call.body:
+            deleted.append(site.cluster.delete(index=site.name, id="late", ignore=404)["result"])
+        return site.proxy.forward(call)
+
+    deleted = []
+    site.proxy.before("POST /_aliases", write_and_then_delete)
+    site.deploy(index=site.name)
+    assert deleted == ["not_found"]
+    assert "late" not in site.documents()
+
+
+def test_a_rollback_carries_a_document_that_the_old_index_remembers_deleting(site):
+    source = site.create_source()
+    site.cluster.delete(index=source, id="d1")
+    site.deploy(index=site.name)
+    for key in ("d1", "new"):
+        site.cluster.index(index=site.name, id=key, body={"text": "a comet returns"})
+    rollback(site.client, site.record)
+    assert {"d1", "new"} <= set(site.documents())
