@@ -31,6 +31,8 @@ class Trail(BaseModel):
     """The ids that we deleted last, to tell our deletes from its users'."""
     deleted_versions: dict[str, int] = {}
     """The version that each of those deletes left. A user's delete of the same id leaves another."""
+    usual_settings: dict[str, str | None] = {}
+    """What to set back on the copy when it is settled."""
     settled: bool = False
     """The alias has moved and the source's last writes are carried over."""
 

@@ -11,6 +11,7 @@ from deploy.index.catalog import Checkpoint, Note, Trail, checkpoint, count, sav
 from deploy.index.comparing import differing_field
 from deploy.index.copying import Embed, contents, copy_action, copy_mapping, on_the_cluster, same_version
 from deploy.index.paging import shard_hits, written
+from deploy.index.tombstones import memory_of, remember_from_now, restore
 from deploy.index.writing import Action, Conflicts, Hit, absent, address, batches, paired, write
 from searchfit_core.progress import progress
 
@@ -50,8 +51,19 @@ class Follower:
                 break
             earlier = behind
 
+    def prepare_hand_over(self) -> None:
+        """Call this last before `trail.own` is set."""
+        client, trail = self.client, self.trail
+        trail.usual_settings = trail.usual_settings or memory_of(client, self.target)
+        self.save()
+        if not remember_from_now(client, self.target):
+            trail.usual_settings = {}
+
     def settle(self) -> None:
         self.catch_up()
+        if self.trail.usual_settings:
+            restore(self.client, self.target, self.trail.usual_settings)
+            self.trail.usual_settings = {}
         self.trail.settled = True
         self.save()
 
@@ -140,7 +152,7 @@ class Follower:
     def _vacancies(self, missing: list[Hit], own: Checkpoint) -> dict[str, dict[str, object]]:
         """For each that the users have not deleted, a condition that fails if they touch it from now on.
 
-        A delete leaves its version behind for a minute, and a delete of version 0 conflicts with that. A
+        A delete leaves its version behind for a while, and a delete of version 0 conflicts with that. A
         plain create would succeed over a delete that came after this look.
         """
         oldest = {"version": 0, "version_type": "external"}

@@ -94,6 +94,8 @@ def go_live(
         if not note.filled:
             fill(client, name, note, documents, route.corpus_size, embed)
         _check(client, route, name, note, follower, documents)
+        if follower:
+            follower.prepare_hand_over()
         unchecked = note.own = checkpoint(client, name)
         save_note(client, name, note)
         before_switch(name)

@@ -95,10 +95,11 @@ def clashing_settings(source: Index, version: tuple[int, ...]) -> list[str]:
 def _inherited(client: Client, source: Index) -> dict[str, Any]:
     version = version_of(call(client, "GET", "/"))
     clashing = clashing_settings(source, version)
+    usual = source.settings | (source.note.usual_settings if source.note else {})
     settings = {
         key: value
-        for key, value in source.settings.items()
-        if not key.startswith(NOT_INHERITED) and key not in clashing
+        for key, value in usual.items()
+        if value is not None and not key.startswith(NOT_INHERITED) and key not in clashing
     }
     if "index.codec" in clashing:
         settings["index.codec"] = "best_compression"
@@ -106,7 +107,7 @@ def _inherited(client: Client, source: Index) -> dict[str, Any]:
         kinds = {field.get("type") for _, field in mapped_fields(source.mappings)}
         if "knn_vector" in kinds and version >= DERIVED_VECTORS_VERSION:  # It would round their vectors.
             settings.setdefault("index.knn.derived_source.enabled", False)
-        settings |= {key: int(settings.get(key, usual)) + ours for key, (usual, ours) in LIMITS.items()}
+        settings |= {key: int(settings.get(key, limit)) + ours for key, (limit, ours) in LIMITS.items()}
     return settings
 
 

@@ -132,6 +132,7 @@ class _WayBack:
             follower.trail.own, follower.trail.settled = None, False
             follower.close_in()
             self._embed_again(None)
+            follower.prepare_hand_over()
             follower.trail.own = checkpoint(client, follower.target)
         handed_over = note.undo.own if note.undo else None
         note.retired = True

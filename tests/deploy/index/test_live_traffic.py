@@ -88,15 +88,6 @@ def killed_after(site, moment):
     assert process.wait() < 0
 
 
-def a_minute_passes(site, index):
-    """The index forgets its deletes. A rollback that comes sooner takes an old delete for a new one."""
-    site.cluster.indices.refresh(index=index)
-    site.cluster.indices.put_settings(index=index, body={"gc_deletes": "0s"})
-    time.sleep(0.5)  # The node's clock moves five times a second.
-    site.cluster.indices.refresh(index=index)
-    site.cluster.indices.put_settings(index=index, body={"gc_deletes": None})
-
-
 def test_no_request_fails_and_no_write_is_lost_through_deployments_kills_and_rollbacks(site, exported_head):
     source = site.create_source()
     application = Application(site)
@@ -110,12 +101,10 @@ def test_no_request_fails_and_no_write_is_lost_through_deployments_kills_and_rol
         killed_after(site, "POST /_aliases")
         second = site.deploy(index=site.name)
     assert (status(site.client, site.record).advice, site.loaded()) == ((), {second.model_id})
-    a_minute_passes(site, first.index)
     with application.running():
         assert rollback(site.client, site.record).index == first.index
     assert status(site.client, site.record).advice == ()
     application.body = keyword
-    a_minute_passes(site, source)
     with application.running():
         assert rollback(site.client, site.record).index == source
     assert VECTORS not in site.cluster.indices.get_mapping(index=source)[source]["mappings"]["properties"]
@@ -308,3 +297,56 @@ def test_a_rollback_carries_a_document_that_the_old_index_remembers_deleting(sit
         site.cluster.index(index=site.name, id=key, body={"text": "a comet returns"})
     rollback(site.client, site.record)
     assert {"d1", "new"} <= set(site.documents())
+
+
+def delete_memory(site, index):
+    return site.cluster.indices.get_settings(index=index)[index]["settings"]["index"].get("gc_deletes")
+
+
+@pytest.mark.parametrize("memory", [None, "2h"])
+def test_a_delete_from_before_the_deployment_does_not_stop_a_write_at_the_rollback(site, memory):
+    source = site.create_source(settings={"gc_deletes": memory})
+    site.cluster.delete(index=source, id="d1")
+    site.deploy(index=site.name)
+
+    def switch(call):
+        site.cluster.index(index=site.name, id="d1", body={"text": "a comet returns"})
+        reply = site.proxy.forward(call)
+        site.cluster.index(index=site.name, id="other", body={"text": "keel"})
+        return reply
+
+    site.proxy.on("POST /_aliases", switch)
+    rollback(site.client, site.record)
+    assert {"d1", "other"} <= set(site.documents())
+    assert delete_memory(site, source) == memory
+
+
+@pytest.mark.parametrize("another_model", [False, True])
+def test_a_delete_stands_though_a_stopped_deployment_is_finished_much_later(
+    site, exported_head, another_model
+):
+    site.create_source(settings={"gc_deletes": "1ms"})
+    site.proxy.before(
+        "POST /_aliases", lambda: site.cluster.index(index=site.name, id="late", body={"text": "a comet"})
+    )
+    site.proxy.refuse("GET /_tasks", 500, "lost")
+    with pytest.raises(SearchfitError, match="_tasks"):
+        site.deploy(index=site.name)
+    stopped = site.served()
+    site.cluster.delete(index=site.name, id="late", ignore=404)
+    time.sleep(0.5)
+    if another_model:
+        site.use(exported_head("cls"))
+    site.deploy(index=site.name)
+    assert "late" not in site.documents()
+    assert delete_memory(site, stopped) == delete_memory(site, site.served()) == "1ms"
+
+
+def test_a_user_who_may_not_change_the_old_indexs_settings_rolls_back_with_a_warning(site, caplog):
+    source = site.create_source()
+    site.deploy(index=site.name)
+    site.cluster.index(index=site.name, id="new", body={"text": "keel"})
+    site.proxy.refuse(f"PUT /{source}/_settings", 403, "no permissions", times=10)
+    assert rollback(site.client, site.record).index == source
+    assert "new" in site.documents()
+    assert "index.gc_deletes" in caplog.text
