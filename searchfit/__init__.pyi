@@ -65,10 +65,12 @@ class _ArchiveSettings(TypedDict, total=False):
     budget: str | PathLike[str] | None
     legacy_archive: bool
 class _RecipeSettings(TypedDict, total=False):
+    long_base: str | PathLike[str] | None
     real_pairs: Any
     real_weight: float
     tune_encoder: bool | None
     encoder_passages: int | None
+    distil_encoder: bool
     teacher: str | PathLike[str] | None
     hard_negatives: int
     base_share: float
@@ -82,6 +84,7 @@ class _RecipeSettings(TypedDict, total=False):
 class _EncoderSettings(TypedDict, total=False):
     group_size: int | None
     mini_batch_size: int | None
+    layer_share: float
     warmup: float
     loss: Literal['in-batch', 'contrastive', 'cosine', 'cosent'] | None
     scale: float | None

@@ -3,25 +3,19 @@
 from typing import Any
 
 from finetune.encoder.settings import EncoderSettings
-from finetune.training.settings import RecipeSettings
+from finetune.training.settings import DEEPER_BASE, RecipeSettings
 from searchfit_core.settings import Settings
 from sqg.generation.settings import GenerateSettings
 
 PRESETS: dict[str, dict[type[Settings], dict[str, Any]]] = {
     "quick": {},
     "thorough": {
-        GenerateSettings: {
-            "generator_passages": 100_000,
-            "queries_per_passage": 4,
-            "most_text_queries": 400_000,
-        },
         RecipeSettings: {
+            "long_base": DEEPER_BASE,
             "tune_encoder": True,
-            "encoder_passages": 100_000,
-            "teacher": "cross-encoder/ms-marco-MiniLM-L12-v2",
-            "base_share": 0.5,
+            "distil_encoder": True,
         },
-        EncoderSettings: {"epochs": 2, "batch_size": 64, "mini_batch_size": 32},
+        EncoderSettings: {"learning_rate": 1e-4, "layer_share": 0.33, "max_length": 192},
     },
     "classic": {
         GenerateSettings: {

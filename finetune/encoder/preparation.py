@@ -40,26 +40,43 @@ def training_length(
     return min(wanted, settings.max_length or wanted)
 
 
+def lower_weights(model: SentenceTransformer, share: float) -> list[nn.Parameter]:
+    """The transformer's trainable weights outside its top `share` of layers."""
+    if share == 1:
+        return []
+    encoder, count = model[0].model, model[0].config.num_hidden_layers
+    stacks = (one for one in encoder.modules() if isinstance(one, nn.ModuleList) and len(one) == count)
+    if (layers := next(stacks, None)) is None:
+        raise SearchfitError("This base's layers share their weights. Pass --layer-share 1.")
+    top = set(layers[-max(1, round(share * count)) :].parameters())
+    return [weights for weights in encoder.parameters() if weights.requires_grad and weights not in top]
+
+
 @contextmanager
 def prepared(
     model: SentenceTransformer, queries: Sequence[str], passages: Sequence[str], settings: EncoderSettings
 ) -> Iterator[None]:
-    """Apply the pooling for good, and the length and dropout for as long as the block runs."""
+    """Apply the pooling for good, and the length, dropout and frozen layers for as long as the block runs."""
     if not isinstance(model[0], Transformer):
         raise SearchfitError(
             f"Training needs a transformer encoder, not a {type(model[0]).__name__}. Choose another --base."
         )
     if settings.pooling:
         set_pooling(model, settings.pooling)
+    frozen = lower_weights(model, settings.layer_share)
     own_length = model.max_seq_length
     own_dropout = {module: module.p for module in model.modules() if isinstance(module, nn.Dropout)}
     model.max_seq_length = training_length(model, queries, passages, settings)
     logger.info("Training on texts of at most %d tokens", model.max_seq_length)
     for module in own_dropout:
         module.p = settings.dropout
+    for weights in frozen:
+        weights.requires_grad = False
     try:
         yield
     finally:
+        for weights in frozen:
+            weights.requires_grad = True
         model.max_seq_length = own_length
         for module, rate in own_dropout.items():
             module.p = rate

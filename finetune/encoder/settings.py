@@ -26,6 +26,8 @@ class EncoderSettings(Settings):
     """Most queries that share one encoding of their passage; 1 makes a batch of plain pairs."""
     mini_batch_size: int | None = Field(default=None, ge=1)
     """Hold only this many texts' activations at a time: the same gradients in less memory."""
+    layer_share: float = Field(default=1, gt=0, le=1)
+    """Train only this share of the encoder's layers, from the top. Below 1, token embeddings stay too."""
     warmup: float = Field(default=0.1, ge=0)
     """Warm-up of the learning rate: a fraction of the run if below 1, otherwise a number of steps."""
     loss: LossName | None = None

@@ -39,6 +39,7 @@ class Embedder(nn.Module):
         self.model = model  # The trainer optimises the parameters that it finds in the loss.
         self.mini_batch_size = settings.mini_batch_size
         self.both_poolings = settings.pooling == "both"
+        self.layer_share = settings.layer_share
         self.tokens_left = 0
 
     def forward(self, queries: Sequence[str], passages: Sequence[str]) -> list[tuple[Tensor, Tensor]]:
@@ -54,7 +55,8 @@ class Embedder(nn.Module):
         room = ACTIVATION_BYTES
         if device.type == "cuda":
             room = CUDA_ACTIVATION_SHARE * torch.cuda.get_device_properties(device).total_memory
-        return int(room / (BYTES_PER_UNIT * config.hidden_size * config.num_hidden_layers))
+        trained_layers = max(1, self.layer_share * config.num_hidden_layers)
+        return int(room / (BYTES_PER_UNIT * config.hidden_size * trained_layers))
 
     def _encode(self, texts: Sequence[str], prompt: str, task: str) -> Tensor:
         features = self.model.preprocess(list(texts), prompt=prompt or None, task=task)

@@ -22,6 +22,7 @@ from searchfit_core.processes import launched, summed
 logger = logging.getLogger(__name__)
 
 WEIGHTS = "weights.safetensors"
+FITTED_WARMUP = 0.1
 
 
 class Trainer(SentenceTransformerTrainer):
@@ -131,9 +132,10 @@ def warmup_steps(warmup: float, total: int) -> int:
     """A fraction rounds down: the first step of a warm-up learns nothing, and a tiny run has few."""
     steps = int(warmup if warmup >= 1 else warmup * total)
     if steps >= total:
+        shorter = int(FITTED_WARMUP * total)
         logger.warning(
-            "The run has %d steps and --warmup asks for %d, so it never reaches its learning rate.",
-            total,
-            steps,
+            "The run has %d steps and would never end a --warmup of %d, so it warms up for %d.",
+            *(total, steps, shorter),
         )
+        return shorter
     return steps

@@ -1,7 +1,7 @@
 """Tuning an encoder on any kind of example, with the loss that suits it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -13,11 +13,14 @@ from sentence_transformers.util import get_rank
 
 from finetune.encoder.groups import Group, text_key
 from finetune.encoder.loop import History, train
+from finetune.encoder.neighbourhoods import Neighbourhood
 from finetune.encoder.preparation import prepared
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.sub_batches import Embedder
 from finetune.labels.data import KIND_NAMES
 from finetune.losses.catalog import DEFAULT_LOSS, LOSSES
+from finetune.losses.in_batch import COSINE_SCALE
+from finetune.losses.neighbourhood import NeighbourhoodLoss
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models.embedding import load_model
 from searchfit_core.settings import ComputeSettings
@@ -73,14 +76,35 @@ def tune_encoder(
         return train(model, examples, loss, settings, compute, work, evaluator)
 
 
-def tune_and_save(
-    base: str, out: Path, compute: ComputeSettings, symmetric: bool = False, base_share: float = 0, **how: Any
+def distil_encoder(
+    model: SentenceTransformer,
+    examples: Sequence[Neighbourhood],
+    settings: EncoderSettings,
+    compute: ComputeSettings,
+    work: Path,
 ) -> History:
-    """The job that every process runs, with `how` passed to `tune_encoder`. The first saves the model."""
+    """Like `tune_encoder`, for batches that are laid out already, those of every epoch in one list."""
+    settings = settle(settings, "queries").model_copy(update={"epochs": 1, "batch_size": 1})
+    queries = [query for step in examples for query in step.batch.queries]
+    with prepared(model, queries, [text for step in examples for text in step.batch.passages], settings):
+        loss = NeighbourhoodLoss(Embedder(model, settings), settings.scale or COSINE_SCALE)
+        return train(model, examples, loss, settings, compute, work)
+
+
+def tune_and_save(
+    base: str,
+    out: Path,
+    compute: ComputeSettings,
+    symmetric: bool = False,
+    base_share: float = 0,
+    tune: Callable[..., History] = tune_encoder,
+    **how: Any,
+) -> History:
+    """The job that every process runs, with `how` passed to `tune`. The first saves the model."""
     torch.manual_seed(compute.seed)  # A pooler that the checkpoint lacks is drawn at loading.
     model = load_model(base, compute.device, symmetric)
     start = [weights.detach().cpu().clone() for weights in model.parameters()] if base_share else []
-    history = tune_encoder(model, compute=compute, **how)
+    history = tune(model, compute=compute, **how)
     for weights, original in zip(model.parameters(), start, strict=bool(start)):
         weights.data.lerp_(original.to(weights.device), base_share)
     if get_rank() == 0:

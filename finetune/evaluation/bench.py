@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import median
 
 import pandas as pd
 
@@ -14,14 +13,13 @@ from finetune.evaluation.trials import Trial
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import DEPTH, Collection, Hits
 from finetune.retrieval.stored_keywords import StoredCollection, StoredKeywords
+from finetune.training.base_model import are_long
 from finetune.training.record import Training
-from finetune.training.settings import ENGLISH_BASE
+from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE
 from searchfit_core.corpus.sampling import POOL_PASSAGES
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search_system import BASE, EQUAL_WEIGHT, SearchSystem
-
-SHORT_DOCUMENT_WORDS = 100
 
 
 @dataclass(frozen=True)
@@ -108,19 +106,20 @@ class Bench:
         return Trial(measure, judgments.queries, judgments.qrels, runs)
 
     @cached_property
-    def _median_words(self) -> float:
-        texts = self.corpus.passages["text"] if self._pooled else self.collection.passages["text"]
-        return median(len(text.split()) for text in texts.iloc[:: len(texts) // POOL_PASSAGES + 1])
+    def _long_passages(self) -> bool:
+        return are_long((self.corpus if self._pooled else self.collection).passages["text"])
 
     def default_system(self, model: str) -> SearchSystem:
         """The model at the weight that did best in our benchmarks. Only clear evidence moves it from there.
 
         BM25 adds most to a weak base, and to long documents, whose details one vector cannot hold.
         """
-        if self.training.base != ENGLISH_BASE:
+        if self.training.base not in (ENGLISH_BASE, DEEPER_BASE):
             weight = EQUAL_WEIGHT if model == BASE else 0.6
-        elif self._median_words < SHORT_DOCUMENT_WORDS:
+        elif not self._long_passages:
             weight = 1.0
+        elif self.training.base == DEEPER_BASE:
+            weight = 0.7 if model == BASE else 0.85
         else:
             weight = 0.6 if model == BASE else 0.85 if self.training.held_out_queries else 0.7
         return SearchSystem.weighted(model, weight)

@@ -1,6 +1,5 @@
 """Queries that are nothing but a code, which need no labels: the one document that has it is the answer."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,15 +11,12 @@ from finetune.evaluation.serving import as_served
 from finetune.evaluation.trials import Trial
 from searchfit_core.corpus.words import words
 from searchfit_core.files import fingerprint
-from searchfit_core.identifiers import is_identifier
+from searchfit_core.identifiers import codes_in
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search_system import SearchSystem
 
 MEASURE = "share of identifier queries with their document first"
 MOST_QUERIES, EXAMPLES = 100, 3
-SHORTEST = 5
-QUANTITY_OR_WORD = re.compile(r"[\d.,/$%-]+[a-z]*|[A-Z]+")
-PUNCTUATION = "\"'()[]{}<>.,;:!?/"
 
 
 @dataclass(frozen=True)
@@ -43,10 +39,9 @@ def identifier_judgments(documents: Mapping[str, str], known: Mapping[str, Seque
     owners_of = defaultdict(set)
     spelling: dict[str, str] = {}
     for key, text in documents.items():
-        for token in {token.strip(PUNCTUATION) for token in text.split()}:
-            if len(token) >= SHORTEST and is_identifier(token) and not QUANTITY_OR_WORD.fullmatch(token):
-                owners_of[plain := " ".join(words(token))].add(key)
-                spelling[plain] = min(token, spelling.get(plain, token))
+        for token in codes_in(text):
+            owners_of[plain := " ".join(words(token))].add(key)
+            spelling[plain] = min(token, spelling.get(plain, token))
     found = {spelling[plain]: list(keys) for plain, keys in owners_of.items() if len(keys) == 1}
     texts = list(dict.fromkeys([*sorted(codes, key=fingerprint), *sorted(found, key=fingerprint)]))
     return numbered({text: codes.get(text) or found[text] for text in texts[:MOST_QUERIES]})

@@ -34,14 +34,14 @@ class Encoder:
     """
 
     def __init__(self, name: str, cache: Path, device: str) -> None:
-        self.name, self._cache, self._device = name, cache, device
+        self.name, self.cache, self.device = name, cache, device
         self.model = load_model(name, device).eval()
         self.encoding = FastEncoding(self.model)
         self._trunk, self._head = split_at_pooling(self.model)
 
     @cached_property
     def _store(self) -> ArrayCache:
-        return ArrayCache(self._cache / "vectors" / (_identity(*self._trunk) if self._trunk else self._files))
+        return ArrayCache(self.cache / "vectors" / (_identity(*self._trunk) if self._trunk else self._files))
 
     @cached_property
     def _files(self) -> str:
@@ -69,7 +69,7 @@ class Encoder:
             missing = [texts[row] for row in rows]
             if not launched():
                 return self.encoding(missing, side)
-            shared = SharedModel(self.name, self._files, self.model.max_seq_length, self._device)
+            shared = SharedModel(self.name, self._files, self.model.max_seq_length, self.device)
             return encode_together(shared, self.encoding, missing, side)
 
         label = f"Encoding {'queries' if side == 'query' else 'passages'}"

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from statistics import median
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,23 @@ from sentence_transformers.sentence_transformer.modules import Transformer
 
 from finetune.retrieval.embedder import Encoder
 from finetune.training.settings import MULTILINGUAL_BASE
+from searchfit_core.corpus.sampling import POOL_PASSAGES
 
 logger = logging.getLogger(__name__)
 
 # OpenSearch cuts every text here, and a passage of the default size about fills it.
 LONGEST = 512
+LONG_WORDS = 100
 MANY_PARTS = 0.25
 SAMPLE = 200
 MANY_UNKNOWN = 0.05
 ENGLISH_ONLY = re.compile(r"english|-en(-|$)|(^|/)all-(MiniLM|mpnet|distilroberta)|msmarco|multi-qa")
+
+
+def are_long(passages: pd.Series) -> bool:
+    """Whether they are more like abstracts and articles than like product names and questions."""
+    sample = passages.iloc[:: len(passages) // POOL_PASSAGES + 1]
+    return median(len(text.split()) for text in sample) >= LONG_WORDS
 
 
 def warn_if_unreadable(name: str, model: SentenceTransformer, texts: Sequence[str], language: str) -> None:

@@ -8,6 +8,7 @@ from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from searchfit_core.settings import Settings
 
 ENGLISH_BASE = "ibm-granite/granite-embedding-30m-english"
+DEEPER_BASE = "ibm-granite/granite-embedding-small-english-r2"
 MULTILINGUAL_BASE = "ibm-granite/granite-embedding-107m-multilingual"
 
 
@@ -16,6 +17,8 @@ class RecipeSettings(Settings):
 
     base: str = Field(ENGLISH_BASE, min_length=1)
     """The model to start from, by hub name or folder. A corpus not in English gets a multilingual one."""
+    long_base: str | None = Field(None, min_length=1)
+    """The base instead, if none is named and the corpus is in English with passages of 100 words or more."""
     toxic_cutoff: float | None = Field(None, ge=0)
     """Leave out queries whose stored toxicity is above this. By default, the cutoff that generate had."""
     real_pairs: Any = None
@@ -27,6 +30,8 @@ class RecipeSettings(Settings):
     """Train the encoder's own weights. By default, only for a table of pairs or with an encoder flag."""
     encoder_passages: int | None = Field(2000, ge=2)
     """Train the encoder on a varied sample of at most this many passages."""
+    distil_encoder: bool = False
+    """Teach the encoder a fused ranking in batches of similar passages, unless there is a --teacher."""
     teacher: str | None = None
     """A cross-encoder whose ranking of hard negatives the encoder learns."""
     hard_negatives: int = Field(3, ge=1, le=100)
@@ -54,5 +59,5 @@ class RecipeSettings(Settings):
         if self.tune_encoder is not None:
             return self.tune_encoder
         changed = encoder.model_dump(exclude=INCIDENTAL, exclude_defaults=True)
-        asked = bool(changed) or self.teacher is not None or self.base_share > 0
+        asked = bool(changed) or self.distil_encoder or self.teacher is not None or self.base_share > 0
         return asked or real_pairs or not self.head

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from finetune.encoder.groups import Group
-from finetune.encoder.hard_negatives import with_given, with_teacher
 from finetune.encoder.loop import History
 from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from finetune.encoder.tuning import settle, tune_and_save
@@ -18,9 +16,9 @@ from finetune.labels.metrics import Judge
 from finetune.labels.sampling import training_pairs
 from finetune.labels.splitting import split
 from finetune.retrieval.embedder import Encoder, store_vectors
-from finetune.retrieval.reranker import Reranker
 from finetune.training import holdout, selection
 from finetune.training.base_model import set_length
+from finetune.training.encoder_plan import EncoderPlan, plan_encoder
 from finetune.training.model_card import write_card
 from finetune.training.record import GENTLE, LabelTraining, Training
 from finetune.training.settings import RecipeSettings
@@ -53,9 +51,9 @@ class Recipe:
             return self._on_labels(data.labelled, out, held_out)
         return self._on_queries(data, out)
 
-    def _tune(self, out: Path, **how: Any) -> History:
+    def _tune(self, out: Path, settings: EncoderSettings, **how: Any) -> History:
         job = partial(tune_and_save, self.settings.base, out, self.compute, work=self.work, **how)
-        return together(partial(job, settings=self.encoder), self.processes, self.compute.device)
+        return together(partial(job, settings=settings), self.processes, self.compute.device)
 
     def _on_labels(self, data: Labelled, out: Path, held_out: Path) -> LabelTraining:
         """Tune the encoder, and keep its best epoch."""
@@ -65,7 +63,9 @@ class Recipe:
         sizes = {name: len(getattr(rows, name).rows) for name in ("train", "validation", "test")}
         logger.info("Training on %d %s with the %s loss", sizes["train"], KIND_NAMES[data.kind], used.loss)
         examples = training_pairs(rows.train, data.settings.class_pairs, seed)
-        history = self._tune(out, examples=examples, kind=data.kind, symmetric=symmetric, evaluator=judge)
+        history = self._tune(
+            out, self.encoder, examples=examples, kind=data.kind, symmetric=symmetric, evaluator=judge
+        )
         for_evaluation = {
             "base": base,
             "symmetric": symmetric,
@@ -112,21 +112,11 @@ class Recipe:
         encoder = Encoder(recipe.base, cache, compute.device)
         curves, losses, fitted = {}, [], None
         if tunes:
-            chosen, own = selection.sample(passages[asked], queries, recipe.encoder_passages, compute.seed)
-            groups = [
-                Group(chosen["text"].iloc[row], tuple(part["query"]), tuple(part["weight"]))
-                for row, part in own.groupby("row")
-            ]
-            groups = with_given(groups, data.negatives(), recipe.hard_negatives)
-            if recipe.teacher:
-                teacher = Reranker(recipe.teacher, "--teacher", cache, compute.device)
-                candidates = passages["text"][passages["encoded"]].tolist()
-                groups = with_teacher(groups, candidates, encoder, teacher, recipe.hard_negatives)
-            tuned = self._tuned_encoder(groups)
+            plan = plan_encoder(encoder, data, passages, queries, recipe, self.encoder, compute.seed)
+            tuned = self._tuned_encoder(plan)
             encoder = Encoder(str(tuned / "model"), cache, compute.device)
             curves["encoder"] = read_json(tuned / "losses.json")
-            named = "symmetric in-batch" if self.encoder.loss in (None, "in-batch") else self.encoder.loss
-            losses.append(f"{named}{' with listwise distillation' * bool(recipe.teacher)} for the encoder")
+            losses.append(f"{plan.loss} for the encoder")
         elif self.encoder.tracker != "none":
             logger.warning("--tracker records the encoder's training, and there is none. See --tune-encoder.")
         if recipe.head:
@@ -177,15 +167,17 @@ class Recipe:
             fitted.save(head, folder)
             write_card(folder, training, len(pairs.passages), self.encoder)
 
-    def _tuned_encoder(self, groups: list[Group]) -> Path:
+    def _tuned_encoder(self, plan: EncoderPlan) -> Path:
         """It is kept, so that a change to the head alone does not train it again."""
-        share, how = self.settings.base_share, self.encoder.model_dump(exclude=INCIDENTAL)
+        share, how = self.settings.base_share, plan.settings.model_dump(exclude=INCIDENTAL)
         key = fingerprint(
-            groups, model_identity(self.settings.base), share, how, self.compute, self.processes
+            plan.examples, model_identity(self.settings.base), share, how, self.compute, self.processes
         )
 
         def make(draft: Path) -> None:
-            history = self._tune(draft / "model", examples=groups, base_share=share)
+            history = self._tune(
+                draft / "model", plan.settings, tune=plan.tune, examples=plan.examples, base_share=share
+            )
             write_json(draft / "losses.json", history.losses)
 
         return cached_folder(self.work / "encoders" / key, make)

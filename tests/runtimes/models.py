@@ -25,7 +25,7 @@ TOKENIZERS = {
 MODEL_TYPES = {"granite": "roberta", "granite-multilingual": "xlm-roberta"}
 
 
-def encoder(folder, architecture="bert", *, positions=514, max_length=64, **options):
+def encoder(folder, architecture="bert", *, positions=514, max_length=64, layers=1, **options):
     """A Transformer module. Its weights are large enough that each text has a clearly different vector."""
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(TOKENIZERS[architecture])
@@ -33,7 +33,7 @@ def encoder(folder, architecture="bert", *, positions=514, max_length=64, **opti
         MODEL_TYPES.get(architecture, architecture),
         vocab_size=len(tokenizer),
         hidden_size=WIDTH,
-        num_hidden_layers=1,
+        num_hidden_layers=layers,
         num_attention_heads=2,
         max_position_embeddings=positions,
         initializer_range=0.3,

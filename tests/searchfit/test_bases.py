@@ -2,12 +2,13 @@ import pandas as pd
 import pytest
 
 from finetune.training.base_model import warn_if_unreadable
-from finetune.training.settings import ENGLISH_BASE, MULTILINGUAL_BASE, RecipeSettings
+from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, MULTILINGUAL_BASE, RecipeSettings
 from searchfit.options import Options
 from searchfit.stages.bases import announce_base, recipe_for
 from searchfit_core.models.embedding import load_model
 
 ENGLISH = "The harbour stays closed in winter, because the tide is too low for the larger boats."
+LONG = " ".join([ENGLISH] * 8)
 GERMAN = "Der Hafen bleibt im Winter geschlossen, weil das Wasser für größere Boote zu flach ist."
 THAI = "ท่าเรือปิดในฤดูหนาว เพราะน้ำตื้นเกินไปสำหรับเรือขนาดใหญ่"
 
@@ -23,10 +24,15 @@ def corpus(text):
         (GERMAN, {}, MULTILINGUAL_BASE),
         (THAI, {}, MULTILINGUAL_BASE),
         (GERMAN, {"base": ENGLISH_BASE}, ENGLISH_BASE),
+        (LONG, {}, ENGLISH_BASE),
+        (LONG, {"preset": "thorough"}, DEEPER_BASE),
+        (LONG, {"preset": "thorough", "base": ENGLISH_BASE}, ENGLISH_BASE),
+        (ENGLISH, {"preset": "thorough"}, ENGLISH_BASE),
+        (" ".join([GERMAN] * 8), {"preset": "thorough"}, MULTILINGUAL_BASE),
         (GERMAN, {"preset": "classic"}, "sentence-transformers/msmarco-distilbert-base-tas-b"),
     ],
 )
-def test_the_language_chooses_the_base_unless_one_is_named(text, given, base):
+def test_the_corpus_chooses_the_base_unless_one_is_named(text, given, base):
     assert recipe_for(corpus(text), Options([RecipeSettings], given)).base == base
 
 

@@ -103,7 +103,7 @@ def test_every_judged_document_is_searched_and_real_pairs_reach_past_the_sample(
         ({"head_passages": 50_000}, 50_000),
         ({"encoder_passages": 70_000}, 20_000),
         ({"encoder_passages": 70_000, "tune_encoder": True}, 70_000),
-        ({"preset": "thorough"}, 100_000),
+        ({"preset": "thorough"}, 20_000),
         ({"preset": "classic"}, 1_000_000),
     ],
 )

@@ -13,6 +13,7 @@ from searchfit_core.models.embedding import load_model
 from searchfit_core.progress import display
 from searchfit_core.settings import ComputeSettings
 from tests import tiny
+from tests.runtimes import models
 
 GROUPS = [Group(d["text"], (d["title"], d["text"][:40])) for d in tiny.documents(24)]
 RESUMABLE = {"epochs": 2, "batch_size": 8, "learning_rate": 1e-3, "dropout": 0.1, "checkpoint_seconds": 0}
@@ -160,3 +161,19 @@ def test_curves_reach_tensorboard(tune, tmp_path):
 def test_what_cannot_train_is_refused(tune, groups, settings, message):
     with pytest.raises(SearchfitError, match=message):
         tune(groups, **settings)
+
+
+def test_only_the_top_layers_change_and_all_can_train_again(tune, tmp_path):
+    model = load_model(models.save(tmp_path / "deep", "modernbert", layers=3), "cpu")
+    before = {name: one.detach().clone() for name, one in model[0].model.named_parameters()}
+    tune(model=model, layer_share=0.33, learning_rate=1e-3)
+    changed = [name for name, one in model[0].model.named_parameters() if not one.equal(before[name])]
+    assert changed
+    assert all(name.startswith("layers.2.") for name in changed)
+    assert all(one.requires_grad for one in model.parameters())
+
+
+def test_a_warm_up_that_would_outlast_the_run_is_fitted_to_it(caplog):
+    assert (trainer.warmup_steps(10_000, 20_000), caplog.text) == (10_000, "")
+    assert trainer.warmup_steps(10_000, 450) == 45
+    assert "warms up for 45" in caplog.text

@@ -1,0 +1,71 @@
+"""What the encoder is trained on, and with which loss."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from finetune.encoder.ensemble import Ensemble
+from finetune.encoder.groups import Group
+from finetune.encoder.hard_negatives import with_given, with_teacher
+from finetune.encoder.loop import History
+from finetune.encoder.neighbourhoods import neighbourhoods
+from finetune.encoder.settings import EncoderSettings
+from finetune.encoder.tuning import distil_encoder, settle, tune_encoder
+from finetune.head.distillation import SHARPNESS
+from finetune.head.lessons import REAL
+from finetune.retrieval.embedder import Encoder
+from finetune.retrieval.reranker import Reranker
+from finetune.training import selection
+from finetune.training.base_model import set_length
+from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, RecipeSettings
+from finetune.training.training_set import TrainingSet
+
+
+@dataclass(frozen=True)
+class EncoderPlan:
+    """`tune` takes the `examples` and `settings`. `loss` says in words what it minimises."""
+
+    tune: Callable[..., History]
+    examples: Sequence[Any]
+    settings: EncoderSettings
+    loss: str
+
+
+def plan_encoder(
+    base: Encoder,
+    data: TrainingSet,
+    passages: pd.DataFrame,
+    queries: pd.DataFrame,
+    recipe: RecipeSettings,
+    settings: EncoderSettings,
+    seed: int,
+) -> EncoderPlan:
+    asked = passages[passages["id"].isin(queries["passage_id"])]
+    chosen, own = selection.sample(asked, queries, recipe.encoder_passages, seed)
+    groups = [
+        Group(chosen["text"].iloc[row], tuple(part["query"]), tuple(part["weight"]))
+        for row, part in own.groupby("row")
+    ]
+    groups = with_given(groups, data.negatives(), recipe.hard_negatives)
+    loss = "symmetric in-batch" if settings.loss in (None, "in-batch") else str(settings.loss)
+    if recipe.teacher:
+        teacher = Reranker(recipe.teacher, "--teacher", base.cache, base.device)
+        candidates = passages["text"][passages["encoded"]].tolist()
+        groups = with_teacher(groups, candidates, base, teacher, recipe.hard_negatives)
+        return EncoderPlan(tune_encoder, groups, settings, f"{loss} with listwise distillation")
+    if not recipe.distil_encoder:
+        return EncoderPlan(tune_encoder, groups, settings, loss)
+
+    used = settle(settings, "queries")
+    set_length(base, passages, recipe.model_tokens)
+    # The two differ in their errors, and rank better together than either does.
+    second = [Encoder(ENGLISH_BASE, base.cache, base.device)] if recipe.base == DEEPER_BASE else []
+    texts = [group.passage for group in groups]
+    ensemble = Ensemble([base, *second], texts, own["query"].tolist(), data.pairs.language)
+    real = set(own["query"][own["kind"] == REAL])
+    steps = neighbourhoods(groups, ensemble, real, used.batch_size or 2, used.epochs or 1, seed)
+    # At this scale the base's scores are as spread out as the teacher's, so only their order has to change.
+    settings = settings.with_defaults(scale=float(f"{SHARPNESS / ensemble.spreads[0]:.2g}"))
+    return EncoderPlan(distil_encoder, steps, settings, f"distillation and {loss} among similar passages")
