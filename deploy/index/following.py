@@ -11,7 +11,7 @@ from deploy.index.catalog import Checkpoint, Note, Trail, checkpoint, count, sav
 from deploy.index.comparing import differing_field
 from deploy.index.copying import Embed, contents, copy_action, copy_mapping, on_the_cluster, same_version
 from deploy.index.paging import shard_hits, written
-from deploy.index.tombstones import memory_of, remember_from_now, restore
+from deploy.index.tombstones import memory_of, remember_from_now, set_memory
 from deploy.index.writing import Action, Conflicts, Hit, absent, address, batches, paired, write
 from searchfit_core.progress import progress
 
@@ -62,7 +62,7 @@ class Follower:
     def settle(self) -> None:
         self.catch_up()
         if self.trail.usual_settings:
-            restore(self.client, self.target, self.trail.usual_settings)
+            set_memory(self.client, self.target, self.trail.usual_settings)
             self.trail.usual_settings = {}
         self.trail.settled = True
         self.save()

@@ -30,6 +30,7 @@ from deploy.index.switching import (
     switch_requests,
 )
 from deploy.index.text import document_text
+from deploy.index.tombstones import with_memory_requests
 from deploy.query.publishing import publish, publish_requests, rehearse
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
@@ -59,11 +60,13 @@ def index_requests(
     requests = pipeline_requests(client, name, note)
     if not exists:
         requests.append(create_index_request(client, name, note, route.source, package))
-    if not (route.serving and route.serving.name == name):
-        bulk = f"<every document of {note.source or 'the corpus'}, in batches>"
-        requests.append(Request("POST", f"/{escaped(name)}/_bulk?pipeline=_none", bulk))
-        requests += switch_requests(route.alias, route.serving, name)
-    return name, requests + publish_requests(client, route.alias, note)
+    publishing = publish_requests(client, route.alias, note)
+    if route.serving and route.serving.name == name:
+        return name, requests + publishing
+    bulk = f"<every document of {note.source or 'the corpus'}, in batches>"
+    requests.append(Request("POST", f"/{escaped(name)}/_bulk?pipeline=_none", bulk))
+    switching = switch_requests(route.alias, route.serving, name) + publishing
+    return name, requests + (with_memory_requests(name, switching) if note.source else switching)
 
 
 def go_live(

@@ -7,7 +7,7 @@ every delete of theirs, and none from before.
 import logging
 import time
 
-from deploy.cluster.calls import ClusterError, call, escaped
+from deploy.cluster.calls import ClusterError, Request, call, escaped, send
 from deploy.cluster.connection import Client
 from deploy.index.catalog import checkpoint, count
 
@@ -23,7 +23,7 @@ Memory = dict[str, str | None]
 
 
 def memory_of(client: Client, index: str) -> Memory:
-    """The setting as it is now, for `restore`."""
+    """The setting as it is now, to be set back later."""
     found = call(client, "GET", f"/{escaped(index)}/_settings/{MEMORY}?flat_settings=true")
     return {MEMORY: found.get(index, {}).get("settings", {}).get(MEMORY)}
 
@@ -33,10 +33,10 @@ def remember_from_now(client: Client, index: str) -> bool:
     writes = sum(last + 1 for last in checkpoint(client, index))
     try:
         if writes > count(client, index):  # Otherwise each write made a document, so none was a delete.
-            restore(client, index, {MEMORY: "0s"})
+            set_memory(client, index, {MEMORY: "0s"})
             time.sleep(TICK_SECONDS)
             call(client, "POST", f"/{escaped(index)}/_refresh")
-        restore(client, index, {MEMORY: LONG_MEMORY})
+        set_memory(client, index, {MEMORY: LONG_MEMORY})
     except ClusterError as error:
         if error.status != 403:
             raise
@@ -49,5 +49,15 @@ def remember_from_now(client: Client, index: str) -> bool:
     return True
 
 
-def restore(client: Client, index: str, memory: Memory) -> None:
-    call(client, "PUT", f"/{escaped(index)}/_settings", memory)
+def set_memory(client: Client, index: str, memory: Memory) -> None:
+    send(client, _request(index, memory))
+
+
+def with_memory_requests(index: str, switching: list[Request]) -> list[Request]:
+    """For a dry run: the requests of a switch to `index`, between those that change its memory."""
+    first = _request(index, {MEMORY: f"<0s for a moment if it has had deletes, then {LONG_MEMORY}>"})
+    return [first, *switching, _request(index, {MEMORY: "<as it was>"})]
+
+
+def _request(index: str, memory: Memory) -> Request:
+    return Request("PUT", f"/{escaped(index)}/_settings", memory)

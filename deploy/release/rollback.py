@@ -29,6 +29,7 @@ from deploy.index.switching import (
     switch,
     switch_requests,
 )
+from deploy.index.tombstones import with_memory_requests
 from deploy.query.publishing import after_rollback, publish, publish_requests
 from deploy.release.models import is_needed, unload
 from deploy.release.record import open_record
@@ -117,11 +118,14 @@ class _WayBack:
         if previous and users_writes(self.client, self.outgoing):
             bulk = f"<the writes and deletes that {self.outgoing.name} took>"
             requests.append(Request("POST", f"/{escaped(previous.name)}/_bulk?pipeline=_none", bulk))
+        switching = []
         if self.live or not self.serving:
-            requests += switch_requests(self.alias, self.serving, self.note.previous)
+            switching += switch_requests(self.alias, self.serving, self.note.previous)
         if previous:
-            requests += publish_requests(self.client, self.alias, after_rollback(self.note, previous.note))
-        return requests
+            switching += publish_requests(self.client, self.alias, after_rollback(self.note, previous.note))
+        if previous and self.live:
+            switching = with_memory_requests(previous.name, switching)
+        return requests + switching
 
     def take(self) -> None:
         client, note, previous = self.client, self.note, self.previous
