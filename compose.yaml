@@ -8,7 +8,7 @@ services:
       - discovery.type=single-node
       - DISABLE_SECURITY_PLUGIN=true
       - DISABLE_INSTALL_DEMO_CONFIG=true
-      - OPENSEARCH_JAVA_OPTS=-Xms2g -Xmx2g -DOPT_OUT_TRACKING=true
+      - OPENSEARCH_JAVA_OPTS=-Xms2g -Xmx2g -XX:MaxNewSize=512m -XX:-G1UseAdaptiveIHOP -DOPT_OUT_TRACKING=true
       - plugins.ml_commons.allow_registering_model_via_local_file=true
       - plugins.ml_commons.only_run_on_ml_node=false
     ports:
