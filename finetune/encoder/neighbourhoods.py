@@ -13,6 +13,7 @@ from finetune.encoder.batches import Batch, BatchBuilder
 from finetune.encoder.ensemble import Ensemble
 from finetune.encoder.groups import Group, text_key
 from finetune.encoder.respelling import respelled
+from finetune.head.lessons import MANY_REAL
 from searchfit_core.identifiers import codes_in
 from searchfit_core.progress import progress
 
@@ -77,6 +78,12 @@ def neighbourhoods(
                 made.append(lay_out(rows))
                 advance(len(rows))
     return made
+
+
+def judged(steps: Sequence[Neighbourhood]) -> float:
+    """How far training rests on queries with a known answer: 1 once they have MANY_REAL of the weight."""
+    known = sum(step.batch.weights[step.claims == 1].sum() for step in steps)
+    return min(1.0, float(known / sum(step.batch.weights.sum() for step in steps)) / MANY_REAL)
 
 
 def _clusters(vectors: Tensor, size: int, chance: Random) -> Iterator[list[int]]:

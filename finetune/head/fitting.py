@@ -24,6 +24,7 @@ from finetune.retrieval.keywords import KeywordIndex
 from finetune.training.settings import RecipeSettings
 from searchfit_core.errors import SearchfitError
 
+# The rest of what synthetic queries teach fits these very passages, and favours documents added later.
 SYNTHETIC_SHARE = 0.5
 LENGTH_SAMPLE = 500
 ENOUGH_TOKENS = 64
@@ -81,20 +82,19 @@ def fit_head(
     losses = Distillation(teacher, corpus, passages, recipe.symmetric_weight).train(
         trained, lessons[used], asked, batches
     )
-    kept = _share_to_keep(encoder, texts, lessons)
+    kept = share_to_keep(encoder, texts, lessons.judged, SYNTHETIC_SHARE)
     return FittedHead(encoder, lexicon, start.towards(trained, kept), gentle, losses)
 
 
-def _share_to_keep(encoder: Encoder, texts: list[str], lessons: Lessons) -> float:
-    """How much of what training changed the head keeps.
+def share_to_keep(encoder: Encoder, texts: list[str], judged: float, most: float) -> float:
+    """How much to keep of what training changed: `most` for synthetic queries, and all as `judged` nears 1.
 
-    Synthetic queries earn half at most: the rest fits these very passages, and favours documents added later.
     A query cut from a short passage is little more than a copy of it, and teaches only to match words.
     """
     sample = texts[:: len(texts) // LENGTH_SAMPLE + 1]
     tokens = float(np.median([len(ids) for ids in encoder.token_ids(sample, "document")]))
-    synthetic = SYNTHETIC_SHARE * min(1.0, tokens / ENOUGH_TOKENS)
-    return synthetic + (1 - synthetic) * lessons.judged
+    synthetic = most * min(1.0, tokens / ENOUGH_TOKENS)
+    return synthetic + (1 - synthetic) * judged
 
 
 def _encode(encoder: Encoder, lexicon: Lexicon | None, texts: list[str], side: Side) -> Encoded:

@@ -10,10 +10,11 @@ from finetune.encoder.ensemble import Ensemble
 from finetune.encoder.groups import Group
 from finetune.encoder.hard_negatives import with_given, with_teacher
 from finetune.encoder.loop import History
-from finetune.encoder.neighbourhoods import neighbourhoods
+from finetune.encoder.neighbourhoods import judged, neighbourhoods
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.tuning import distil_encoder, settle, tune_encoder
 from finetune.head.distillation import SHARPNESS
+from finetune.head.fitting import share_to_keep
 from finetune.head.lessons import REAL
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.reranker import Reranker
@@ -31,6 +32,7 @@ class EncoderPlan:
     examples: Sequence[Any]
     settings: EncoderSettings
     loss: str
+    base_share: float
 
 
 def plan_encoder(
@@ -54,9 +56,11 @@ def plan_encoder(
         teacher = Reranker(recipe.teacher, "--teacher", base.cache, base.device)
         candidates = passages["text"][passages["encoded"]].tolist()
         groups = with_teacher(groups, candidates, base, teacher, recipe.hard_negatives)
-        return EncoderPlan(tune_encoder, groups, settings, f"{loss} with listwise distillation")
+        return EncoderPlan(
+            tune_encoder, groups, settings, f"{loss} with listwise distillation", recipe.base_share
+        )
     if not recipe.distil_encoder:
-        return EncoderPlan(tune_encoder, groups, settings, loss)
+        return EncoderPlan(tune_encoder, groups, settings, loss, recipe.base_share)
 
     used = settle(settings, "queries")
     set_length(base, passages, recipe.model_tokens)
@@ -68,4 +72,6 @@ def plan_encoder(
     steps = neighbourhoods(groups, ensemble, real, used.batch_size or 2, used.epochs or 1, seed)
     # At this scale the base's scores are as spread out as the teacher's, so only their order has to change.
     settings = settings.with_defaults(scale=float(f"{SHARPNESS / ensemble.spreads[0]:.2g}"))
-    return EncoderPlan(distil_encoder, steps, settings, f"distillation and {loss} among similar passages")
+    share = recipe.base_share or round(1 - share_to_keep(base, texts, judged(steps), 1.0), 2)
+    loss = f"distillation and {loss} among similar passages"
+    return EncoderPlan(distil_encoder, steps, settings, loss, share)

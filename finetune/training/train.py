@@ -169,7 +169,7 @@ class Recipe:
 
     def _tuned_encoder(self, plan: EncoderPlan) -> Path:
         """It is kept, so that a change to the head alone does not train it again."""
-        share, how = self.settings.base_share, plan.settings.model_dump(exclude=INCIDENTAL)
+        share, how = plan.base_share, plan.settings.model_dump(exclude=INCIDENTAL)
         key = fingerprint(
             plan.examples, model_identity(self.settings.base), share, how, self.compute, self.processes
         )

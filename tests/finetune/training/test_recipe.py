@@ -186,6 +186,24 @@ def test_a_teacher_trains_the_encoder_and_the_base_keeps_its_share(
     assert torch.allclose(blend, 0.75 * base + 0.25 * whole, atol=1e-6)
 
 
+@pytest.mark.parametrize(("code", "kept"), [("", 0.1), (" AB{}00", 1)])
+def test_distillation_on_short_passages_is_mostly_undone_unless_they_have_codes(
+    train, tiny_encoder, tmp_path, code, kept
+):
+    pairs = tiny.pairs(12)
+    texts = [d["title"].split(" on ")[1] + code.format(n) for n, d in enumerate(tiny.documents(12))]
+    queries = pairs.queries.drop_duplicates("passage_id").assign(query=texts)
+    pairs = replace(pairs, passages=pairs.passages.assign(text=texts), queries=queries)
+    recipe = {"distil_encoder": True, "head": False, "encoder": {"learning_rate": 1e-2, "batch_size": 4}}
+    train(pairs, name="chosen", **recipe)
+    train(pairs, name="half", base_share=0.5, **recipe)
+    base, chosen, half = (
+        next(SentenceTransformer(str(path)).parameters()).detach()
+        for path in (tiny_encoder, tmp_path / "chosen", tmp_path / "half")
+    )
+    assert float((chosen - base).norm() / (half - base).norm()) / 2 == pytest.approx(kept, abs=0.03)
+
+
 def test_five_passages_with_a_copy_and_forty_queries_each_train(train):
     passages = tiny.pairs(5).passages
     passages.loc[4, "text"] = passages["text"][3]
