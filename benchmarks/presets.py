@@ -21,7 +21,6 @@ RECIPES: dict[str, dict[str, Any]] = {
     "thorough": THOROUGH,
     "no-encoder": THOROUGH | {"tune_encoder": False},
     "no-generator": THOROUGH | {"generator": "text"},
-    "all-questions": THOROUGH | {"generator_passages": 100_000},
     "plain-pairs": THOROUGH | {"distil_encoder": False},
     # The published ten epochs of ten queries, one pair at a time, would take days on two cores.
     "classic": {

@@ -21,7 +21,7 @@ class RunSettings(Settings):
     """How much work to do, and on how many processors."""
 
     preset: Literal["quick", "thorough", "classic"] = "quick"
-    """quick: minutes on a laptop. thorough: a GPU or a night. classic: OpenSearch's 2023 recipe."""
+    """quick: minutes on a laptop. thorough: trains the encoder too. classic: OpenSearch's 2023 recipe."""
     num_gpus: int = Field(1, ge=1)
     """Generate, encode and train in this many processes, one to a GPU."""
 

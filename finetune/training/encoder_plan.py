@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -19,9 +20,12 @@ from finetune.head.lessons import REAL
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.reranker import Reranker
 from finetune.training import selection
-from finetune.training.base_model import set_length
+from finetune.training.base_model import are_long, set_length
 from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, RecipeSettings
 from finetune.training.training_set import TrainingSet
+
+# Short passages are quick to train on, and queries with a known answer go on teaching after the first pass.
+EPOCHS_FOR_KNOWN_ANSWERS = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,10 @@ def plan_encoder(
     texts = [group.passage for group in groups]
     ensemble = Ensemble([base, *second], texts, own["query"].tolist(), data.pairs.language)
     real = set(own["query"][own["kind"] == REAL])
-    steps = neighbourhoods(groups, ensemble, real, used.batch_size or 2, used.epochs or 1, seed)
+    lay_out = partial(neighbourhoods, groups, ensemble, real, used.batch_size or 2, seed=seed)
+    steps = lay_out(settings.epochs or 1)
+    if not settings.epochs and judged(steps) == 1 and not are_long(chosen["text"]):
+        steps = lay_out(EPOCHS_FOR_KNOWN_ANSWERS)
     # At this scale the base's scores are as spread out as the teacher's, so only their order has to change.
     settings = settings.with_defaults(scale=float(f"{SHARPNESS / ensemble.spreads[0]:.2g}"))
     share = recipe.base_share or round(1 - share_to_keep(base, texts, judged(steps), 1.0), 2)

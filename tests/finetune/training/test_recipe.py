@@ -186,16 +186,16 @@ def test_a_teacher_trains_the_encoder_and_the_base_keeps_its_share(
     assert torch.allclose(blend, 0.75 * base + 0.25 * whole, atol=1e-6)
 
 
-@pytest.mark.parametrize(("code", "kept"), [("", 0.1), (" AB{}00", 1)])
+@pytest.mark.parametrize(("code", "kept", "steps"), [("", 0.1, 3), (" AB{}00", 1, 9)])
 def test_distillation_on_short_passages_is_mostly_undone_unless_they_have_codes(
-    train, tiny_encoder, tmp_path, code, kept
+    train, tiny_encoder, tmp_path, code, kept, steps
 ):
     pairs = tiny.pairs(12)
     texts = [d["title"].split(" on ")[1] + code.format(n) for n, d in enumerate(tiny.documents(12))]
     queries = pairs.queries.drop_duplicates("passage_id").assign(query=texts)
     pairs = replace(pairs, passages=pairs.passages.assign(text=texts), queries=queries)
     recipe = {"distil_encoder": True, "head": False, "encoder": {"learning_rate": 1e-2, "batch_size": 4}}
-    train(pairs, name="chosen", **recipe)
+    assert len(train(pairs, name="chosen", **recipe).curves["encoder"]) == steps
     train(pairs, name="half", base_share=0.5, **recipe)
     base, chosen, half = (
         next(SentenceTransformer(str(path)).parameters()).detach()
