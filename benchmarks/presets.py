@@ -22,7 +22,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "no-encoder": THOROUGH | {"tune_encoder": False},
     "no-generator": THOROUGH | {"generator": "text"},
     "plain-pairs": THOROUGH | {"distil_encoder": False},
-    # The published ten epochs of ten queries, one pair at a time, would take days on two cores.
+    # The published ten epochs of ten queries, one pair at a time, would take many hours on two cores.
     "classic": {
         "preset": "classic",
         "toxicity_model": "unitary/toxic-bert",

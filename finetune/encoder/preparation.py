@@ -47,7 +47,7 @@ def lower_weights(model: SentenceTransformer, share: float) -> list[nn.Parameter
     encoder, count = model[0].model, model[0].config.num_hidden_layers
     stacks = (one for one in encoder.modules() if isinstance(one, nn.ModuleList) and len(one) == count)
     if (layers := next(stacks, None)) is None:
-        raise SearchfitError("This base's layers share their weights. Pass --layer-share 1.")
+        return []  # ALBERT's layers share their weights, so all are trained.
     top = set(layers[-max(1, round(share * count)) :].parameters())
     return [weights for weights in encoder.parameters() if weights.requires_grad and weights not in top]
 
