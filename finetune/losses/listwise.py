@@ -1,4 +1,4 @@
-"""Listwise distillation: the model learns how a cross-encoder ranks each query's candidates."""
+"""Listwise distillation: the model learns how a teacher ranks each query's candidates."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -44,14 +44,15 @@ class TeacherScale:
         return np.clip((np.asarray(logits) - self.low) / (self.high - self.low), 0, 1)
 
 
-def distillation_loss(scores: Tensor, teacher: Tensor) -> Tensor:
+def distillation_loss(scores: Tensor, teacher: Tensor, temperature: float = TEACHER_TEMPERATURE) -> Tensor:
     """Each query's KL divergence from the teacher, over the passages that the teacher scored for it.
 
     Args:
         scores: The model's scaled similarities, queries by passages.
-        teacher: Scores from 0 to 1 in the same shape, NaN where there is none. A row of NaN costs 0.
+        teacher: Scores in the same shape, NaN where there is none. A row of NaN costs 0.
+        temperature: Divides those scores. The default suits scores from 0 to 1.
     """
     unscored, lowest = teacher.isnan(), torch.finfo(scores.dtype).min
-    wanted = (teacher / TEACHER_TEMPERATURE).masked_fill(unscored, lowest).softmax(1)
+    wanted = (teacher / temperature).masked_fill(unscored, lowest).softmax(1)
     given = scores.masked_fill(unscored, lowest).log_softmax(1)
     return kl_div(given, wanted, reduction="none").masked_fill(unscored, 0).sum(1)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import kl_div, normalize
+from torch.nn.functional import normalize
 
 from finetune.encoder.neighbourhoods import Neighbourhood
 from finetune.encoder.sub_batches import Embedder
-from finetune.head.distillation import LOWEST, SHARPNESS
+from finetune.head.distillation import SHARPNESS
 from finetune.losses.in_batch import symmetric_loss
+from finetune.losses.listwise import distillation_loss
 from searchfit_core.models.embedding import uses_cosine
 
 
@@ -29,15 +30,13 @@ class NeighbourhoodLoss(nn.Module):
             torch.as_tensor(array, device=self.embed.model.device)
             for array in (batch.targets, batch.weights, batch.related, step.taught, step.claims)
         )
-        hidden = related | taught.isnan()
-        wanted = (SHARPNESS * taught).masked_fill(hidden, LOWEST).softmax(1)
+        ranking = (SHARPNESS * taught).masked_fill(related, torch.nan)
         probably_relevant = related | (taught > taught.gather(1, targets[:, None]))
         for queries, passages in self.embed(batch.queries, batch.passages):
             if uses_cosine(self.embed.model):
                 queries, passages = normalize(queries), normalize(passages)
             scores = self.scale * queries @ passages.T
-            given = scores.masked_fill(hidden, LOWEST).log_softmax(1)
-            each = kl_div(given, wanted, reduction="none").masked_fill(hidden, 0).sum(1)
+            each = distillation_loss(scores, ranking, temperature=1)
             each = each + claims * symmetric_loss(scores, targets, probably_relevant)
             losses.append(each @ weights / weights.sum().clamp(min=1e-12))
         return torch.stack(losses).mean()
