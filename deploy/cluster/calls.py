@@ -213,6 +213,14 @@ def get_if_there(client: Client, path: str) -> Any:
         raise
 
 
+def delete_if_there(client: Client, path: str) -> None:
+    try:
+        call(client, "DELETE", path)
+    except ClusterError as error:
+        if error.status != 404:
+            raise
+
+
 def get_if_allowed(client: Client, path: str) -> Any:
     """GET what we can do without, with None if the cluster lacks it or keeps it from this user."""
     try:

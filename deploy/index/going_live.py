@@ -14,12 +14,7 @@ from deploy.index.following import Follower
 from deploy.index.freshness import embed_again
 from deploy.index.layout import create_index_request
 from deploy.index.paging import Documents
-from deploy.index.plan import VECTOR, VECTORS
-from deploy.index.queries import Mode
 from deploy.index.route import Route, choose_target
-from deploy.index.scanning import RAW_SEARCH, whole_hits
-from deploy.index.search_pipeline import FUSION, their_pipeline
-from deploy.index.searching import search_hits
 from deploy.index.switching import (
     WRITES,
     drain,
@@ -29,17 +24,13 @@ from deploy.index.switching import (
     switch,
     switch_requests,
 )
-from deploy.index.text import document_text
 from deploy.index.tombstones import with_memory_requests
-from deploy.query.publishing import publish, publish_requests, rehearse
+from deploy.query.publishing import publish, publish_requests
+from deploy.query.rehearsal import HAS_VECTOR, search_fault
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
-
-SAMPLES = 3
-SAMPLE_WORDS = 12
-HAS_VECTOR = {"nested": {"path": VECTORS, "query": {"exists": {"field": VECTOR}}}}
 
 
 @dataclass(frozen=True)
@@ -138,7 +129,7 @@ def _check(
         raise SearchfitError(
             f"{difference} The alias '{route.alias}' has not moved. Delete '{name}' and deploy again."
         )
-    if fault := _search_fault(client, name, note):
+    if fault := search_fault(client, route.alias, name, note):
         raise SearchfitError(f"{fault} The alias '{route.alias}' has not moved.")
     if follower:
         follower.close_in()
@@ -148,19 +139,3 @@ def _check(
             f"'{route.alias}' took writes while its new index was built from other documents, so it has not "
             f"moved. Go on from its own documents with --index {route.alias}."
         )
-
-
-def _search_fault(client: Client, name: str, note: Note) -> str | None:
-    path = f"/{escaped(name)}/{RAW_SEARCH}&preference=_primary"
-    samples = whole_hits(call(client, "POST", path, {"size": SAMPLES, "query": HAS_VECTOR}))
-    if not samples and count(client, name):
-        return f"No document of '{name}' has any text in {', '.join(note.plan.text_fields)}."
-    # The application's own fusion may be made for another number of clauses.
-    their_fusion = their_pipeline(client, note).get(FUSION)
-    modes: tuple[Mode, ...] = ("neural",) if their_fusion else ("neural", "hybrid")
-    for sample in samples:
-        text = " ".join(document_text(sample["_source"], note.plan).split()[:SAMPLE_WORDS]) or "test"
-        for mode in modes:
-            if not search_hits(client, name, note.plan, text, mode, 1, sources=False):
-                return f"A {mode} search of '{name}' for '{text}' found nothing."
-    return rehearse(client, name, note)

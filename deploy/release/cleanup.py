@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from deploy.cluster.calls import ML, ClusterError, Request, call, escaped, get_if_there, wait_for
+from deploy.cluster.calls import ML, Request, delete_if_there, escaped, get_if_there, wait_for
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Index, Note, checkpoint, look_up, our_indexes, users_writes
 from deploy.query.publishing import published_paths
@@ -105,11 +105,11 @@ def remove_leftovers(client: Client, history: Record, found: Cleanup) -> None:
     """Older indexes go first, while those that took over their writes can still vouch for that."""
     for name in found.pipelines:
         if name in found.indexes:
-            _delete(client, f"/{escaped(name)}")
+            delete_if_there(client, f"/{escaped(name)}")
         for request in _pipeline_requests(name):
-            _delete(client, request.path)
+            delete_if_there(client, request.path)
     for path in found.published:
-        _delete(client, path)
+        delete_if_there(client, path)
     for model_id in found.models:
         _delete_model(client, model_id)
     history.entries[:] = [
@@ -126,12 +126,4 @@ def _delete_model(client: Client, model_id: str) -> None:
         UNDEPLOYED_WITHIN_SECONDS,
         f"Model {model_id} is still deployed, so it cannot be deleted. Run cleanup again.",
     )
-    _delete(client, f"{ML}/models/{model_id}")
-
-
-def _delete(client: Client, path: str) -> None:
-    try:
-        call(client, "DELETE", path)
-    except ClusterError as error:
-        if error.status != 404:
-            raise
+    delete_if_there(client, f"{ML}/models/{model_id}")
