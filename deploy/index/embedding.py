@@ -5,7 +5,7 @@ vectors if a hash shows that they are of those very passages. Otherwise it asks 
 """
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -33,6 +33,7 @@ Loader = Callable[[Package], Encode | None]
 
 # A model that runs at lower precision passes these, and one that is damaged or is another does not.
 MIN_COSINE, MAX_LENGTH_ERROR = 0.99, 0.03
+SAMPLED_PASSAGES = 8
 DIGITS = 6
 
 
@@ -44,6 +45,7 @@ class Embedder:
     plan: SearchPlan
     loaders: Iterable[Loader]
     """In order of preference. None is called until there is something to embed."""
+    _sampled = False
 
     def __call__(self, hits: list[Hit]) -> list[Hit]:
         """The hits, with an offer of vectors where this machine can make one."""
@@ -51,10 +53,10 @@ class Embedder:
             return hits
         texts = [document_text(hit["_source"], self.plan) for hit in hits]
         cut = [self._passages(text, hit) for hit, text in zip(hits, texts, strict=True)]
-        if not (passages := [passage for own in cut for passage in own]):
+        passages = [passage for own in cut for passage in own]
+        if not passages or (found := self._vectors(passages)) is None:
             return hits
-        with unreported():
-            vectors = iter(_shortened(self._encode(passages)))
+        vectors = iter(_shortened(found))
         return [
             hit | {OFFER: self._offer(text, own, islice(vectors, len(own)))} if own else hit
             for hit, text, own in zip(hits, texts, cut, strict=True)
@@ -74,31 +76,60 @@ class Embedder:
         field[0][DIGEST] = digest = text_digest(self.model_id, text)
         return {"receipt": text_digest(digest, SEPARATOR.join(passages)), "vectors": to_json(field).decode()}
 
+    def _vectors(self, passages: list[str]) -> np.ndarray | None:
+        """The passages' vectors, or None if no way to run the model here gives the cluster's own.
+
+        An encoder may lower its precision for a large batch, so a sample of the first one is compared too.
+        """
+        from searchfit_core.models.fast_encoding import FEWEST_TEXTS
+
+        while self._encode:
+            with unreported():
+                vectors = self._encode(passages)
+            if self._sampled or len(passages) < FEWEST_TEXTS:
+                return vectors
+            sample = slice(None, None, len(passages) // SAMPLED_PASSAGES)
+            self._sampled = _agree(self._in_cluster(passages[sample]), vectors[sample])
+            if self._sampled:
+                return vectors
+            del self._encode
+        return None
+
+    def _in_cluster(self, passages: list[str]) -> np.ndarray:
+        return embed(self.client, self.model_id, passages, "passage" if self.package.prefixed else None)
+
+    @cached_property
+    def _untried(self) -> Iterator[Loader]:
+        return iter(self.loaders)
+
     @cached_property
     def _encode(self) -> Encode | None:
-        """The first way to run the model here that gives the cluster's own vectors."""
+        """The next way to run the model here that gives the cluster's own vectors for the probes."""
         texts = [probe["text"] for probe in self.package.probes if probe["kind"] == "passage"]
-        theirs = embed(self.client, self.model_id, texts, "passage" if self.package.prefixed else None)
-        for load in self.loaders:
+        theirs = np.tile(self._in_cluster(texts), (2, 1))  # Each twice, to see that the model takes a batch.
+        for load in self._untried:
             try:
                 with unreported():
-                    if not (encode := load(self.package)):
-                        continue
-                    # Each twice, to see that the model takes a batch.
-                    cosine, length_error = agreement(np.tile(theirs, (2, 1)), encode(2 * texts))
+                    if (encode := load(self.package)) and _agree(theirs, encode(2 * texts)):
+                        return encode
             except Exception as error:  # The runtimes' errors share no other base class.
                 logger.warning("One way to run the model on this machine failed: %s", first_line(error))
-                continue
-            if cosine >= MIN_COSINE and length_error <= MAX_LENGTH_ERROR:
-                return encode
-            logger.warning(
-                "One way to run the model on this machine is passed over: its vectors have a cosine of %.4f "
-                "with the cluster's, and their lengths are off by %.1f%%.",
-                cosine,
-                100 * length_error,
-            )
         logger.warning("The cluster embeds the documents, which is slower.")
         return None
+
+
+def _agree(theirs: np.ndarray, ours: np.ndarray) -> bool:
+    """Whether our vectors are near enough to the cluster's. It warns if not."""
+    cosine, length_error = agreement(theirs, ours)
+    if cosine >= MIN_COSINE and length_error <= MAX_LENGTH_ERROR:
+        return True
+    logger.warning(
+        "One way to run the model on this machine is passed over: its vectors have a cosine of %.4f "
+        "with the cluster's, and their lengths are off by %.1f%%.",
+        cosine,
+        100 * length_error,
+    )
+    return False
 
 
 def run_export(package: Package, device: str) -> Encode:

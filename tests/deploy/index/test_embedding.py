@@ -6,6 +6,7 @@ import pytest
 
 from deploy.index.embedding import _shortened
 from deploy.index.plan import VECTORS, SearchPlan
+from searchfit_core.models.fast_encoding import FEWEST_TEXTS
 from tests.cluster.site import EXPORT, corpus
 
 MARK = 1.02
@@ -144,6 +145,16 @@ def test_a_model_that_fails_or_differs_gives_way_to_the_next_and_at_last_to_the_
     site.deploy(plan=SearchPlan(("text",), 9), loaders=useless, index=site.name)
     assert "The cluster embeds" in caplog.text
     assert not embedded_here(site)
+
+
+def test_a_model_that_differs_only_in_large_batches_gives_way_too(site, caplog):
+    def lossy(package):
+        encode = EXPORT(package)
+        return lambda texts: encode(texts)[:, :: 1 if len(texts) < FEWEST_TEXTS else -1]
+
+    site.deploy(corpus(FEWEST_TEXTS), loaders=[lossy, marked], index=site.name)
+    assert "passed over" in caplog.text
+    assert len(embedded_here(site)) == FEWEST_TEXTS
 
 
 def test_no_model_is_loaded_for_the_cluster_to_embed_or_for_nothing(site):
