@@ -41,14 +41,14 @@ def ensure_endpoint(
     A run that was cut off carries on from what exists.
     """
     with _aws(settings) as session:
-        from deploy.aws.resources import Resources
+        from deploy.aws.resources import BROKEN, Resources
 
         plan = make_plan(export_dir, settings, session.region_name)
         endpoint, resources = _endpoint(session, plan), Resources(session, plan)
         status = resources.endpoint_status()
-        if status in (None, "Failed", "Deleting"):
+        if status in (None, "Deleting", *BROKEN):
             resources.check_bucket()
-            if not confirm(_question(plan, replaces_failed=status == "Failed")):
+            if not confirm(_question(plan, replaces_failed=status in BROKEN)):
                 raise SearchfitError(
                     "Nothing was created: a SageMaker endpoint costs money, and that was not confirmed."
                 )
@@ -76,7 +76,12 @@ def _aws(settings: SageMakerSettings) -> Iterator[Any]:
 
 
 def _endpoint(session: Any, plan: Plan) -> Endpoint:
-    runtime = session.client("sagemaker-runtime").meta.endpoint_url
+    """The cluster calls this URL, so this machine's choice of a dual-stack host does not apply."""
+    from botocore.config import Config
+
+    runtime = session.client(
+        "sagemaker-runtime", config=Config(use_dualstack_endpoint=False)
+    ).meta.endpoint_url
     return Endpoint(plan.name, plan.region, f"{runtime}/endpoints/{plan.name}/invocations")
 
 

@@ -2,11 +2,12 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from botocore.exceptions import ClientError, WaiterError
+from botocore.exceptions import ClientError
 
 from deploy.aws.plan import Plan
 from deploy.aws.tarball import write_package
@@ -16,6 +17,10 @@ from searchfit_core.progress import progress
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 15
+# An endpoint in one of these states takes no request, and does not recover by itself.
+BROKEN = ("Failed", "OutOfService")
+# After a failed update an endpoint goes on serving, with a mix of its old and new instances.
+SERVING = ("InService", "UpdateRollbackFailed")
 # The container starts a worker for each core, so each worker takes one thread.
 ENVIRONMENT = {"SAGEMAKER_PROGRAM": "inference.py", "OMP_NUM_THREADS": "1"}
 
@@ -47,7 +52,10 @@ class Resources:
         """Free the endpoint's name."""
         if not already_deleting:
             self._sagemaker.delete_endpoint(EndpointName=self._plan.name)
-        self._wait("endpoint_deleted", minutes=10)
+        patience = {"Delay": POLL_SECONDS, "MaxAttempts": 10 * 60 // POLL_SECONDS}
+        self._sagemaker.get_waiter("endpoint_deleted").wait(
+            EndpointName=self._plan.name, WaiterConfig=patience
+        )
 
     def create(self) -> None:
         """Create the endpoint, and whichever of its parts an earlier run did not."""
@@ -73,29 +81,27 @@ class Resources:
         sagemaker.create_endpoint(EndpointName=plan.name, EndpointConfigName=plan.name)
 
     def wait_in_service(self, minutes: int) -> None:
+        """boto3's own waiter is not used, as it waits on through states that never end."""
         name = self._plan.name
         logger.info("Waiting up to %d minutes for the SageMaker endpoint %s", minutes, name)
-        try:
-            self._wait("endpoint_in_service", minutes)
-        except WaiterError as error:
-            status = error.last_response.get("EndpointStatus")
-            if status is None:
-                raise
-            if status == "Failed":
-                reason = error.last_response.get("FailureReason", "AWS gave no reason.")
+        for poll in range(minutes * 60 // POLL_SECONDS + 1):
+            time.sleep(POLL_SECONDS if poll else 0)
+            endpoint = self._sagemaker.describe_endpoint(EndpointName=name)
+            status, reason = endpoint["EndpointStatus"], endpoint.get("FailureReason", "AWS gave no reason.")
+            if status in BROKEN:
                 raise SearchfitError(
                     f"The SageMaker endpoint {name} failed: {reason} Its log is the CloudWatch group "
                     f"/aws/sagemaker/Endpoints/{name}. Fix the cause and run this again."
-                ) from error
-            raise SearchfitError(
-                f"The SageMaker endpoint {name} is still {status} after {minutes} minutes "
-                "(--sagemaker-wait-minutes). Run this again to go on waiting. "
-                f"It may be billed until you run: {self._plan.delete_command}"
-            ) from error
-
-    def _wait(self, waiter: str, minutes: int) -> None:
-        patience = {"Delay": POLL_SECONDS, "MaxAttempts": minutes * 60 // POLL_SECONDS + 1}
-        self._sagemaker.get_waiter(waiter).wait(EndpointName=self._plan.name, WaiterConfig=patience)
+                )
+            if status in SERVING:
+                if status != "InService":
+                    logger.warning("The SageMaker endpoint %s serves, but is %s: %s", name, status, reason)
+                return
+        raise SearchfitError(
+            f"The SageMaker endpoint {name} is still {status} after {minutes} minutes "
+            "(--sagemaker-wait-minutes). Run this again to go on waiting. "
+            f"It may be billed until you run: {self._plan.delete_command}"
+        )
 
     def _upload(self) -> None:
         plan = self._plan

@@ -1,10 +1,24 @@
 """Registering a SageMaker endpoint as a remote model."""
 
-from deploy.cluster.calls import ML, Request, call_once, retried
+import re
+from urllib.parse import urlsplit
+
+from deploy.cluster.calls import ML, ClusterError, Request, call_once, retried
 from deploy.cluster.connection import Client
 from deploy.upload.package import Package
 from deploy.upload.serving import finished_task, register, search_ml
+from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
+
+# SageMaker limits a request's size and time, so a long document's passages go in several.
+PASSAGES_AT_ONCE = 16
+# ml-commons retries only a throttled request, and by default not even that.
+RETRIES = {
+    "max_retry_times": 5,
+    "retry_backoff_millis": 200,
+    "retry_backoff_policy": "exponential_equal_jitter",
+}
+TRUSTED_HOSTS = "plugins.ml_commons.trusted_connector_endpoints_regex"
 
 
 def connector_request(url: str, region: str, credential: dict[str, str]) -> Request:
@@ -20,15 +34,21 @@ def connector_request(url: str, region: str, credential: dict[str, str]) -> Requ
         "post_process_function": "connector.post_process.default.embedding",
     }
     body = {
-        "name": f"searchfit-{fingerprint(url, region, identity)}",
         "description": "Embeddings from a SageMaker endpoint",
         "version": "1",
         "protocol": "aws_sigv4",
-        "credential": credential,
-        "parameters": {"region": region, "service_name": "sagemaker"},
+        "parameters": {
+            "region": region,
+            "service_name": "sagemaker",
+            "input_docs_processed_step_size": str(PASSAGES_AT_ONCE),
+            # The server would take "${parameters" in a user's text for a placeholder that was left unfilled.
+            "skip_validating_missing_parameters": "true",
+        },
+        "client_config": RETRIES,
         "actions": [predict],
     }
-    return Request("POST", f"{ML}/connectors/_create", body)
+    named = {"name": f"searchfit-{fingerprint(body, identity)}", "credential": credential}
+    return Request("POST", f"{ML}/connectors/_create", named | body)
 
 
 def remote_model_request(package: Package, connector_id: str) -> Request:
@@ -45,7 +65,7 @@ def register_remote(client: Client, package: Package, connector: Request, second
         found = search_ml(client, "connectors", {"name.keyword": connector.body["name"]}, ["name"])
         if found:
             return found[0]["_id"]
-        return call_once(client, connector.method, connector.path, connector.body)["connector_id"]
+        return _create_connector(client, connector)
 
     request = remote_model_request(package, retried(connector_id))
 
@@ -58,3 +78,17 @@ def register_remote(client: Client, package: Package, connector: Request, second
         return finished_task(client, task_id, seconds, "Registering the remote model")["model_id"]
 
     return retried(model_id)
+
+
+def _create_connector(client: Client, request: Request) -> str:
+    """By default the server trusts neither SageMaker's FIPS hosts nor those in China."""
+    try:
+        return call_once(client, request.method, request.path, request.body)["connector_id"]
+    except ClusterError as error:
+        if "trusted connector endpoint" not in str(error):
+            raise
+        url = urlsplit(request.body["actions"][0]["url"])
+        raise SearchfitError(
+            f"The cluster's connectors may not call {url.netloc}. Add the pattern "
+            f"^{url.scheme}://{re.escape(url.netloc)}/.*$ to its setting {TRUSTED_HOSTS}, and run this again."
+        ) from error

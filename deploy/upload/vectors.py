@@ -2,17 +2,25 @@
 
 import numpy as np
 
-from deploy.cluster.calls import ML, call
+from deploy.cluster.calls import ML, ClusterError, call
 from deploy.cluster.connection import Client
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
+
+LOCAL_MODELS_OFF = "Local Model is currently disabled"
 
 
 def embed(client: Client, model_id: str, texts: list[str], kind: str | None = None) -> np.ndarray:
     """The cluster's vectors. `kind` is query or passage for a prefixed model, and must be None otherwise."""
     body = {"text_docs": texts, "target_response": ["sentence_embedding"]}
     parameters = {"parameters": {"content_type": kind}} if kind else {}
-    answer = call(client, "POST", f"{ML}/_predict/text_embedding/{model_id}", body | parameters)
+    try:
+        answer = call(client, "POST", f"{ML}/_predict/text_embedding/{model_id}", body | parameters)
+    except ClusterError as error:
+        if LOCAL_MODELS_OFF not in str(error):
+            raise
+        # OpenSearch 2.19 takes that route for a local model's, even when the model is remote.
+        answer = call(client, "POST", f"{ML}/models/{model_id}/_predict", {"parameters": {"input": texts}})
     # A local model gives a result for each text, and a remote one a single result with an output for each.
     return np.array([output["data"] for result in answer["inference_results"] for output in result["output"]])
 

@@ -12,7 +12,7 @@ from moto import mock_aws
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.sagemaker.models import FakeEndpoint, sagemaker_backends
 
-from deploy.aws.endpoint import ensure_endpoint
+from deploy.aws.endpoint import ensure_endpoint, planned_endpoint
 from deploy.aws.settings import SageMakerSettings
 from deploy.export import layout
 from searchfit_core.errors import SearchfitError
@@ -32,7 +32,7 @@ def aws(monkeypatch, tmp_path):
     for name in [name for name in os.environ if re.match("AWS_(?!EC2_METADATA_DISABLED)", name)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "no-config"))
-    monkeypatch.setattr("botocore.waiter.time.sleep", lambda _: None)
+    monkeypatch.setattr("time.sleep", lambda _: None)
     with mock_aws():
         client("s3").create_bucket(Bucket="models", CreateBucketConfiguration={"LocationConstraint": REGION})
         yield
@@ -119,14 +119,29 @@ def test_a_run_that_was_cut_off_carries_on(export):
     assert created() == [1, 1, 1, 1]
 
 
-def test_a_failure_gives_awss_reason_and_the_next_run_offers_to_replace_it(export, statuses):
-    statuses += ["Creating", "Failed"]
+@pytest.mark.parametrize("broken", ["Failed", "OutOfService"])
+def test_a_failure_gives_awss_reason_and_the_next_run_offers_to_replace_it(export, statuses, broken):
+    statuses += ["Creating", broken]
     with pytest.raises(SearchfitError, match=r"failed: Ping check failed\..*CloudWatch"):
         ensure(export)
 
-    statuses += ["Failed"]
+    statuses += [broken]
     ensure(export, confirm=lambda question: "replace the failed" in question)
     assert created() == [1, 1, 1, 1]
+
+
+def test_an_endpoint_that_serves_after_a_failed_update_is_used(export, statuses, caplog):
+    first = ensure(export)
+    statuses += ["UpdateRollbackFailed"] * 200
+    assert ensure(export, confirm=never_asked) == first
+    assert "serves, but is UpdateRollbackFailed" in caplog.text
+
+
+@pytest.mark.parametrize(("choice", "host"), [("DUALSTACK", "runtime"), ("FIPS", "runtime-fips")])
+def test_the_cluster_gets_a_fips_host_if_asked_but_no_dual_stack_one(export, monkeypatch, choice, host):
+    monkeypatch.setenv(f"AWS_USE_{choice}_ENDPOINT", "true")
+    planned = planned_endpoint(export, SageMakerSettings(**GIVEN | {"sagemaker_region": "us-east-1"}))
+    assert planned.url.startswith(f"https://{host}.sagemaker.us-east-1.amazonaws.com/")
 
 
 def test_a_slow_start_times_out_and_the_next_run_goes_on_waiting(export, statuses):
