@@ -85,6 +85,16 @@ def test_the_workbench_gets_grades_as_strings_and_no_query_that_it_refuses():
     bodies = workbench_bodies(graded, model_labelled=True)
     assert bodies["query-set.json"]["querySetQueries"] == [{"queryText": "tent"}]
     assert "model-labelled" in bodies["judgments.json"]["name"]
-    assert bodies["judgments.json"]["judgmentRatings"] == [
-        {"query": "tent", "ratings": [{"docId": "a", "rating": "0.500"}, {"docId": "own", "rating": "1.000"}]}
-    ]
+    (judged,) = bodies["judgments.json"]["judgmentRatings"]
+    assert judged["query"] == "tent"
+    assert {type(one["rating"]) for one in judged["ratings"]} == {str}
+    gains = {one["docId"]: 2 ** float(one["rating"]) - 1 for one in judged["ratings"]}
+    assert gains == pytest.approx({"a": 0.5, "own": 1}, abs=1e-5)
+
+
+def test_the_workbench_gets_no_more_queries_than_it_takes():
+    queries = {str(number): f"query {number}" for number in range(1200)}
+    bodies = workbench_bodies(Trial("", queries, {key: {"a": 1, "b": -1} for key in queries}, Runs()), False)
+    asked = [one["queryText"] for one in bodies["query-set.json"]["querySetQueries"]]
+    assert len(asked) == 1000
+    assert asked == [one["query"] for one in bodies["judgments.json"]["judgmentRatings"]]
