@@ -36,10 +36,11 @@ def rank() -> int:
     return int(os.environ["RANK"]) if launched() else 0
 
 
-def lead(work: Callable[[], R]) -> R | None:
+def lead(work: Callable[[], R], device: str = "auto") -> R | None:
     """Do `work` in the first process. The others run the jobs that it shares, and return None."""
     if not launched():
         return work()
+    _state(device)
     if rank():
         while job := _broadcast(None):
             job()
@@ -100,12 +101,16 @@ def _broadcast(value: Any) -> Any:
     return _operations().broadcast_object_list([value])[0] if launched() else value
 
 
-def _state() -> Any:
-    """Joins the others. It is global and fixes the device for later stages, so a lone process avoids it."""
-    import torch
+def _state(device: str = "auto") -> Any:
+    """Joins the others. It is global and fixes the device for later stages, so a lone process avoids it.
+
+    The first call's device chooses the backend, since NCCL carries only tensors that are on a GPU.
+    """
     from accelerate import PartialState
 
-    return PartialState(cpu=not torch.cuda.is_available(), timeout=PATIENCE)
+    from searchfit_core.models.devices import resolve_device
+
+    return PartialState(cpu=not resolve_device(device).startswith("cuda"), timeout=PATIENCE)
 
 
 def _operations() -> Any:

@@ -1,9 +1,11 @@
 """Which device to use, and how CTranslate2 and half precision run on it."""
 
 import ctypes
+import re
 import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +20,42 @@ CUBLAS = "cublas64_12.dll" if sys.platform == "win32" else "libcublas.so.12"
 
 
 def resolve_device(device: str) -> str:
-    """A device that exists. `auto` passes over MPS, on which nothing here has been tried."""
+    """A device that torch can use. `auto` passes over MPS, on which nothing here has been tried."""
     if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    no_gpu = device.startswith("cuda") and (torch.device(device).index or 0) >= torch.cuda.device_count()
+        return _best_device()
+    index = (torch.device(device).index or 0) if device.startswith("cuda") else None
+    no_gpu = index is not None and index >= torch.cuda.device_count()
     if no_gpu or (device == "mps" and not torch.backends.mps.is_available()):
         raise SearchfitError(f"torch finds no device '{device}' here. Use --device auto or --device cpu.")
+    if index is not None and (fault := _gpu_fault(index)):
+        raise SearchfitError(f"{fault} Or pass --device cpu.")
     return device
+
+
+@cache
+def _best_device() -> str:
+    """The GPU if there is one that works. It warns once of one that does not."""
+    if not torch.cuda.device_count():
+        return "cpu"
+    if fault := _gpu_fault(0):
+        logger.warning("%s Models run on the CPU, which is slower.", fault)
+        return "cpu"
+    return "cuda"
+
+
+def _gpu_fault(index: int) -> str | None:
+    """Why this build of torch cannot use a GPU that it counts, and the way out."""
+    build = f"This torch is built for CUDA {torch.version.cuda}"
+    if not torch.cuda.is_available():
+        return f"{build}, which the GPU's driver does not run. Update it, or install a torch for its CUDA."
+    built = [int(found[1]) for arch in torch.cuda.get_arch_list() if (found := re.search(r"_(\d+)", arch))]
+    major, minor = torch.cuda.get_device_capability(index)
+    if built and 10 * major + minor < min(built):
+        return (
+            f"{build} and compute capability {min(built) / 10} or more, and the GPU has {major}.{minor}. "
+            "Install a torch for an older CUDA."
+        )
+    return None
 
 
 def ctranslate2_runs_on(device: str) -> bool:

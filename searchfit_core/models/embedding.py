@@ -24,8 +24,9 @@ OWN_CODE = "Such models are not supported, since searchfit runs no downloaded co
 @quietly()
 def load_model(name: str, device: str = "auto", symmetric: bool = False) -> SentenceTransformer:
     """Load a hub model or a local folder, in float32 and with its prefixes set."""
-    # With None, sentence-transformers gives each of several processes its own GPU.
-    place = None if device == "auto" and torch.cuda.is_available() else resolve_device(device)
+    place: str | None = resolve_device(device)
+    if (device, place) == ("auto", "cuda"):
+        place = None  # sentence-transformers then gives each of several processes its own GPU.
     try:
         if not (local := _downloaded(name)):
             logger.info("Looking for %s on the Hugging Face hub. A model is downloaded once.", name)
