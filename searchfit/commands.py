@@ -2,7 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import os
+import re
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeVar
@@ -14,10 +18,14 @@ from searchfit.options import Options, refuse_unknown
 from searchfit.settings import ConfigSettings
 from searchfit_core import processes
 from searchfit_core.errors import SearchfitError
-from searchfit_core.settings import Settings
+from searchfit_core.redaction import credentials_in, hide_arguments, redact
+from searchfit_core.settings import ComputeSettings, Settings
 
 R = TypeVar("R")
 Classes = tuple[type[Settings], ...]
+
+# The two that name a cluster, and the user's own words.
+MAY_HOLD_CREDENTIALS = ("url", "corpus", "text", "prompt")
 
 
 @dataclass(frozen=True)
@@ -54,11 +62,11 @@ def command(*classes: type[Settings], **stages: Classes) -> Callable[[Callable[.
         @functools.wraps(stage)
         def function(*arguments: Any, **keywords: Any) -> Any:
             given = {name: keywords.pop(name) for name in list(keywords) if name not in own}
-            options = _resolve(stage.__name__, given)
-            try:
-                return processes.lead(lambda: stage(*arguments, **keywords, options=options))
-            except OSError as error:
-                raise SearchfitError(f"{error}. Fix that and run it again; finished work is kept.") from error
+            with _explained():
+                _guard_credentials(dict(zip(own, arguments, strict=False)) | keywords | given)
+                options = _resolve(stage.__name__, given)
+                work = functools.partial(stage, *arguments, **keywords, options=options)
+                return processes.lead(work, options[ComputeSettings].device)
 
         declared = COMMANDS[stage.__name__] = Command(function, every, stages)
         settings = [
@@ -70,6 +78,34 @@ def command(*classes: type[Settings], **stages: Classes) -> Callable[[Callable[.
     return decorate
 
 
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Make a system error the user's to fix, and leave out of a traceback any cause that shows a secret."""
+    try:
+        try:
+            yield
+        except OSError as error:
+            raise SearchfitError(f"{error}. Fix that and run it again; finished work is kept.") from error
+    except SearchfitError as error:
+        shown = "".join(traceback.format_exception(error))
+        if redact(shown) != shown:
+            raise error from None
+        raise
+
+
+def _guard_credentials(arguments: Mapping[str, Any]) -> None:
+    """Hide the credentials in these arguments from now on, and refuse a URL's where they might be stored."""
+    for name, value in arguments.items():
+        if not isinstance(value, str | os.PathLike):
+            continue
+        hide_arguments([text := str(value)])
+        if name not in MAY_HOLD_CREDENTIALS and re.match(r"\w{2,}:/", text) and credentials_in(text):
+            raise SearchfitError(
+                f"'{name}' takes no address with credentials in it. Give a cluster's address as --url, and "
+                "an endpoint's key in SEARCHFIT_ENDPOINT_KEY. Download a file first."
+            )
+
+
 def _resolve(name: str, given: dict[str, Any]) -> Options:
     """Flags win over a stage's table, that over the command's table, and that over the top of the file."""
     declared = COMMANDS[name]
@@ -77,6 +113,8 @@ def _resolve(name: str, given: dict[str, Any]) -> Options:
     if not (path := Options([ConfigSettings], given)[ConfigSettings].config):
         return Options(declared.classes, given)
     top, tables = read_config(path)
+    for table in (top, *tables.values()):
+        _guard_credentials(table)
     # Its --base and --epochs are not the embedding model's, so only its own table reaches it.
     stored = ({} if name == "train_generator" else top) | tables.get(name, {})
     own = {stage: tables.get(stage, {}) for stage in declared.stages}

@@ -24,6 +24,7 @@ from searchfit_core.files import (
     write_json,
     written_whole,
 )
+from searchfit_core.redaction import hide_path
 
 logger = logging.getLogger(__name__)
 
@@ -192,11 +193,18 @@ class RunFolder:
                 digest,
                 *([content_hash(self / name)] if (self / name).exists() else []),
             ]
-        write_json(self / RECORD, record)
+        self._save(record)
         for name in entry["outputs"]:
             with written_whole(self / name) as place:
                 (draft / name).rename(place)
         record["stages"][stage] = entry
+        self._save(record)
+
+    def _save(self, record: dict[str, Any]) -> None:
+        """Write run.json, without any token that an endpoint's path may hold."""
+        for settings in (entry["settings"] for entry in record["stages"].values()):
+            if settings.get("endpoint"):
+                settings["endpoint"] = hide_path(settings["endpoint"])
         write_json(self / RECORD, record)
 
     def _unchanged(self, hashes: dict[str, str]) -> bool:

@@ -3,9 +3,14 @@
 import importlib
 from types import ModuleType
 
+from searchfit_core.redaction import redact
+
 
 class SearchfitError(Exception):
-    """A fault that the user can fix. The message names the cause and the way out."""
+    """A fault that the user can fix. The message names the cause and the way out, and holds no secret."""
+
+    def __init__(self, message: str = "", *more: object) -> None:
+        super().__init__(redact(str(message)), *more)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,6 +1,7 @@
 """Making a client from settings."""
 
 import os
+from base64 import b64encode
 from collections.abc import Callable
 from typing import Any, TypeAlias
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -9,6 +10,7 @@ from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth
 
 from deploy.cluster.settings import ConnectionSettings
 from searchfit_core.errors import SearchfitError, first_line, import_extra
+from searchfit_core.redaction import hide_credentials, hide_key
 
 Client: TypeAlias = OpenSearch
 
@@ -58,8 +60,11 @@ def _auth(settings: ConnectionSettings, url: SplitResult, ask_password: Callable
         password = ask_password()
     if not password:
         raise SearchfitError(f"There is no password for the cluster's user. Set {PASSWORD_VARIABLE}.")
+    credentials = f"{user}:{password}"
+    hide_credentials(credentials)
+    hide_key(b64encode(credentials.encode()).decode())  # A proxy's error page may repeat the header.
     # The client sends this text as Latin-1, and the security plugin reads the bytes as UTF-8.
-    return f"{user}:{password}".encode().decode("latin-1")
+    return credentials.encode().decode("latin-1")
 
 
 def _signer(region: str, service: str) -> Urllib3AWSV4SignerAuth:

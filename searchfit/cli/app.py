@@ -4,11 +4,12 @@ import inspect
 import logging
 import os
 import sys
+import traceback
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, CycloptsPanel, Group, Parameter
 
 from searchfit.cli import display
 from searchfit.cli.flags import MAIN, USUAL, parameters
@@ -17,6 +18,7 @@ from searchfit.commands import COMMANDS, Command, keyword
 from searchfit.options import flag
 from searchfit_core.errors import SearchfitError
 from searchfit_core.logs import summarised
+from searchfit_core.redaction import hide_arguments, redact
 
 INTERRUPTED = 130
 
@@ -37,6 +39,7 @@ def build(brief: bool = False) -> App:
         help_format="plaintext",
         help_flags=["--help", "-h", "--help-all"],
         suppress_keyboard_interrupt=False,
+        error_formatter=lambda error: CycloptsPanel(redact(str(error))),
     )
     app.register_install_completion_command(add_to_startup=False)
     for order, (name, command) in enumerate(COMMANDS.items()):
@@ -74,6 +77,7 @@ def _entry_point(name: str, command: Command, shown: list[str] | None) -> Any:
 
 
 def main() -> None:
+    hide_arguments(sys.argv[1:])
     try:
         build(brief=not {"--help", "-h"}.isdisjoint(sys.argv))(sys.argv[1:])
     except SearchfitError as error:
@@ -85,3 +89,6 @@ def main() -> None:
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
+    except Exception:  # A library's own error may quote an argument.
+        display.say(traceback.format_exc())
+        sys.exit(1)

@@ -13,6 +13,7 @@ from rich.table import Column
 
 from searchfit_core import progress
 from searchfit_core.logs import quieten_libraries
+from searchfit_core.redaction import redact
 
 LABEL_WIDTH = 30
 # The command owns its process, so the libraries are quiet from their import on, and in its workers too.
@@ -33,7 +34,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str, style: str | None = None) -> None:
-    console.print(printable(message), style=style, soft_wrap=True)
+    console.print(printable(redact(message)), style=style, soft_wrap=True)
 
 
 class _Handler(logging.Handler):

@@ -17,7 +17,7 @@ from searchfit_core.errors import SearchfitError
 if TYPE_CHECKING:
     from searchfit_core.corpus.corpus import Corpus
 
-INDEX_URL = re.compile(r"(?P<cluster>https?://[^/]+(/.*)?)/(?P<index>[^/@]+)/?")
+INDEX_URL = re.compile(r"(?P<cluster>https?://[^/]+(/.*)?)/(?P<index>[^/@?#]+)/?", re.IGNORECASE)
 
 
 def require_cluster(options: Options, client: Any, url: str | None = None) -> Any:
@@ -40,7 +40,7 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
     from searchfit_core.corpus.corpus import read_corpus
 
     settings = options[CorpusSettings]
-    if isinstance(source, str) and source.startswith(("http://", "https://")):
+    if isinstance(source, str) and source.lower().startswith(("http://", "https://")):
         if not (address := INDEX_URL.fullmatch(source)):
             raise SearchfitError(
                 "A corpus's address must end with an index, as in https://localhost:9200/articles."

@@ -18,6 +18,7 @@ from searchfit_core.readers.records import is_known_shape, keyed_grades, keyed_r
 from searchfit_core.readers.registry import file_records, folder_records
 from searchfit_core.readers.rows import Row
 from searchfit_core.readers.s3 import s3_files
+from searchfit_core.redaction import redact
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Any]
 """A path, an `s3://` or `hf://` address, a DataFrame, a dict keyed by id or by column, or an iterable of
@@ -65,7 +66,7 @@ def locate(source: str | os.PathLike[str]) -> File | list[File]:
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib's raises for an unknown user)
     if not str(source) or not os.path.exists(path):  # noqa: PTH110 (pathlib's raises for an overlong name)
         hint = "Download it first." if "://" in str(source) else "Check the path."
-        raise SearchfitError(f"There is no file or folder {str(source)[:200]!r}. {hint}")
+        raise SearchfitError(f"There is no file or folder {redact(str(source))[:200]!r}. {hint}")
     return list(_walk(path)) if path.is_dir() else _local(path.name, path)
 
 

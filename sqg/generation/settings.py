@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from searchfit_core.redaction import HIDDEN
 from searchfit_core.settings import Settings
 
 NO_MODEL = "text"
@@ -90,6 +91,11 @@ class GenerateSettings(Settings):
             raise ValueError("--generator text needs at least one kind in --text-queries")
         if self.generator == NO_MODEL and self.endpoint:
             raise ValueError("--endpoint needs the name of one of its models as --generator")
+        if self.endpoint and HIDDEN in self.endpoint:
+            raise ValueError(
+                f"run.json keeps only {self.endpoint}, since the rest of the path may be a token. "
+                "Pass the whole address as --endpoint; the queries that it wrote are then reused"
+            )
         if self.prompt is not None and self.prompt.count("{passage}") != 1:
             raise ValueError("--prompt must hold {passage} exactly once")
         return self

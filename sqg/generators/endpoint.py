@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.redaction import HIDDEN, hide_path, redact, without_keys
 from sqg.generation.settings import GenerateSettings
 from sqg.generators import prompts
 from sqg.generators.interface import Query
@@ -28,7 +30,7 @@ RETRY = Retry(
     read=2,
     backoff_factor=1,
     allowed_methods=["POST"],
-    status_forcelist=[408, 429, 500, 502, 503, 504],
+    status_forcelist=[408, 429, 500, 502, 503, 504, 529],
     raise_on_status=False,
     retry_after_max=120,
 )
@@ -40,10 +42,16 @@ REASONING_TOKENS = 4096
 REFUSED = (400, 413, 422)
 # OpenAI may report a reply that reasoning used up as an error.
 USED_UP = "output limit was reached"
+# These name the path of each request and retry.
+URL_LOGGERS = ("urllib3.connectionpool", "urllib3.util.retry")
 
 
 class RejectedPrompt(SearchfitError):
     """The server objects to one request's content, as a content filter does."""
+
+
+class NoCompletion(SearchfitError):
+    """The server answers 200 with something else, as a gateway may for a filter's or a provider's fault."""
 
 
 class EndpointGenerator:
@@ -52,13 +60,17 @@ class EndpointGenerator:
     def __init__(self, settings: GenerateSettings, seed: int, device: str = "cpu") -> None:
         self._settings = settings
         self._url = f"{str(settings.endpoint).rstrip('/')}/chat/completions"
+        self._shown = hide_path(self._url)
+        for name in URL_LOGGERS:
+            logging.getLogger(name).addFilter(_without_tokens)
         self._around = prompts.around_passage(prompts.CHAT_LIST, settings, settings.queries_per_passage)
         self._session = requests.Session()
         self._session.mount(
             self._url, HTTPAdapter(max_retries=RETRY, pool_maxsize=settings.endpoint_concurrency)
         )
-        if key := os.environ.get(KEY_VARIABLE, "").strip():
-            self._session.headers["Authorization"] = f"Bearer {key}"
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if self._key:
+            self._session.headers["Authorization"] = f"Bearer {self._key}"
         self._turn, self._next_start = Lock(), 0.0
         self._tokens = settings.queries_per_passage * settings.query_tokens + PREAMBLE_TOKENS
         self._first: Parameters = {
@@ -71,6 +83,7 @@ class EndpointGenerator:
         # What the server's answers have taught us.
         self._accepted: Parameters | None = None
         self._needs_room = self._reasons_in_reply = False
+        self._last_fault = ""
 
     @staticmethod
     def handles(settings: GenerateSettings) -> bool:
@@ -82,17 +95,19 @@ class EndpointGenerator:
         cls(settings, seed=0)._ask("Hello", PREAMBLE_TOKENS)
 
     def __call__(self, passages: Sequence[str]) -> list[list[Query] | None]:
+        self._last_fault = ""
         with ThreadPoolExecutor(self._settings.endpoint_concurrency) as pool:
             found = list(pool.map(self._queries, passages))
         if (unfinished := found.count(None)) > len(found) / 2:
-            raise SearchfitError(
-                f"{self._settings.generator} ran out of tokens before it answered, for {unfinished} of "
-                f"{len(found)} passages. Name a --generator that reasons less, or raise --query-tokens."
+            cause = self._last_fault or (
+                f"{self._settings.generator} ran out of tokens before it answered. Name a --generator that "
+                "reasons less, or raise --query-tokens."
             )
+            raise SearchfitError(f"{unfinished} of {len(found)} passages got no reply. {cause}")
         # A shard with nothing in it points to the settings, and must not be stored as done.
         if len(passages) >= self._settings.shard_size and not any(found):
             raise SearchfitError(
-                f"{self._url} gave no query for {len(passages)} passages in a row. "
+                f"{self._shown} gave no query for {len(passages)} passages in a row. "
                 "Check --generator and --prompt."
             )
         return found
@@ -107,9 +122,14 @@ class EndpointGenerator:
             except RejectedPrompt as error:
                 logger.warning("No questions for the passage that begins %r. %s", passage[:40], error)
                 return [] if limit == limits[0] else None
+            except NoCompletion as error:  # The fault may pass, so nothing is stored for this passage.
+                logger.warning("No questions for the passage that begins %r. %s", passage[:40], error)
+                self._last_fault = str(error)
+                return None
             if reply is not None:
                 self._needs_room |= limit > self._tokens
-                return [Query(query) for query in queries_in(reply)[: self._settings.queries_per_passage]]
+                queries = [query for query in queries_in(reply) if without_keys(query) == query]
+                return [Query(query) for query in queries[: self._settings.queries_per_passage]]
         logger.warning("The reply ran out of tokens for the passage that begins %r.", passage[:40])
         return None
 
@@ -121,7 +141,7 @@ class EndpointGenerator:
                 return None
             fault = RejectedPrompt if response.status_code in REFUSED else SearchfitError
             raise fault(
-                f"{self._url} answered {response.status_code}: {' '.join(response.text.split())[:300]} "
+                f"{self._shown} answered {response.status_code}: {self._quoted(response)} "
                 f"Check --endpoint, --generator, {KEY_VARIABLE} and --endpoint-requests-per-minute."
             )
         reply, cut_short = self._read(response)
@@ -142,9 +162,17 @@ class EndpointGenerator:
                 content = "".join(part["text"] for part in content if part["type"] == "text")
             return content, choice.get("finish_reason") == "length"
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise SearchfitError(
-                f"{self._url} did not answer with a chat completion. --endpoint usually ends in /v1."
+            raise NoCompletion(
+                f"{self._shown} did not answer with a chat completion, but with: {self._quoted(response)} "
+                "--endpoint usually ends in /v1."
             ) from error
+
+    def _quoted(self, response: requests.Response) -> str:
+        """The start of a reply, for a message. Here even a key that is an ordinary word is hidden."""
+        text = " ".join(response.text.split())[:3000]
+        if self._key:
+            text = re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", HIDDEN, text)
+        return redact(text)[:300]
 
     def _negotiate(self, prompt: str, tokens: int) -> requests.Response:
         """Change each parameter that the server refuses. A change is kept only if it brings an answer."""
@@ -162,7 +190,7 @@ class EndpointGenerator:
                 )
                 self._accepted = sent
             if refused:
-                logger.info("%s refuses %s, so its own default applies.", self._url, " and ".join(refused))
+                logger.info("%s refuses %s, so its own default applies.", self._shown, " and ".join(refused))
         return response
 
     def _post(self, prompt: str, parameters: Parameters) -> requests.Response:
@@ -181,12 +209,18 @@ class EndpointGenerator:
             )
         except requests.RequestException as error:
             raise SearchfitError(
-                f"No answer from {self._url}: {first_line(error)}. Check --endpoint and --endpoint-timeout. "
-                "Finished shards are kept, so the same command carries on."
-            ) from error
+                f"No answer from {self._shown}: {first_line(error)}. Check --endpoint and "
+                "--endpoint-timeout. Finished shards are kept, so the same command carries on."
+            ) from None
 
     def _wait_for_turn(self) -> None:
         if rate := self._settings.endpoint_requests_per_minute:
             with self._turn:
                 time.sleep(max(0, self._next_start - time.monotonic()))
                 self._next_start = time.monotonic() + 60 / rate
+
+
+def _without_tokens(record: logging.LogRecord) -> bool:
+    if (shown := redact(record.getMessage())) != record.getMessage():
+        record.msg, record.args = shown, ()
+    return True

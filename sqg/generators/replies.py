@@ -5,9 +5,10 @@ import re
 
 from searchfit_core.corpus.words import words
 
+TAGS = "think|thinking|thought|reasoning"
 # Some chat templates open the reasoning in the prompt, so that a reply only closes it.
-END_OF_REASONING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]|<\|channel\|>final<\|message\|>")
-UNFINISHED_REASONING = re.compile(r"(?:<(?:think|thinking|thought)>|\[THINK\]|<\|channel\|>analysis).*", re.S)
+END_OF_REASONING = re.compile(rf"</(?:{TAGS})>|\[/THINK\]|<\|channel\|>final<\|message\|>")
+UNFINISHED_REASONING = re.compile(rf"(?:<(?:{TAGS})>|\[THINK\]|<\|channel\|>analysis).*", re.S)
 # A line of several sentences, or one in which the model talks to itself.
 MUSING = re.compile(
     r"""[a-z]{2}[.!?]\ (?-i:[A-Z])|。\w|\bthe\ user\ (?:wants|asks|is\ asking|needs)

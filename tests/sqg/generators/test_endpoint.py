@@ -67,9 +67,9 @@ def test_requests_overlap_up_to_the_limit_and_keep_their_order(server):
 
 
 def test_passing_faults_are_retried(server):
-    server.replies = [(429, "slow down"), None, (503, "loading")]
+    server.replies = [(429, "slow down"), None, (503, "loading"), (529, "overloaded")]
     assert server.ask(["tide"]) == [["fine"]]
-    assert [request.path for request in server.requests] == ["/v1/chat/completions"] * 4
+    assert [request.path for request in server.requests] == ["/v1/chat/completions"] * 5
 
 
 @pytest.mark.parametrize(
@@ -217,6 +217,26 @@ def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, tmp_path):
     server.answer, server.requests = completion, []
     assert queries() == ["tide", "keel", "mast"]
     assert len(server.requests) == 1
+
+
+def test_a_fault_inside_a_200_costs_one_passage_and_is_not_stored_as_done(server, tmp_path, caplog):
+    settings = GenerateSettings(
+        generator="served", endpoint=server.url, prompt="{passage}", text_queries=(), toxicity_filter=False
+    )
+
+    def queries():
+        pairs = generate_pairs(untitled(["tide", "keel", "mast"]), settings, ComputeSettings(), tmp_path)
+        return list(pairs.queries["query"])
+
+    fault = 200, {"error": {"message": "upstream is down"}, "choices": None}
+    server.answer = lambda prompt: fault
+    with pytest.raises(SearchfitError, match="upstream is down"):
+        queries()
+    server.answer = lambda prompt: fault if prompt == "keel" else completion(prompt)
+    assert queries() == ["tide", "mast"]
+    assert "'keel'" in caplog.text
+    server.answer = completion
+    assert queries() == ["tide", "keel", "mast"]
 
 
 def test_requests_are_spaced_to_the_rate(server, monkeypatch):

@@ -16,6 +16,7 @@ BOTH = ["how do tides work", "what is a keel?"]
         "<think>\n1. The user wants queries.\n</think>\nhow do tides work\nwhat is a keel?",
         "The user wants queries.\n1. first idea\n</think>\n\nhow do tides work\nwhat is a keel?",
         "<thought>- first idea</thought>how do tides work\nwhat is a keel?",
+        "<reasoning>1. first</reasoning><reasoning> idea</reasoning>how do tides work\nwhat is a keel?",
         "[THINK]first idea[/THINK]how do tides work\nwhat is a keel?",
         '```json\n["how do tides work",\n "what is a keel?"]\n```',
         '{"queries": ["how do tides work", "what is a keel?"]}',
@@ -34,6 +35,7 @@ def test_only_the_queries_survive(reply):
         "I cannot generate queries about this content.",
         "As an AI, I have no opinion.",
         "<think>Still thinking when the tokens ran",
+        "<reasoning>One block</reasoning><reasoning>and the next was cut",
         "All of it was reasoning\n</think>",
     ],
 )
