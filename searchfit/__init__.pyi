@@ -158,6 +158,7 @@ class _SearchSettings(TypedDict, total=False):
 class _GeneratorTrainingSettings(TypedDict, total=False):
     max_pairs: int | None
 class _DoctorSettings(TypedDict, total=False): ...
+class _AliasSettings(TypedDict, total=False): ...
 class _RollbackSettings(TypedDict, total=False): ...
 class _CleanupSettings(TypedDict, total=False):
     keep_rollback: bool
@@ -240,15 +241,19 @@ class _doctor(_ConnectionSettings, _DoctorSettings, _ConfigSettings, total=False
     sagemaker: bool
 def doctor(*, client: Any=None, **settings: Unpack[_doctor]) -> 'Checkup':
     """Check that a cluster can take a model, and give the remedy for each finding."""
-class _rollback(_ConnectionSettings, _RollbackSettings, _ConfigSettings, total=False):
-    dry_run: bool
-def rollback(folder: str | Path, *, client: Any=None, **settings: Unpack[_rollback]) -> 'Rollback':
-    """Undo the last deployment: restore the previous alias and model, with the writes made since."""
-class _status(_ConnectionSettings, _ConfigSettings, total=False): ...
-def status(folder: str | Path, *, client: Any=None, **settings: Unpack[_status]) -> 'Status':
-    """Show what is live, whether its model is loaded, and which documents are new or lack good vectors."""
-class _cleanup(_ConnectionSettings, _CleanupSettings, _ConfigSettings, total=False):
+class _rollback(_ConnectionSettings, _AliasSettings, _RollbackSettings, _ConfigSettings, total=False):
+    index: str | PathLike[str] | None
     dry_run: bool
     yes: bool
-def cleanup(folder: str | Path, *, client: Any=None, **settings: Unpack[_cleanup]) -> 'Cleanup':
+def rollback(folder: str | Path | None=None, *, client: Any=None, **settings: Unpack[_rollback]) -> 'Rollback':
+    """Undo the last deployment: restore the previous alias and model, with the writes made since."""
+class _status(_ConnectionSettings, _AliasSettings, _ConfigSettings, total=False):
+    index: str | PathLike[str] | None
+def status(folder: str | Path | None=None, *, client: Any=None, **settings: Unpack[_status]) -> 'Status':
+    """Show what is live, what is broken, and the command that mends it."""
+class _cleanup(_ConnectionSettings, _AliasSettings, _CleanupSettings, _ConfigSettings, total=False):
+    index: str | PathLike[str] | None
+    dry_run: bool
+    yes: bool
+def cleanup(folder: str | Path | None=None, *, client: Any=None, **settings: Unpack[_cleanup]) -> 'Cleanup':
     """List and remove the indexes, pipelines, models and caches that searchfit made and no longer needs."""

@@ -11,7 +11,7 @@ from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
 from deploy.query.settings import QuerySettings, WeightSettings
-from deploy.release.settings import CleanupSettings, DeploySettings, RollbackSettings
+from deploy.release.settings import AliasSettings, CleanupSettings, DeploySettings, RollbackSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.evaluation.settings import EvaluateSettings, RealQuerySettings
 from finetune.labels.settings import LabelSettings
@@ -166,25 +166,25 @@ def doctor(*, client: Any = None, options: Options) -> "Checkup":
     return examine(require_cluster(options, client), **options.values(DoctorSettings))
 
 
-@command(ConnectionSettings, RollbackSettings)
-def rollback(folder: str | Path, *, client: Any = None, options: Options) -> "Rollback":
+@command(ConnectionSettings, AliasSettings, RollbackSettings)
+def rollback(folder: str | Path | None = None, *, client: Any = None, options: Options) -> "Rollback":
     """Undo the last deployment: restore the previous alias and model, with the writes made since."""
-    from searchfit.stages import deployment
-
-    return deployment.undo(Path(folder), options, client)
-
-
-@command(ConnectionSettings)
-def status(folder: str | Path, *, client: Any = None, options: Options) -> "Status":
-    """Show what is live, whether its model is loaded, and which documents are new or lack good vectors."""
     from searchfit.stages import upkeep
 
-    return upkeep.report_status(Path(folder), options, client)
+    return upkeep.undo(folder, options, client)
 
 
-@command(ConnectionSettings, CleanupSettings)
-def cleanup(folder: str | Path, *, client: Any = None, options: Options) -> "Cleanup":
+@command(ConnectionSettings, AliasSettings)
+def status(folder: str | Path | None = None, *, client: Any = None, options: Options) -> "Status":
+    """Show what is live, what is broken, and the command that mends it."""
+    from searchfit.stages import upkeep
+
+    return upkeep.report_status(folder, options, client)
+
+
+@command(ConnectionSettings, AliasSettings, CleanupSettings)
+def cleanup(folder: str | Path | None = None, *, client: Any = None, options: Options) -> "Cleanup":
     """List and remove the indexes, pipelines, models and caches that searchfit made and no longer needs."""
     from searchfit.stages import upkeep
 
-    return upkeep.clean_up(Path(folder), options, client)
+    return upkeep.clean_up(folder, options, client)

@@ -47,7 +47,7 @@ class ReleaseSettings(Settings):
     force: bool = False
     """Deploy the tuned model even if it or its search is worse, or the report recommends another."""
     yes: bool = False
-    """Create what costs money without asking."""
+    """Agree without being asked: to pay for an endpoint, to refuse writes, or to follow an emptied index."""
 
 
 class DoctorSettings(Settings):

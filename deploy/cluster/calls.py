@@ -78,10 +78,22 @@ def escaped(name: str) -> str:
     return quote(name, safe=",*")
 
 
+before_change: ContextVar[Callable[[], None] | None] = ContextVar("before_change", default=None)
+"""Called before each request but a GET. A command that has lost its lease raises here."""
+
+
 def call_once(
-    client: Client, method: str, path: str, body: Any = None, *, timeout: float | None = None
+    client: Client,
+    method: str,
+    path: str,
+    body: Any = None,
+    *,
+    timeout: float | None = None,
+    parse_float: Callable[[str], Any] | None = None,
 ) -> Any:
     """Send a request exactly once. Bytes go as they are, labelled as JSON, which ml-commons insists on."""
+    if method != "GET" and (check := before_change.get()):
+        check()
     connection = client.transport.get_connection()
     data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
     try:
@@ -100,7 +112,7 @@ def call_once(
             transient=True,
         ) from error
     try:
-        answer = json.loads(text)
+        answer = json.loads(text, parse_float=parse_float)
     except ValueError:
         if status < 300:
             raise ClusterError(f"{connection.host} does not answer like OpenSearch. Check --url.") from None

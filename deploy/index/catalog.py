@@ -1,6 +1,6 @@
-"""What the cluster says of an index, and the note that searchfit keeps in the mapping of those it builds.
+"""What the cluster says of an index, and the note that searchfit keeps on each of those that it builds.
 
-The note lives on the cluster so that a deployment can be continued or undone from any machine.
+The note is a record in the cluster, so that a deployment can be continued or undone from any machine.
 """
 
 from dataclasses import dataclass
@@ -8,11 +8,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from deploy.cluster.calls import call, escaped, get_if_there
+from deploy.cluster.calls import call, escaped, get_if_there, send
 from deploy.cluster.connection import Client
+from deploy.cluster.records import read_records, record_request
 from deploy.index.plan import SearchPlan
 from deploy.index.scanning import RAW_SEARCH
 from searchfit_core.errors import SearchfitError
+
+INFIX = "-searchfit-"
+"""Between the alias and a hash, in the name of an index that searchfit builds."""
 
 Checkpoint = list[int]
 """The newest sequence number of each shard. Every write or delete raises its shard's by one."""
@@ -25,19 +29,52 @@ class Trail(BaseModel):
     """How far into the source's writes the copy is, once it is filled."""
     own: Checkpoint | None = None
     """Where our writes to the copy end and its users' begin. None until it is about to go live."""
-    deletable: Checkpoint | None = None
-    """If set, what the copy took after this is not ours to delete."""
-    deleted: list[str] = []
-    """The ids that we deleted last, to tell our deletes from its users'."""
-    deleted_versions: dict[str, int] = {}
-    """The version that each of those deletes left. A user's delete of the same id leaves another."""
-    usual_settings: dict[str, str | None] = {}
-    """What to set back on the copy when it is settled."""
     settled: bool = False
     """The alias has moved and the source's last writes are carried over."""
+    contested: list[str] = []
+    """Some ids of documents that were written on both sides at once, so that the copy may lack a write."""
+
+
+class Undo(Trail):
+    """How far a rollback has come, and the previous index with it."""
+
+    deletable: Checkpoint | None = None
+    """If set, what the previous index took after this is not ours to delete."""
+    embedded: Checkpoint | None = None
+    """How far the previous index is known to have good vectors."""
+    left_out: int = 0
+    """Documents that were deleted in the previous index itself, and were not copied back."""
+    finished: float | None = None
+    """When the rollback ended, in seconds since 1970."""
+
+
+class Move(BaseModel):
+    alias: str
+    outgoing: str
+    incoming: str
+
+
+class Pause(BaseModel):
+    """A change of an index's settings that stops its writes, saved before it is made."""
+
+    index: str
+    usual: dict[str, str | None]
+    """The settings to put back."""
+    move: Move | None = None
+    """What happens during the pause, unless it only lets searchfit write undisturbed."""
+
+
+class Source(BaseModel):
+    """An index of the user's, and how far it was followed."""
+
+    name: str
+    uuid: str
+    copied: Checkpoint
 
 
 class Note(Trail):
+    uuid: str | None = None
+    """Of the index, once it exists. Another index of the same name is not ours."""
     model_id: str
     plan: SearchPlan
     source: str | None
@@ -48,16 +85,36 @@ class Note(Trail):
     """The documents came from a corpus, now or earlier, so their whole text is in one field."""
     previous: str | None = None
     """The index that a rollback returns the alias to."""
+    dropped: list[str] | None = None
+    """The ids that `previous` has and this index's corpus never had. None if they are not known."""
+    beside: bool = False
+    """The source is a concrete index, which the application may still know by its name."""
+    first_source: Source | None = None
+    """That concrete index, if the source is itself a copy of one."""
     their_final_pipeline: str | None = None
     their_search_pipeline: str | None = None
     quantised: bool = False
+    rounded_fields: list[str] = []
+    """The fields with numbers that the ingest pipeline would change if a writer sent them."""
     reached: Checkpoint | None = None
     """How far into the source or the corpus the copy is known to be, until it is filled."""
     filled: bool = False
-    undo: Trail | None = None
-    """How far `previous` has followed this index, once a rollback has begun."""
+    pause: Pause | None = None
+    undo: Undo | None = None
+    """Set once a rollback has begun."""
     retired: bool = False
     """Rolled back. It may hold its users' writes, so it is never written to again."""
+
+    @property
+    def rolling_back(self) -> bool:
+        return bool(self.undo and self.undo.finished is None)
+
+    @property
+    def concrete(self) -> Source | None:
+        """The concrete index that the alias was first set beside."""
+        if self.beside and self.source:
+            return Source(name=self.source, uuid=self.origin, copied=self.copied)
+        return self.first_source
 
 
 @dataclass(frozen=True)
@@ -66,52 +123,138 @@ class Index:
     settings: dict[str, Any]
     mappings: dict[str, Any]
     aliases: dict[str, Any]
+    note: Note | None = None
+    """None unless searchfit built this very index."""
 
     @property
-    def note(self) -> Note | None:
-        stored = self.mappings.get("_meta", {}).get("searchfit")
-        return Note.model_validate(stored) if stored else None
+    def uuid(self) -> str:
+        return self.settings["index.uuid"]
+
+
+def alias_of(index: str) -> str:
+    """The alias that an index of ours was built for."""
+    return index.rpartition(INFIX)[0]
+
+
+def note_name(index: str) -> str:
+    return f"{index}-record"
 
 
 def look_up(client: Client, name: str) -> Index | None:
     """The one index that a name or alias stands for."""
-    found = get_if_there(client, f"/{escaped(name)}?flat_settings=true")
-    if not found:
-        return None
-    if len(found) > 1 or any("data_stream" in entry for entry in found.values()):
-        raise SearchfitError(
-            f"'{name}' is a data stream or stands for several indexes. Give --index a single index."
-        )
-    ((index, entry),) = found.items()
-    return Index(index, entry["settings"], entry["mappings"], entry["aliases"])
+    indexes = indexes_of(client, name)
+    if len(indexes) > 1:
+        raise SearchfitError(several_indexes(name, indexes))
+    return indexes[0] if indexes else None
+
+
+def indexes_of(client: Client, name: str) -> list[Index]:
+    found = get_if_there(client, f"/{escaped(name)}?flat_settings=true") or {}
+    if any("data_stream" in entry for entry in found.values()):
+        raise SearchfitError(f"'{name}' is a data stream or a part of one, which searchfit cannot serve.")
+    return _with_notes(client, found)
+
+
+def several_indexes(alias: str, indexes: list[Index]) -> str:
+    """What is wrong with an alias of several indexes, and how to get back to one."""
+    fault = f"'{alias}' stands for several indexes: {', '.join(sorted(index.name for index in indexes))}."
+    ours = next((index.name for index in indexes if index.note), None)
+    if not ours:
+        return f"{fault} Give --index an alias of a single index."
+    return (
+        f"{fault} {ours} is searchfit's, and each document is now found twice. If the application has "
+        f"rebuilt its index, send DELETE /{ours}/_alias/{alias} and deploy again with --index {alias}. "
+        "Otherwise take the alias off the others."
+    )
 
 
 def our_indexes(client: Client, alias: str = "*") -> list[Index]:
     """The indexes that searchfit built for an alias, or for any, oldest first."""
-    found = call(
-        client, "GET", f"/{escaped(alias)}-searchfit-*?flat_settings=true&expand_wildcards=open,hidden"
-    )
-    indexes = [Index(name, it["settings"], it["mappings"], it["aliases"]) for name, it in found.items()]
-    noted = [index for index in indexes if index.note]
-    return sorted(noted, key=lambda index: int(index.settings["index.creation_date"]))
+    found = call(client, "GET", f"/{escaped(alias)}{INFIX}*?flat_settings=true&expand_wildcards=open,hidden")
+    ours = [it for it in _with_notes(client, found) if it.note and alias in ("*", alias_of(it.name))]
+    return sorted(ours, key=lambda index: int(index.settings["index.creation_date"]))
 
 
-def with_note(mappings: dict[str, Any], note: Note) -> dict[str, Any]:
-    return mappings.get("_meta", {}) | {"searchfit": note.model_dump(mode="json")}
+def family_of(client: Client, alias: str) -> list[Index]:
+    """Our indexes for an alias and for those that move with it, oldest first."""
+    family = [index for name in names_of(client, alias) for index in our_indexes(client, name)]
+    return sorted(family, key=lambda index: int(index.settings["index.creation_date"]))
+
+
+def names_of(client: Client, name: str) -> list[str]:
+    """A name, and every alias of the indexes that it stands for."""
+    return sorted({name, *(alias for index in indexes_of(client, name) for alias in index.aliases)})
+
+
+def last_deployed(family: list[Index]) -> Index | None:
+    """The one that the alias should serve, going by the notes of its indexes."""
+    live = [index for index in family if index.note and index.note.settled]
+    index = live[-1] if live else None
+    while index and index.note and index.note.retired:
+        index = {it.name: it for it in family}.get(index.note.previous or "")
+    return index
+
+
+def source_of(client: Client, note: Note) -> Index | None:
+    """The index that this one was copied from, unless it is gone or another has its name."""
+    source = look_up(client, note.source) if note.source else None
+    return source if source and source.uuid == note.origin else None
+
+
+def _with_notes(client: Client, found: dict[str, Any]) -> list[Index]:
+    return [
+        Index(name, entry["settings"], entry["mappings"], entry["aliases"], _own_note(client, name, entry))
+        for name, entry in found.items()
+    ]
+
+
+def _own_note(client: Client, index: str, entry: dict[str, Any]) -> Note | None:
+    """A clone or a reindex has the settings and `_meta` of the original, but another name and uuid."""
+    if INFIX not in index:
+        return None
+    settings = entry["settings"]
+    note = read_note(client, index) or _version_1_note(index, entry["mappings"])
+    if note and not note.uuid and settings.get("index.final_pipeline") == index:
+        note.uuid = settings["index.uuid"]
+    return note if note and note.uuid == settings["index.uuid"] else None
+
+
+def _version_1_note(index: str, mappings: dict[str, Any]) -> Note | None:
+    """Format version 1 kept the note in `_meta`, and the settings to put back beside each trail."""
+    if not (stored := mappings.get("_meta", {}).get("searchfit")):
+        return None
+    note = Note.model_validate(stored)
+    note.settled = note.settled or bool(note.own and not note.source)
+    note.beside = alias_of(index) == f"{note.source}-live"
+    for trail, changed in ((stored, index), (stored.get("undo") or {}, note.previous)):
+        if changed and (usual := trail.get("usual_settings")):
+            note.pause = Pause(index=changed, usual=usual)
+    if note.undo and note.undo.settled:
+        note.undo.finished = 0
+    return note
+
+
+def read_note(client: Client, index: str) -> Note | None:
+    """The record under this index's name, whatever index has that name now."""
+    stored = read_records(client, note_name(index)).get(note_name(index))
+    return Note.model_validate(stored) if stored else None
 
 
 def save_note(client: Client, index: str, note: Note) -> None:
-    path = f"/{escaped(index)}/_mapping"
-    call(client, "PUT", path, {"_meta": with_note(call(client, "GET", path)[index]["mappings"], note)})
+    send(client, record_request(note_name(index), note.model_dump(mode="json")))
+
+
+def shard_copies(client: Client, index: str) -> dict[str, list[dict[str, Any]]]:
+    """The statistics of each copy of each shard, by the shard's number."""
+    stats = call(client, "GET", f"/{escaped(index)}/_stats/indexing?level=shards")
+    return stats["indices"].get(index, {}).get("shards", {})
 
 
 def checkpoint(client: Client, index: str) -> Checkpoint:
     """Where the index is now. Everything up to there is searchable when this returns."""
-    stats = call(client, "GET", f"/{escaped(index)}/_stats/docs?level=shards")
-    shards = stats["indices"].get(index, {}).get("shards", {})
     primaries = {
         int(number): copy["seq_no"]["local_checkpoint"]
-        for number, copies in shards.items()
+        for number, copies in shard_copies(client, index).items()
         for copy in copies
         if copy["routing"]["primary"]
     }
@@ -130,6 +273,11 @@ def users_writes(client: Client, index: Index) -> int:
     """How many writes and deletes an index of ours has taken from others."""
     note = index.note
     return writes_between(note.own, checkpoint(client, index.name)) if note and note.own else 0
+
+
+def is_emptied(client: Client, index: str, beside: str) -> bool:
+    """Whether an index has at most half the documents of another."""
+    return 0 < count(client, beside) >= 2 * count(client, index)
 
 
 def count(client: Client, index: str, query: dict[str, Any] | None = None) -> int:

@@ -1,6 +1,5 @@
 """Checking that a new index holds its source's documents, unchanged, before anyone relies on it."""
 
-import json
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -9,7 +8,8 @@ from deploy.cluster.connection import Client
 from deploy.cluster.crew import crew
 from deploy.index.catalog import Note, checkpoint, count, writes_between
 from deploy.index.copying import contents
-from deploy.index.paging import Documents, Pages, corpus_pages, shard_pages
+from deploy.index.numbers import comparable_json
+from deploy.index.paging import Documents, Pages, corpus_pages, shard_pages, written
 from deploy.index.writing import Hit, paired
 from searchfit_core.progress import progress
 
@@ -20,7 +20,7 @@ SEMANTIC_INFO = "_semantic_info"
 def differing_field(one: dict[str, Any], other: dict[str, Any]) -> str | None:
     """The first top-level key whose values differ. As text, because Python takes 1, 1.0 and true as equal."""
     for key in sorted(one.keys() | other.keys()):
-        texts = {json.dumps(it[key], sort_keys=True) if key in it else None for it in (one, other)}
+        texts = {comparable_json(it[key]) if key in it else None for it in (one, other)}
         if len(texts) > 1 and not key.endswith(SEMANTIC_INFO):
             return key
     return None
@@ -52,6 +52,13 @@ def first_difference(
                     return f"The document '{hit['_id']}' in '{index}' {what}."
             advance(len(pairs))
     return None
+
+
+def holds_all(client: Client, holder: str, index: str) -> bool:
+    """Whether `holder` has every document of an index, with the same contents."""
+    pages = written(client, index, None, checkpoint(client, index), whole=True)
+    pairs = (pair for hits in pages for pair in paired(client, holder, hits, whole=True))
+    return all(copy and differing_field(contents(hit), contents(copy)) is None for hit, copy in pairs)
 
 
 def _changed_since(client: Client, source: str | None, hit: Hit) -> bool:

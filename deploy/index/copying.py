@@ -6,6 +6,7 @@ from typing import Any
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.ingest_pipeline import COPIED
+from deploy.index.numbers import with_numbers_as_text
 from deploy.index.plan import VECTORS
 from deploy.index.writing import Action, Hit, address
 
@@ -25,8 +26,11 @@ def contents(hit: Hit) -> dict[str, Any]:
 
 
 def copy_action(hit: Hit, condition: dict[str, Any], *, into_ours: bool = True) -> Action:
-    mark = {COPIED: hit.get(OFFER, True)} if into_ours else {}
-    return "index", address(hit) | condition, contents(hit) | mark
+    document = contents(hit)
+    if into_ours:
+        document, numbers = with_numbers_as_text(document)
+        document[COPIED] = hit.get(OFFER, {}) | {"numbers": numbers}
+    return "index", address(hit) | condition, document
 
 
 def same_version(hit: Hit) -> dict[str, Any]:

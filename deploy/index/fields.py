@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from deploy.index.catalog import Index
-from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.plan import VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
 from searchfit_core.errors import SearchfitError
 
@@ -23,7 +23,7 @@ def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
     fields = dict(mapped_fields(source.mappings))
     if source.note and source.note.joined:
         return corpus_plan(plan)
-    if VECTORS in fields and not source.note:
+    if VECTORS in fields and fields.get(VECTOR, {}).get("type") != "knn_vector":
         raise SearchfitError(f"'{source.name}' has a field '{VECTORS}', a name that searchfit needs.")
 
     def resolved(names: tuple[str, ...]) -> tuple[str, ...]:

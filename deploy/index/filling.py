@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.cluster.crew import crew
 from deploy.index.catalog import Note, checkpoint, count, save_note
 from deploy.index.copying import Embed, copy_action, copy_mapping, same_version
+from deploy.index.numbers import rounded_fields
 from deploy.index.paging import Documents, Pages, corpus_pages, shard_pages
 from deploy.index.writing import Conflicts, Hit, absent, conflicts_of, start_writing
 from searchfit_core.progress import progress
@@ -36,6 +38,7 @@ def fill(
     elif documents:
         streams = [corpus_pages(documents, note.reached)]
     total = count(client, note.source) if note.source else corpus_size
+    mappings = call(client, "GET", f"/{escaped(index)}/_mapping")[index]["mappings"]
     checkpoint(client, index)
     if held := count(client, index):
         logger.info("Going on from the %s documents that %s has already.", f"{held:,}", index)
@@ -60,6 +63,8 @@ def fill(
         writes: list[Future[Conflicts]] = []
         for pages in threads.in_rounds(map(due, streams)):
             hits = embed([hit for page in pages for hit in page.missing])
+            if note.source:
+                note.rounded_fields = sorted({*note.rounded_fields, *rounded_fields(hits, mappings)})
             finish(earlier, writes)
             actions = [copy_action(hit, same_version(hit) if note.source else {}) for hit in hits]
             earlier, writes = pages, start_writing(threads, client, index, actions)

@@ -3,188 +3,236 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from deploy.cluster.calls import long_job
+from deploy.cluster.calls import ClusterError, long_job
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Checkpoint, Note, Trail, checkpoint, count, save_note, writes_between
+from deploy.index.catalog import Checkpoint, Index, Note, Trail, checkpoint, count, save_note, writes_between
 from deploy.index.comparing import differing_field
-from deploy.index.copying import Embed, contents, copy_action, copy_mapping, on_the_cluster, same_version
-from deploy.index.paging import shard_hits, written
-from deploy.index.tombstones import memory_of, remember_from_now, set_memory
+from deploy.index.copying import (
+    OFFER,
+    Embed,
+    contents,
+    copy_action,
+    copy_mapping,
+    on_the_cluster,
+    same_version,
+)
+from deploy.index.ingest_pipeline import DIGEST
+from deploy.index.ledger import Ledger
+from deploy.index.numbers import exact_json
+from deploy.index.paging import PAGE, written
+from deploy.index.plan import VECTORS
+from deploy.index.text import document_text, text_digest
 from deploy.index.writing import Action, Conflicts, Hit, absent, address, batches, paired, write
 from searchfit_core.progress import progress
 
-ROUNDS = 5
-REMEMBERED_DELETES = 1000
+ROUNDS = 10
+LISTED_IDS = 100
 CURRENT_VERSION = re.compile(r"version conflict, current version \[(\d+)\]")
 
 
 @dataclass
 class Follower:
+    """Until `trail.own` is set the target is ours alone. From then on, what others write to it stays."""
+
     client: Client
     source: str
     target: str
     trail: Trail
     save: Callable[[], None]
-    into_ours: bool = True
-    """The target has searchfit's ingest pipeline."""
+    note: Note | None
+    """The target's, if it has searchfit's ingest pipeline."""
     same_layout: bool = True
     """One was made from the other's mapping, so a field that differs has changed since."""
     embed: Embed = on_the_cluster
+    keeps: Callable[[Hit], bool] = lambda _: False
+    """Whether a document of the target stays although the source lacks it."""
     carried: int = 0
     """The source's writes and deletes that this follower has carried over."""
+    changed: list[str] = field(default_factory=list)
+    """Some of the ids that the last round wrote or deleted."""
+    _ledger: Ledger | None = None
+    _theirs: set[str] = field(default_factory=set)
     _sent: int = 0
+    _probes: int = 0
 
     @classmethod
-    def of(cls, client: Client, index: str, note: Note, embed: Embed = on_the_cluster) -> "Follower | None":
-        """What keeps an index of ours up with its source, if it has one."""
-        if not note.source:
-            return None
-        return cls(client, note.source, index, note, lambda: save_note(client, index, note), embed=embed)
+    def of(cls, client: Client, index: str, note: Note, embed: Embed = on_the_cluster) -> "Follower":
+        """What keeps an index of ours up with its source."""
+        assert note.source
+        return cls(
+            client, note.source, index, note, lambda: save_note(client, index, note), note, embed=embed
+        )
+
+    @classmethod
+    def back(cls, client: Client, index: str, note: Note, previous: Index) -> "Follower":
+        """What brings the previous index up with one of ours whose rollback has begun."""
+        assert note.undo
+        deletable, dropped = note.undo.deletable, set(note.dropped or ())
+
+        def keeps(hit: Hit) -> bool:
+            return hit["_id"] in dropped or bool(deletable and hit["_seq_no"] > deletable[hit["_shard"]])
+
+        def save() -> None:
+            save_note(client, index, note)
+
+        return cls(
+            client, index, previous.name, note.undo, save, previous.note, bool(note.source), keeps=keeps
+        )
 
     def close_in(self) -> None:
-        """Catch up, and again while the rounds shrink, so that little is left for after the switch."""
+        """Catch up, and again while the rounds shrink, so that little is left for the pause."""
+        self.catch_up(with_ledger=self._ledger is None)
         earlier = math.inf
         for _ in range(ROUNDS):
             if not 0 < (behind := self.catch_up()) < earlier:
                 break
             earlier = behind
-
-    def prepare_hand_over(self) -> None:
-        """Call this last before `trail.own` is set."""
-        client, trail = self.client, self.trail
-        trail.usual_settings = trail.usual_settings or memory_of(client, self.target)
-        self.save()
-        if not remember_from_now(client, self.target):
-            trail.usual_settings = {}
-
-    def settle(self) -> None:
-        self.catch_up()
-        if self.trail.usual_settings:
-            set_memory(self.client, self.target, self.trail.usual_settings)
-            self.trail.usual_settings = {}
-        self.trail.settled = True
         self.save()
 
     @long_job()
-    def catch_up(self) -> int:
-        """Carry over the writes and deletes that the source took since the last call, and return how many."""
+    def catch_up(self, *, with_ledger: bool = False) -> int:
+        """Carry over what the source took since the last call, and return the number of its writes.
+
+        Without a ledger, a delete takes a reading of every id. `with_ledger` makes one now, for later rounds.
+        """
         client, trail = self.client, self.trail
         now = checkpoint(client, self.source)
         copy_mapping(client, self.source, self.target, new_fields_only=not self.same_layout)
-        behind = writes_between(trail.copied, now)
-        if not behind:
+        behind, self.changed = writes_between(trail.copied, now), []
+        if not behind and not with_ledger:
             return 0
-        ours = trail.deletable or trail.own or checkpoint(client, self.target)
-        self._sent = seen = 0
-        with progress(f"Catching up with {self.source}", behind) as advance:
-            for hits in written(client, self.source, trail.copied, now, whole=True):
-                self._carry(hits)
-                ids = {hit["_id"] for hit in hits}
-                trail.deleted = [key for key in trail.deleted if key not in ids]
-                seen += len(hits)
-                advance(len(hits))
-        # Writes that left no document may have been deletes, and a first look at a shard tells nothing.
-        if seen < behind or min(trail.copied) < 0:
-            self._prune(ours)
-        after = checkpoint(client, self.target)
-        if trail.own and writes_between(trail.own, after) == self._sent:
-            trail.own = after
+        self._sent = self._probes = 0
+        before = self._note_their_writes(trail.own) if trail.own else None
+        seen = self._carry_writes(now)
+        if self._ledger is None:
+            if with_ledger or seen < behind:
+                self._prune(now)
+        elif seen < behind:  # Writes that left no document may have been deletes.
+            for hits in batches(self._ledger.gone(now), PAGE):
+                self._delete(absent(client, self.source, hits))
+        if before:
+            after = checkpoint(client, self.target)
+            if writes_between(before, after) != self._sent:
+                self.contest(self.changed)
+            elif before == trail.own:
+                trail.own = after
+        if self._probes and writes_between(now, later := checkpoint(client, self.source)) == self._probes:
+            now = later
         trail.copied = now
-        self.save()
         self.carried += behind
         return behind
+
+    @long_job()
+    def find_lost(self, *, restore: bool) -> int:
+        """Count the documents that the target has lost, however old, and with `restore` copy them again."""
+        client, total = self.client, 0
+        with progress(f"Looking for what {self.target} lacks", count(client, self.source)) as advance:
+            for hits in written(client, self.source, None, self.trail.copied, whole=restore):
+                total += len(missing := absent(client, self.target, hits))
+                if restore:
+                    self._carry(missing)
+                advance(len(hits))
+        return total
+
+    def contest(self, ids: list[str]) -> None:
+        self.trail.contested = list(dict.fromkeys([*self.trail.contested, *ids]))[:LISTED_IDS]
+
+    def _note_their_writes(self, own: Checkpoint) -> Checkpoint:
+        now = checkpoint(self.client, self.target)
+        pages = written(self.client, self.target, own, now, whole=False)
+        self._theirs = {hit["_id"] for hits in pages for hit in hits}
+        return now
+
+    def _carry_writes(self, now: Checkpoint) -> int:
+        seen = 0
+        with progress(f"Catching up with {self.source}", writes_between(self.trail.copied, now)) as advance:
+            for hits in written(self.client, self.source, self.trail.copied, now, whole=True):
+                if self._ledger is not None:
+                    self._ledger.add(hits)
+                self._carry(hits)
+                seen += len(hits)
+                advance(len(hits))
+        return seen
+
+    def _carry(self, hits: list[Hit]) -> None:
+        due = [
+            hit | self._own_vectors(hit, held)
+            for hit, held in paired(self.client, self.target, hits, whole=True)
+            if not held
+            or held["_version"] < hit["_version"]
+            or differing_field(contents(hit), contents(held)) is not None
+        ]
+        due = self._not_theirs(due)
+        due = [hit for hit in due if OFFER in hit] + self.embed([hit for hit in due if OFFER not in hit])
+        conflicts = self._write(
+            [copy_action(hit, same_version(hit), into_ours=bool(self.note)) for hit in due]
+        )
+        # A document that was deleted and made again may have started its versions afresh.
+        self._write(
+            [copy_action(hit, {}, into_ours=bool(self.note)) for hit in due if hit["_id"] in conflicts]
+        )
+
+    def _own_vectors(self, hit: Hit, held: Hit | None) -> Hit:
+        """An offer of the vectors that the target has, if the text is still the one that they are of."""
+        if not (self.note and held and (vectors := held["_source"].get(VECTORS))):
+            return {}
+        digest = text_digest(self.note.model_id, document_text(hit["_source"], self.note.plan))
+        fresh = vectors[0].get(DIGEST) == digest
+        return {OFFER: {"receipt": digest, "vectors": exact_json(vectors)}} if fresh else {}
+
+    def _not_theirs(self, hits: list[Hit]) -> list[Hit]:
+        self.contest([hit["_id"] for hit in hits if hit["_id"] in self._theirs])
+        ours = [hit for hit in hits if hit["_id"] not in self._theirs]
+        self.changed += [hit["_id"] for hit in ours][: LISTED_IDS - len(self.changed)]
+        return ours
 
     def _write(self, actions: list[Action]) -> Conflicts:
         conflicts = write(self.client, self.target, actions)
         self._sent += len(actions) - len(conflicts)
         return conflicts
 
-    def _copy(self, hit: Hit, **condition: object) -> Action:
-        return copy_action(hit, condition, into_ours=self.into_ours)
-
-    def _carry(self, hits: list[Hit]) -> None:
-        if not self.trail.own:
-            self._overwrite(hits)
-            return
-        for few in batches(self.embed(hits)):  # So that little time passes between a look and a write.
-            self._merge(few, self.trail.own)
-
-    def _overwrite(self, hits: list[Hit]) -> None:
-        changed = [
-            hit
-            for hit, held in paired(self.client, self.target, hits, whole=True)
-            if not held
-            or held["_version"] < hit["_version"]
-            or differing_field(contents(hit), contents(held)) is not None
-        ]
-        changed = self.embed(changed)
-        conflicts = self._write([self._copy(hit, **same_version(hit)) for hit in changed])
-        # A document that was deleted and made again may have started its versions afresh.
-        self._write([self._copy(hit) for hit in changed if hit["_id"] in conflicts])
-
-    def _merge(self, hits: list[Hit], own: Checkpoint) -> None:
-        """Write to a live index. Each write is on condition that its users have not touched the document."""
-        pairs = paired(self.client, self.target, hits, whole=False)
-        now = checkpoint(self.client, self.target)
-        theirs = self._written_by_them(hits, own, now)
-        pairs = [(hit, held) for hit, held in pairs if hit["_id"] not in theirs]
-        vacant = self._vacancies([hit for hit, held in pairs if not held], own)
-        self._write(
-            [
-                self._copy(hit, **(_unchanged(held) if held else vacant[hit["_id"]]))
-                for hit, held in pairs
-                if held or hit["_id"] in vacant
-            ]
-        )
-
-    def _written_by_them(self, hits: list[Hit], own: Checkpoint, now: Checkpoint) -> set[str]:
-        query = {"ids": {"values": [hit["_id"] for hit in hits]}}
-        return {
-            held["_id"]
-            for shard, last in enumerate(own)
-            if now[shard] > last
-            for held in shard_hits(self.client, self.target, shard, query, len(hits), whole=False)
-            if held["_seq_no"] > last
-        }
-
-    def _vacancies(self, missing: list[Hit], own: Checkpoint) -> dict[str, dict[str, object]]:
-        """For each that the users have not deleted, a condition that fails if they touch it from now on.
-
-        A delete leaves its version behind for a while, and a delete of version 0 conflicts with that. A
-        plain create would succeed over a delete that came after this look.
-        """
-        oldest = {"version": 0, "version_type": "external"}
-        conflicts = self._write([("delete", address(hit) | oldest, None) for hit in missing])
-        untouched = conflicts and writes_between(own, checkpoint(self.client, self.target)) == self._sent
-        vacant: dict[str, dict[str, object]] = {}
-        for key in (hit["_id"] for hit in missing):
-            if key not in conflicts or untouched or self._deleted_by_us(key, conflicts[key]):
-                left = CURRENT_VERSION.search(conflicts.get(key, ""))
-                vacant[key] = {"version": int(left[1]) + 1 if left else 1, "version_type": "external"}
-        return vacant
-
-    def _deleted_by_us(self, key: str, conflict: str) -> bool:
-        """Version 0 is left by this very test, in a run that was stopped."""
-        left = int(found[1]) if (found := CURRENT_VERSION.search(conflict)) else None
-        ours = self.trail.deleted_versions.get(key, left)
-        return left == 0 or (key in self.trail.deleted and left in (None, ours))
-
-    def _prune(self, ours: Checkpoint) -> None:
-        """Delete our copies of documents that the source no longer has."""
-        with progress("Looking for deleted documents", count(self.client, self.target)) as advance:
-            for hits in written(self.client, self.target, None, ours, whole=False):
-                gone = absent(self.client, self.source, hits)
-                kept = self._write([("delete", address(hit) | _unchanged(hit), None) for hit in gone])
-                self._remember({hit["_id"]: hit["_version"] + 1 for hit in gone if hit["_id"] not in kept})
+    def _prune(self, now: Checkpoint) -> None:
+        """Make the ledger, and delete the target's documents that the source no longer has."""
+        client, ledger = self.client, Ledger(self.client, self.source)
+        with progress("Looking for deleted documents", 2 * count(client, self.source)) as advance:
+            for hits in written(client, self.source, None, now, whole=False):
+                ledger.add(hits)
                 advance(len(hits))
+            for hits in written(client, self.target, None, checkpoint(client, self.target), whole=False):
+                unlisted = [hit for hit in hits if hit not in ledger and hit["_id"] not in self._theirs]
+                gone = absent(client, self.source, unlisted)
+                ledger.add(unlisted, placed=False)
+                ledger.remove(gone)
+                self._delete([hit for hit in gone if not self.keeps(hit)])
+                advance(len(hits))
+        self._ledger = ledger
 
-    def _remember(self, deletes: dict[str, int]) -> None:
-        trail, versions = self.trail, self.trail.deleted_versions | deletes
-        trail.deleted = [*trail.deleted, *deletes][-REMEMBERED_DELETES:]
-        trail.deleted_versions = {key: versions[key] for key in trail.deleted if key in versions}
+    def _delete(self, gone: list[Hit]) -> None:
+        """Leave the version that the source's delete left, so that an older one stays refused."""
+        due = self._not_theirs(gone)
+        versions = self._deleted_versions(due)
+        conditions = {key: same_version({"_version": version}) for key, version in versions.items()}
+        conflicts = self._write(
+            [("delete", address(hit) | conditions.get(hit["_id"], {}), None) for hit in due]
+        )
+        self._write([("delete", address(hit), None) for hit in due if hit["_id"] in conflicts])
+        if self._ledger is not None:
+            self._ledger.remove(gone)
 
-
-def _unchanged(hit: Hit) -> dict[str, int]:
-    return {"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]}
+    def _deleted_versions(self, gone: list[Hit]) -> dict[str, int]:
+        """An index tells a recent delete's version only by refusing a write, such as a delete at 0."""
+        probes: list[Action] = [
+            ("delete", address(hit) | {"version": 0, "version_type": "external"}, None) for hit in gone
+        ]
+        try:
+            conflicts = write(self.client, self.source, probes)
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            return {}
+        self._probes += len(probes) - len(conflicts)
+        return {
+            key: int(found[1]) for key, words in conflicts.items() if (found := CURRENT_VERSION.search(words))
+        }

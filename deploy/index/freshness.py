@@ -4,6 +4,7 @@ A partial update inside `_bulk` skips the pipeline, and with `doc_as_upsert` it 
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 from deploy.cluster.connection import Client
@@ -11,11 +12,14 @@ from deploy.index.catalog import Checkpoint, Note, checkpoint, count, save_note,
 from deploy.index.copying import Embed, copy_action, on_the_cluster, same_version
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.paging import written
+from deploy.index.pausing import PauseRefused, drain_writes, held
 from deploy.index.plan import VECTORS
 from deploy.index.text import document_text, text_digest
-from deploy.index.writing import Hit, write
+from deploy.index.writing import Hit, batches, paired, write
 from searchfit_core.corpus.words import has_words
 from searchfit_core.progress import progress
+
+REWRITTEN_AT_ONCE = 256
 
 State = Literal["fresh", "missing", "stale"]
 
@@ -41,13 +45,28 @@ def scan(client: Client, index: str, after: Checkpoint | None = None) -> Iterato
 def embed_again(
     client: Client, index: str, note: Note, after: Checkpoint | None = None, embed: Embed = on_the_cluster
 ) -> int:
-    """Rewrite such documents at their own version, so that a newer write wins, and return how many."""
-    total = 0
-    for hits in scan(client, index, after):
-        worn = embed([hit for hit in hits if vector_state(hit, note) != "fresh"])
-        due = [copy_action(hit, same_version(hit)) for hit in worn]
-        total += len(due) - len(write(client, index, due))
+    """Write such documents again at their own version, and return how many."""
+    worn = (hit for hits in scan(client, index, after) for hit in hits if vector_state(hit, note) != "fresh")
+    total = sum(_rewrite(client, index, note, embed(hits)) for hits in batches(worn, REWRITTEN_AT_ONCE))
     if total and note.own and writes_between(note.own, now := checkpoint(client, index)) == total:
         note.own = now
         save_note(client, index, note)
     return total
+
+
+def _rewrite(client: Client, index: str, note: Note, hits: list[Hit]) -> int:
+    """A write can keep its version or depend on a sequence number, but not both. So others wait meanwhile."""
+
+    def unchanged() -> int:
+        pairs = paired(client, index, hits, whole=False)
+        due = [
+            copy_action(hit, same_version(hit))
+            for hit, now in pairs
+            if now and now["_seq_no"] == hit["_seq_no"]
+        ]
+        return len(due) - len(write(client, index, due))
+
+    with suppress(PauseRefused), held(client, index, index, note):
+        drain_writes(client, [index], held_on=index)
+        return unchanged()
+    return unchanged()

@@ -3,34 +3,43 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
-from deploy.cluster.calls import Request, call, escaped
+from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Note, checkpoint, count, look_up, save_note, users_writes
+from deploy.index.catalog import Index, Move, Note, checkpoint, count, look_up, save_note, users_writes
 from deploy.index.comparing import first_difference
 from deploy.index.copying import Embed
 from deploy.index.filling import fill
 from deploy.index.following import Follower
 from deploy.index.freshness import embed_again
 from deploy.index.layout import create_index_request
-from deploy.index.paging import Documents
+from deploy.index.numbers import rounded_fields
+from deploy.index.paging import Documents, shard_pages, written
+from deploy.index.pausing import drain_writes, pause_requests
 from deploy.index.route import Route, choose_target
 from deploy.index.switching import (
-    WRITES,
-    drain,
+    Confirm,
+    Switch,
     install_pipelines,
+    move_alias,
+    must_block,
     pipeline_requests,
     send_unless,
-    switch,
     switch_requests,
+    took_writes,
+    warn_of_contested,
 )
-from deploy.index.tombstones import with_memory_requests
+from deploy.index.writing import absent, bulk_path
 from deploy.query.publishing import publish, publish_requests
 from deploy.query.rehearsal import HAS_VECTOR, search_fault
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
+
+SAMPLED_PAGES = 3
+MOST_DROPPED_IDS = 5000
 
 
 @dataclass(frozen=True)
@@ -41,101 +50,153 @@ class Live:
     writes_carried: int
     embedded_again: int
     template: str | None
+    pause_seconds: float | None
+    rounded_fields: tuple[str, ...]
 
 
 def index_requests(
     client: Client, route: Route, package: Package, model_id: str
 ) -> tuple[str, list[Request]]:
-    """The index that `go_live` would serve, and the requests that it would send."""
+    """The index that `GoingLive` would serve, and the requests that it would send, less its records."""
     name, note, exists = choose_target(client, route, model_id)
     requests = pipeline_requests(client, name, note)
     if not exists:
         requests.append(create_index_request(client, name, note, route.source, package))
-    publishing = publish_requests(client, route.alias, note)
-    if route.serving and route.serving.name == name:
-        return name, requests + publishing
-    bulk = f"<every document of {note.source or 'the corpus'}, in batches>"
-    requests.append(Request("POST", f"/{escaped(name)}/_bulk?pipeline=_none", bulk))
-    switching = switch_requests(route.alias, route.serving, name) + publishing
-    return name, requests + (with_memory_requests(name, switching) if note.source else switching)
+    if not (route.serving and route.serving.name == name):
+        if route.serving:
+            requests += pause_requests(name, [])
+        requests.append(
+            Request("POST", bulk_path(name), f"<every document of {note.source or 'the corpus'}>")
+        )
+        requests += switch_requests(route.alias, route.serving, name)
+    return name, requests + publish_requests(client, route.alias, note)
 
 
-def go_live(
-    client: Client,
-    route: Route,
-    package: Package,
-    model_id: str,
-    documents: Documents | None,
-    embed: Embed,
-    before_build: Callable[[str], None],
-    before_switch: Callable[[str], None],
-) -> Live:
+def sampled_rounded_fields(client: Client, source: Index) -> tuple[str, ...]:
+    """For a dry run: the fields whose numbers later writes would round, going by the first documents."""
+    streams = shard_pages(client, source.name, None, checkpoint(client, source.name), whole=True)
+    hits = [hit for pages in streams for page in islice(pages, SAMPLED_PAGES) for hit in page]
+    return tuple(sorted(rounded_fields(hits, source.mappings)))
+
+
+@dataclass
+class GoingLive:
     """Every step can be repeated, so a run that was stopped anywhere is finished by the next."""
-    name, note, exists = choose_target(client, route, model_id)
-    before_build(name)
-    install_pipelines(client, name, note, exists=exists)
-    if not exists:
-        send_unless(client, create_index_request(client, name, note, route.source, package), name, name)
-    follower = Follower.of(client, name, note, embed)
-    unchecked = None
-    if route.serving and route.serving.name == name:
-        note.retired = False  # A rollback may have been stopped before it moved the alias.
+
+    client: Client
+    route: Route
+    documents: Documents | None
+    embed: Embed
+    confirm: Confirm
+
+    def run(self, package: Package, model_id: str, before_switch: Callable[[str], None]) -> Live:
+        client, route = self.client, self.route
+        name, note, exists = choose_target(client, route, model_id)
+        follower = Follower.of(client, name, note, self.embed) if note.source else None
+        seconds = None
+        if route.serving and route.serving.name == name:
+            embedded = self._renew(route.serving, note, follower)
+            before_switch(name)
+            template = publish(client, route.alias, note)
+        else:
+            self._create(name, note, package, exists=exists)
+            outgoing = route.serving
+            blocking = bool(outgoing and must_block(client, outgoing.name, name, name, note, self.confirm))
+            if not note.filled:
+                fill(client, name, note, self.documents, route.corpus_size, self.embed)
+            self._check(name, note, follower)
+            before_switch(name)
+            unchecked = checkpoint(client, name)
+            seconds = self._switch(name, note, follower, blocking=blocking)
+            logger.info("The alias %s now serves %s", route.alias, name)
+            template = publish(client, route.alias, note)
+            drain_writes(client, [name, route.alias])
+            embedded = embed_again(client, name, note, unchecked, self.embed)
+        warn_of_contested(note, note.source or "", name)
+        checkpoint(client, name)
+        return Live(
+            index=name,
+            documents=count(client, name),
+            without_text=count(client, name, {"bool": {"must_not": HAS_VECTOR}}),
+            writes_carried=follower.carried if follower else 0,
+            embedded_again=embedded,
+            template=template,
+            pause_seconds=seconds,
+            rounded_fields=tuple(note.rounded_fields),
+        )
+
+    def _create(self, name: str, note: Note, package: Package, *, exists: bool) -> None:
+        """The note comes first, so that `cleanup` finds whatever a stopped deployment has made."""
+        client = self.client
         save_note(client, name, note)
-        before_switch(name)
-    else:
-        if route.serving and route.serving.note:
-            finish_switch(client, route.serving.name, route.serving.note)
-        if not note.filled:
-            fill(client, name, note, documents, route.corpus_size, embed)
-        _check(client, route, name, note, follower, documents)
+        install_pipelines(client, name, note)
+        if not exists:
+            request = create_index_request(client, name, note, self.route.source, package)
+            send_unless(client, request, name, name)
+            created = look_up(client, name)
+            note.uuid = created.uuid if created else None
+            save_note(client, name, note)
+
+    def _renew(self, serving: Index, note: Note, follower: Follower | None) -> int:
+        """Bring the index that is live already up to date, and return how many documents were embedded."""
+        client, route, name = self.client, self.route, serving.name
+        assert serving.note
+        # An index that the alias has left may be emptied later, so it is followed only if --index names it.
+        follower = follower if route.beside else None
+        note.beside = note.beside or route.beside
+        install_pipelines(client, name, note)
+        planned, note.plan = (
+            note.plan,
+            serving.note.plan,
+        )  # The new plan is saved only once it has been rehearsed.
         if follower:
-            follower.prepare_hand_over()
-        unchecked = note.own = checkpoint(client, name)
+            follower.catch_up()
+            follower.save()
+        embedded = embed_again(client, name, note, None, self.embed)
+        note.plan = planned
+        if planned != serving.note.plan and (fault := search_fault(client, route.alias, name, note)):
+            install_pipelines(client, name, serving.note)
+            raise SearchfitError(f"{fault} The search of '{route.alias}' stays as it was.")
         save_note(client, name, note)
-        before_switch(name)
-        switch(client, route.alias, route.serving, name)
-        logger.info("The alias %s now serves %s", route.alias, name)
-    template = publish(client, route.alias, note)
-    drain(client, WRITES)
-    # An index that the alias has left may be emptied later, so it is followed only if --index names it.
-    if follower and (not note.settled or route.source != route.serving):
-        follower.settle()
-    embedded = embed_again(client, name, note, unchecked, embed)
-    call(client, "POST", f"/{escaped(name)}/_refresh")
-    without_text = count(client, name, {"bool": {"must_not": HAS_VECTOR}})
-    return Live(
-        name, count(client, name), without_text, follower.carried if follower else 0, embedded, template
-    )
+        return embedded
+
+    def _check(self, name: str, note: Note, follower: Follower | None) -> None:
+        """Raise unless the index can take over. Comparing is slow, so it catches up before and after."""
+        client, route = self.client, self.route
+        if follower:
+            follower.close_in()
+        if difference := first_difference(client, name, note, self.documents, route.corpus_size):
+            raise SearchfitError(
+                f"{difference} The alias '{route.alias}' has not moved. Delete '{name}' and deploy again."
+            )
+        if fault := search_fault(client, route.alias, name, note):
+            raise SearchfitError(f"{fault} The alias '{route.alias}' has not moved.")
+        if route.serving and route.serving.name != note.source:
+            if users_writes(client, route.serving):
+                raise took_writes(route.alias)
+            if not note.source:
+                note.dropped = _dropped_ids(client, route.serving.name, name)
+        if follower:
+            follower.close_in()
+
+    def _switch(self, name: str, note: Note, follower: Follower | None, *, blocking: bool) -> float | None:
+        client, route, seconds = self.client, self.route, None
+        if outgoing := route.serving:
+            move = Move(alias=route.alias, outgoing=outgoing.name, incoming=name)
+            switch = Switch(client, move, name, note, follower if outgoing.name == note.source else None)
+            seconds = switch.run(blocking=blocking)
+        else:
+            note.own = checkpoint(client, name)
+            save_note(client, name, note)
+            move_alias(client, route.alias, None, name)
+        if follower:  # Only a write that was addressed to the source itself can be this late.
+            follower.catch_up()
+        note.settled = True
+        save_note(client, name, note)
+        return seconds
 
 
-def finish_switch(client: Client, index: str, note: Note) -> None:
-    """Carry over the last writes of a deployment that was stopped just after its alias moved."""
-    if not note.settled and (follower := Follower.of(client, index, note)):
-        follower.settle()
-
-
-def _check(
-    client: Client,
-    route: Route,
-    name: str,
-    note: Note,
-    follower: Follower | None,
-    documents: Documents | None,
-) -> None:
-    """Raise unless the index can take over. Comparing is slow, so it catches up before and after."""
-    if follower:
-        follower.close_in()
-    if difference := first_difference(client, name, note, documents, route.corpus_size):
-        raise SearchfitError(
-            f"{difference} The alias '{route.alias}' has not moved. Delete '{name}' and deploy again."
-        )
-    if fault := search_fault(client, route.alias, name, note):
-        raise SearchfitError(f"{fault} The alias '{route.alias}' has not moved.")
-    if follower:
-        follower.close_in()
-    serving = look_up(client, route.alias)
-    if serving and serving.name != note.source and users_writes(client, serving):
-        raise SearchfitError(
-            f"'{route.alias}' took writes while its new index was built from other documents, so it has not "
-            f"moved. Go on from its own documents with --index {route.alias}."
-        )
+def _dropped_ids(client: Client, old: str, new: str) -> list[str] | None:
+    pages = written(client, old, None, checkpoint(client, old), whole=False)
+    ids = list(islice((hit["_id"] for hits in pages for hit in absent(client, new, hits)), MOST_DROPPED_IDS))
+    return ids if len(ids) < MOST_DROPPED_IDS else None

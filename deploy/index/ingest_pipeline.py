@@ -6,7 +6,8 @@ some versions reverse lists. So the user's fields wait in the ingest metadata, w
 
 from typing import Any
 
-from deploy.cluster.calls import Request, escaped
+from deploy.cluster.calls import Request, escaped, get_if_there
+from deploy.cluster.connection import Client
 from deploy.index import painless
 from deploy.index.catalog import Note
 from deploy.index.plan import VECTORS
@@ -15,8 +16,12 @@ from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
 
 Processor = dict[str, Any]
 
+DESCRIPTION = "searchfit: a vector for each passage"
 COPIED = "searchfit_copied"
-"""Marks a document that has been through the user's pipelines. It may offer vectors, and is not stored."""
+"""Marks a document that has been through the user's pipelines, and is not stored.
+
+It may offer vectors, and lists the places of the numbers that travel as text.
+"""
 DIGEST = "digest"
 """The key, beside a document's first vector, of its `text_digest`."""
 SEPARATOR = "\n"
@@ -47,8 +52,16 @@ def ingest_pipeline_request(index: str, note: Note, paused_until: int = 0) -> Re
     ]
     if note.their_final_pipeline:
         processors.insert(0, {"pipeline": {"name": note.their_final_pipeline, "if": f"ctx.{COPIED} == null"}})
-    body = {"description": "searchfit: a vector for each passage", "processors": processors}
+    body = {"description": DESCRIPTION, "processors": processors}
     return Request("PUT", f"/_ingest/pipeline/{escaped(index)}", body)
+
+
+def users_pipeline(client: Client, name: str | None) -> str | None:
+    """The pipeline of this name or, if that is one of ours, the user's pipeline that it runs first."""
+    found = get_if_there(client, f"/_ingest/pipeline/{escaped(name)}") if name else None
+    if not found or found[name].get("description") != DESCRIPTION:
+        return name
+    return found[name]["processors"][0].get("pipeline", {}).get("name")
 
 
 def _parking(index: str, note: Note, paused_until: int) -> Processor:

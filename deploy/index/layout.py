@@ -5,10 +5,9 @@ from typing import Any
 from deploy.cluster.calls import Request, call, cluster_settings, escaped, version_of
 from deploy.cluster.connection import Client
 from deploy.index.analysers import analyser_for
-from deploy.index.catalog import Index, Note, with_note
+from deploy.index.catalog import Index, Note
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.plan import VECTORS
-from deploy.index.scanning import mapped_fields
 from deploy.query.keywords import with_word_fields
 from deploy.upload.package import Package
 
@@ -67,10 +66,8 @@ def create_index_request(
     }
     passages = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
     properties = mappings.get("properties", {}) | {VECTORS: passages}
-    body = {
-        "settings": settings,
-        "mappings": mappings | {"properties": properties, "_meta": with_note(mappings, note)},
-    }
+    meta = {key: value for key, value in mappings.get("_meta", {}).items() if key != "searchfit"}
+    body = {"settings": settings, "mappings": mappings | {"properties": properties, "_meta": meta}}
     return Request("PUT", f"/{escaped(name)}", body)
 
 
@@ -95,18 +92,16 @@ def clashing_settings(source: Index, version: tuple[int, ...]) -> list[str]:
 def _inherited(client: Client, source: Index) -> dict[str, Any]:
     version = version_of(call(client, "GET", "/"))
     clashing = clashing_settings(source, version)
-    usual = source.settings | (source.note.usual_settings if source.note else {})
     settings = {
         key: value
-        for key, value in usual.items()
-        if value is not None and not key.startswith(NOT_INHERITED) and key not in clashing
+        for key, value in source.settings.items()
+        if not key.startswith(NOT_INHERITED) and key not in clashing
     }
     if "index.codec" in clashing:
         settings["index.codec"] = "best_compression"
+    if version >= DERIVED_VECTORS_VERSION and not (source.note and source.note.joined):
+        settings["index.knn.derived_source.enabled"] = False  # It rounds every decimal of a document.
     if not source.note:
-        kinds = {field.get("type") for _, field in mapped_fields(source.mappings)}
-        if "knn_vector" in kinds and version >= DERIVED_VECTORS_VERSION:  # It would round their vectors.
-            settings.setdefault("index.knn.derived_source.enabled", False)
         settings |= {key: int(settings.get(key, limit)) + ours for key, (limit, ours) in LIMITS.items()}
     return settings
 

@@ -1,13 +1,14 @@
 """What would stop a new index from being built or served, found before anything is changed or paid for."""
 
 import logging
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, escaped, get_if_allowed, version_of
 from deploy.cluster.connection import Client
 from deploy.cluster.security import refuse_partial_view
-from deploy.index.catalog import Index
+from deploy.index.catalog import Index, is_emptied
 from deploy.index.layout import clashing_settings, create_index_request
 from deploy.index.route import Route, choose_target
 from deploy.index.scanning import mapped_fields
@@ -36,6 +37,16 @@ def check_route(client: Client, route: Route, package: Package, model_id: str) -
     if not exists:
         _check_templates(client, route.alias, name)
         _rehearse(client, name, create_index_request(client, name, note, route.source, package).body)
+
+
+def confirm_deletes(client: Client, route: Route, confirm: Callable[[str], bool]) -> None:
+    """A concrete index may have been emptied to save disk, and its alias must not follow it unasked."""
+    source, serving = route.source, route.serving
+    if not (source and serving and route.beside and is_emptied(client, source.name, serving.name)):
+        return
+    fault = f"'{source.name}' has lost at least half of the documents that '{route.alias}' serves."
+    if not confirm(f"{fault} To keep them, deploy with --index {route.alias}. Drop them from the alias too?"):
+        raise SearchfitError("Nothing was deployed.")
 
 
 def _check_source(source: Index, version: tuple[int, ...]) -> None:

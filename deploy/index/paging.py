@@ -13,6 +13,7 @@ from typing import Any
 from deploy.cluster.calls import call, call_once, escaped, retried
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Checkpoint
+from deploy.index.numbers import Number
 from deploy.index.scanning import RAW_SEARCH, whole_hits
 from deploy.index.writing import BATCH, Hit, batches
 
@@ -39,14 +40,17 @@ def shard_pages(
     """
     found = call(client, "GET", f"/{escaped(index)}/_settings/{RESULT_WINDOW}?flat_settings=true")
     most = min(PAGE, int(found.get(index, {}).get("settings", {}).get(RESULT_WINDOW, PAGE)))
+    shape = {"sort": ["_seq_no"], "_source": whole, "version": True, "seq_no_primary_term": True}
 
     def pages(shard: int, position: int, last: int) -> Pages:
         size, span = min(BATCH, most), LEAST_SPAN
         while position < last:
             # A range query costs as much as it matches, so it spans only a few pages.
             end = min(last, position + span)
-            query = {"range": {"_seq_no": {"gt": position, "lte": end}}}
-            hits = shard_hits(client, index, shard, query, size, whole=whole)
+            body = shape | {"size": size, "query": {"range": {"_seq_no": {"gt": position, "lte": end}}}}
+            hits = [
+                hit | {"_shard": shard} for hit in search_shard(client, index, shard, body)["hits"]["hits"]
+            ]
             reached = hits[-1]["_seq_no"] if len(hits) == size else end
             position, span = reached, max(LEAST_SPAN, 4 * (reached - position))
             if hits:
@@ -56,21 +60,16 @@ def shard_pages(
     return [pages(shard, after[shard] if after else -1, last) for shard, last in enumerate(until)]
 
 
-def shard_hits(
-    client: Client, index: str, shard: int, query: dict[str, Any], size: int, *, whole: bool
-) -> list[Hit]:
-    path = f"/{escaped(index)}/{RAW_SEARCH}&preference=_shards:{shard}%7C_primary"
-    body = {
-        "query": query,
-        "sort": ["_seq_no"],
-        "size": size,
-        "_source": whole,
-        "version": True,
-        "seq_no_primary_term": True,
-        "track_total_hits": False,
-    }
-    hits = retried(lambda: whole_hits(call_once(client, "POST", path, body)))
-    return [hit | {"_shard": shard} for hit in hits]
+def search_shard(client: Client, index: str, shard: int, body: dict[str, Any]) -> dict[str, Any]:
+    """The answer of one primary shard, with every decimal as a `Number`."""
+    path = f"/{escaped(index)}/{RAW_SEARCH}&preference=_shards:{shard}%7C_primary&request_cache=false"
+
+    def attempt() -> dict[str, Any]:
+        answer = call_once(client, "POST", path, body | {"track_total_hits": False}, parse_float=Number)
+        whole_hits(answer)
+        return answer
+
+    return retried(attempt)
 
 
 def corpus_pages(documents: Documents, after: Checkpoint | None = None) -> Pages:

@@ -114,11 +114,12 @@ if (System.currentTimeMillis() >= params.paused_until) {
 if (parts.size() > 1 && (parts[1] + ' ').startsWith(parts[0] + ' ')) { parts.remove(0); }
 ctx.searchfit_parked = ['document': document, 'addressed': ctx._index];
 ctx._index = params.index;
+if (offer instanceof Map) { ctx.searchfit_parked.numbers = offer.numbers; }
 if (!parts.isEmpty()) {
   String text = String.join(' ', parts);
   ctx.searchfit_text = text;
   ctx.searchfit_parked.digest = (params.model_id + text).sha1();
-  if (offer instanceof Map) {
+  if (offer instanceof Map && offer.receipt != null) {
     ctx.searchfit_parked.offered = offer.vectors;
     ctx.searchfit_offer = ['receipt': offer.receipt, 'digest': ctx.searchfit_parked.digest];
   }
@@ -137,17 +138,25 @@ if (title != null && !title.isEmpty() && title.length() <= params.longest) {
 }
 """
 
-# With no passages left, `text_embedding` does not call the model.
+# Vectors that this index made itself have the digest for a receipt. With no passages left, `text_embedding`
+# does not call the model.
 ACCEPT_OFFER = """
-String signed = ctx.searchfit_offer.digest + String.join(params.separator, ctx.searchfit_passages);
-if (signed.sha1() == ctx.searchfit_offer.receipt) {
+Map offer = ctx.searchfit_offer;
+String signed = offer.digest + String.join(params.separator, ctx.searchfit_passages);
+if (offer.receipt == offer.digest || offer.receipt == signed.sha1()) {
   ctx.searchfit_accepted = true;
   ctx.searchfit_passages = [];
 }
 """
 
+# No script may follow this one, because none accepts a document with a BigDecimal.
 UNPARK = """
 Map parked = ctx.searchfit_parked;
+for (def path : parked.numbers ?: []) {
+  def holder = parked.document;
+  for (int i = 0; i < path.size() - 1; i++) { holder = holder[path[i]]; }
+  holder[path[-1]] = new BigDecimal((String) holder[path[-1]]);
+}
 List vectors = ctx[params.vectors];
 boolean accepted = ctx.searchfit_accepted != null;
 ctx.keySet().retainAll(params.metadata);

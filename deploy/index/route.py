@@ -7,8 +7,9 @@ from itertools import count as numbers
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.analysers import analyser_for
-from deploy.index.catalog import Index, Note, checkpoint, look_up, users_writes
+from deploy.index.catalog import INFIX, Index, Note, checkpoint, look_up, read_note, users_writes
 from deploy.index.fields import corpus_plan, fitted_plan
+from deploy.index.ingest_pipeline import users_pipeline
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
 from searchfit_core.errors import SearchfitError
@@ -32,6 +33,8 @@ class Route:
     corpus_size: int = 0
     quantise: bool | None = None
     """None keeps what the alias has now."""
+    beside: bool = False
+    """--index named a concrete index."""
 
     @property
     def quantised(self) -> bool:
@@ -44,11 +47,11 @@ def choose_route(
 ) -> Route:
     named = look_up(client, name)
     if named and named.name == name:
-        return _beside(client, named, alias or f"{name}-live", plan)
+        return _beside(client, named, alias or beside_alias(name), plan)
     if alias not in (None, name):
         raise SearchfitError(f"'{name}' is not a concrete index, so it is the alias itself. Drop --alias.")
     if named and not (documents and _holds_only_a_corpus(client, named)):
-        return Route(name, named, named, fitted_plan(named, plan), named.settings["index.uuid"])
+        return Route(name, named, named, fitted_plan(named, plan), named.uuid)
     if not documents:
         raise SearchfitError(
             f"The cluster has no index or alias '{name}', and there is no corpus to create it from. "
@@ -56,6 +59,11 @@ def choose_route(
         )
     corpus, size = _survey(documents)
     return Route(name, named, None, corpus_plan(plan), corpus, size)
+
+
+def beside_alias(index: str) -> str:
+    """The alias for the copy of a concrete index, unless --alias names another."""
+    return f"{index}-live"
 
 
 def _holds_only_a_corpus(client: Client, index: Index) -> bool:
@@ -79,11 +87,12 @@ def _beside(client: Client, source: Index, alias: str, plan: SearchPlan) -> Rout
         if not copy_of_source or users_writes(client, serving):
             raise SearchfitError(
                 f"The alias '{alias}' serves documents that '{source.name}' may lack. "
-                f"Go on from them with --index {alias}, or give another --alias."
+                f"Go on from them with --index {alias}, or give another --alias. If both have taken writes, "
+                f"`searchfit rollback --index {alias}` first brings them together."
             )
     if not (serving and serving.name == source.name):
         _refuse_other_writers(client, source)
-    return Route(alias, serving, source, fitted_plan(source, plan), source.settings["index.uuid"])
+    return Route(alias, serving, source, fitted_plan(source, plan), source.uuid, beside=True)
 
 
 def _refuse_other_writers(client: Client, source: Index) -> None:
@@ -118,7 +127,7 @@ def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, Not
     if route.quantised:
         key = fingerprint(key, "quantised")
     for attempt in numbers():
-        name = f"{route.alias}-searchfit-{fingerprint(key, attempt)[:8]}"
+        name = f"{route.alias}{INFIX}{fingerprint(key, attempt)[:8]}"
         if not (found := look_up(client, name)):
             break
         if (note := found.note) and not note.retired and not users_writes(client, found):
@@ -151,14 +160,22 @@ def _first_note(client: Client, route: Route, model_id: str, previous: Index | N
     note.previous, note.quantised = previous.name if previous else None, route.quantised
     if source := route.source:
         note.source, note.copied = source.name, checkpoint(client, source.name)
+        note.beside = route.beside
         if older := source.note:
-            note.joined = older.joined
+            note.joined, note.first_source = older.joined, older.concrete
             note.their_final_pipeline = older.their_final_pipeline
             note.their_search_pipeline = older.their_search_pipeline
         else:
-            note.their_final_pipeline = _pipeline(source, "index.final_pipeline")
-            note.their_search_pipeline = _pipeline(source, "index.search.default_pipeline")
+            note.their_final_pipeline = users_pipeline(client, _pipeline(source, "index.final_pipeline"))
+            note.their_search_pipeline = users_search_pipeline(client, source)
     return note
+
+
+def users_search_pipeline(client: Client, index: Index) -> str | None:
+    """An index that was rebuilt with the settings of one of ours names that one's pipeline."""
+    name = _pipeline(index, "index.search.default_pipeline")
+    note = read_note(client, name) if name and INFIX in name else None
+    return note.their_search_pipeline if note else name
 
 
 def _pipeline(index: Index, setting: str) -> str | None:

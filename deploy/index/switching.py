@@ -1,68 +1,272 @@
-"""Moving the aliases from one index to another under traffic.
+"""Moving the aliases from one index to another under traffic, with no write lost.
 
-A write picks its ingest pipeline when it arrives, and its index only after that pipeline has run. One that
-is being embedded as the alias moves would take the old model's vectors into the other index, which may
-refuse them. So the outgoing index stops embedding first, and whatever passes without vectors gets them after.
+The incoming index holds its writes, the aliases move, the outgoing index's last writes are carried over, and
+the hold is lifted. So no write of the application's ever starts from a copy that is behind. Searches go on.
 """
 
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
-from deploy.cluster.calls import (
-    Request,
-    call,
-    call_once,
-    escaped,
-    get_if_allowed,
-    retried,
-    send,
-    wait_for,
-)
+from deploy.cluster.calls import Request, call, call_once, retried, send
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index, Note, look_up
-from deploy.index.ingest_pipeline import ingest_pipeline_request
+from deploy.index import pausing
+from deploy.index.catalog import (
+    Index,
+    Move,
+    Note,
+    Trail,
+    checkpoint,
+    is_emptied,
+    look_up,
+    save_note,
+    shard_copies,
+    source_of,
+    users_writes,
+)
+from deploy.index.following import Follower
+from deploy.index.ingest_pipeline import DIGEST, ingest_pipeline_request
 from deploy.index.layout import digest_mapping_request
+from deploy.index.plan import VECTORS
 from deploy.index.search_pipeline import search_pipeline_request
 from searchfit_core.errors import SearchfitError
 
-WRITES = ",".join(f"indices:data/write/{name}" for name in ("bulk*", "index", "update", "delete"))
-SEARCHES = "indices:data/read/search,indices:data/read/msearch"
-LONGEST_DRAIN_SECONDS = 60
-BLIND_DRAIN_SECONDS = 2
-# The pause ends by itself, in case we are killed in the middle of it.
-PAUSE_SECONDS = LONGEST_DRAIN_SECONDS + 30
+logger = logging.getLogger(__name__)
+
+# Embedding resumes by itself, in case we are killed while it is off.
+NO_EMBEDDING_SECONDS = pausing.LONGEST_DRAIN_SECONDS + 30
+
+Confirm = Callable[[str], bool]
 
 
 def pipeline_requests(client: Client, index: str, note: Note) -> list[Request]:
-    return [ingest_pipeline_request(index, note), search_pipeline_request(client, index, note)]
+    requests = [ingest_pipeline_request(index, note), search_pipeline_request(client, index, note)]
+    return [*_mapping_requests(look_up(client, index)), *requests]
 
 
-def install_pipelines(client: Client, index: str, note: Note, *, exists: bool = True) -> None:
-    if exists:
-        send(client, digest_mapping_request(index))
+def install_pipelines(client: Client, index: str, note: Note) -> None:
     for request in pipeline_requests(client, index, note):
         send(client, request)
 
 
-def switch_requests(alias: str, old: Index | None, new: str | None) -> list[Request]:
-    """What `switch` sends."""
-    move = _move_request(alias, old, new)
-    if not (old and old.note):
-        return [move]
-    pipeline = ingest_pipeline_request(old.name, old.note)
-    return [Request(pipeline.method, pipeline.path, "<the same, with embedding paused>"), move, pipeline]
+def _mapping_requests(index: Index | None) -> list[Request]:
+    if index and DIGEST not in index.mappings["properties"][VECTORS]["properties"]:
+        return [digest_mapping_request(index.name)]
+    return []
 
 
-def switch(client: Client, alias: str, old: Index | None, new: str | None) -> None:
-    """Writes that set out earlier may still reach the old index, so `drain` them before catching up."""
-    old = old and look_up(client, old.name)  # It may have gained aliases since it was first read.
-    with _embedding_paused(client, old):
-        send_unless(client, _move_request(alias, old, new), alias, new)
+def must_block(
+    client: Client, outgoing: str, incoming: str, owner: str, note: Note, confirm: Confirm
+) -> bool:
+    """Try a hold before the slow work. If the cluster allows none, ask whether writes may be refused."""
+    try:
+        with pausing.held(client, incoming, owner, note):
+            return False
+    except pausing.PauseRefused as refusal:
+        question = (
+            f"This cluster does not let writes wait while the alias moves. {refusal}\nThey can instead be "
+            "refused with 403 for a few seconds, which clients do not retry, so it is best to stop the "
+            "writers. Refuse them?"
+        )
+    if not confirm(question):
+        raise SearchfitError("The alias has not moved, and no write was refused.")
+    # This changes nothing, but fails now if the block will not be allowed either.
+    send(
+        client,
+        pausing.settings_request(outgoing, pausing.planned_pause(client, outgoing, blocking=True).usual),
+    )
+    return True
 
 
-def _move_request(alias: str, old: Index | None, new: str | None) -> Request:
+def switch_requests(alias: str, outgoing: Index | None, incoming: str | None) -> list[Request]:
+    """What a switch sends, for a dry run."""
+    requests = [move_request(alias, outgoing, incoming)]
+    if outgoing and incoming:
+        requests = pausing.pause_requests(incoming, requests)
+    if outgoing and incoming and outgoing.note:
+        pipeline = ingest_pipeline_request(outgoing.name, outgoing.note)
+        paused = Request(pipeline.method, pipeline.path, "<the same, with embedding off>")
+        requests = [*_mapping_requests(outgoing), paused, *requests, pipeline]
+    return requests
+
+
+@dataclass
+class Switch:
+    """A move between two indexes, of which `owner` is ours and records the move in its `note`."""
+
+    client: Client
+    move: Move
+    owner: str
+    note: Note
+    follower: Follower | None
+    """From the outgoing index. Without one, the incoming index has other documents, and no write may come."""
+    _noops: int | None = None
+    """How many updates had changed nothing in the incoming index, when this process began the move."""
+
+    @property
+    def trail(self) -> Trail:
+        return self.note.undo if self.note.undo and self.owner == self.move.outgoing else self.note
+
+    def run(self, *, blocking: bool) -> float:
+        """Move the alias, and return the seconds for which writes were paused."""
+        client, move, follower = self.client, self.move, self.follower
+        with self._embedding_off():
+            pause = pausing.planned_pause(
+                client, move.outgoing if blocking else move.incoming, blocking=blocking
+            )
+            self.note.pause = pause.model_copy(update={"move": move})
+            try:
+                save_note(client, self.owner, self.note)
+                started = time.monotonic()
+                pausing.begin(client, pause)
+                if blocking:
+                    pausing.drain_writes(client, self._names(move.outgoing))
+                if follower:
+                    follower.catch_up()
+                self.trail.own = checkpoint(client, move.incoming)
+                save_note(client, self.owner, self.note)
+                self._noops = _noop_updates(client, move.incoming)
+                started = started if blocking else time.monotonic()  # No write meets a hold before the move.
+                move_alias(client, move.alias, move.outgoing, move.incoming)
+                self._settle()
+            except KeyboardInterrupt:
+                logger.warning("Ending the pause of writes first.")
+                if self._noops is not None:  # The move may be on its way, so it has to be seen through.
+                    with suppress(SearchfitError):
+                        move_alias(client, move.alias, move.outgoing, move.incoming)
+                raise
+            finally:
+                pausing.insist(self.finish)
+            return time.monotonic() - started
+
+    def finish(self) -> None:
+        """End the pause, wherever the switch stopped. The alias is left on an index that has every write."""
+        move = self.move
+        if not self.note.pause:
+            return
+        if not self.trail.settled and self._serving() == move.incoming:
+            try:
+                self._settle()
+            except SearchfitError:
+                move_alias(self.client, move.alias, move.incoming, move.outgoing)
+                self._give_up()
+                raise
+        elif not self.trail.settled:
+            self._give_up()
+        pausing.end(self.client, self.owner, self.note)
+
+    def _settle(self) -> None:
+        client, move = self.client, self.move
+        names = {move.outgoing, *self._names(move.incoming)} - {move.incoming}
+        pausing.drain_writes(client, names, held_on=move.incoming)
+        if self.follower:
+            self.follower.catch_up()
+            # An `_update` that would change nothing is answered at once, from the copy as it then is.
+            if self.follower.changed and self._noops not in (None, _noop_updates(client, move.incoming)):
+                self.follower.contest(self.follower.changed)
+        elif (outgoing := look_up(client, move.outgoing)) and users_writes(client, outgoing):
+            raise took_writes(move.alias)
+        self.trail.settled = True
+        try:
+            save_note(client, self.owner, self.note)
+        except BaseException:  # Unless this is saved, a later command would carry those writes again.
+            self.trail.settled = False
+            raise
+
+    def _give_up(self) -> None:
+        """Writes that wait on an index that will not serve would be lost there."""
+        assert self.note.pause
+        if self.trail.own:
+            pausing.turn_away(self.client, self.note.pause)
+        self.trail.own = None
+        pausing.end(self.client, self.owner, self.note)
+
+    def _serving(self) -> str | None:
+        serving = look_up(self.client, self.move.alias)
+        return serving.name if serving else None
+
+    def _names(self, index: str) -> list[str]:
+        found = look_up(self.client, index)
+        return [index, *(found.aliases if found else ())]
+
+    @contextmanager
+    def _embedding_off(self) -> Iterator[None]:
+        """A write picks its ingest pipeline when it arrives, and its index after that pipeline has run.
+
+        One that is being embedded as the alias moves would take the old model's vectors into the other index.
+        """
+        client, index = self.client, look_up(self.client, self.move.outgoing)
+        if not (index and (note := index.note)):
+            yield
+            return
+        (clock,) = call(client, "GET", "/_cat/health?format=json&h=epoch")
+        until = (int(clock["epoch"]) + NO_EMBEDDING_SECONDS) * 1000
+        try:
+            for request in (*_mapping_requests(index), ingest_pipeline_request(index.name, note, until)):
+                pausing.apply(client, request)
+            pausing.drain_writes(client, [index.name, *index.aliases])
+            yield
+        finally:
+            send(client, ingest_pipeline_request(index.name, note))
+
+
+def recover(client: Client, indexes: list[Index]) -> None:
+    """Finish or undo the switch that a killed command was making with one of these, and lift its pause."""
+    for index in indexes:
+        note = index.note
+        assert note
+        if note.pause and note.pause.move:
+            move = note.pause.move
+            logger.warning("Ending the pause of writes that an earlier command left on %s.", note.pause.index)
+            Switch(client, move, index.name, note, _follower(client, move, index.name, note)).finish()
+        elif index.aliases and not note.settled:
+            source = source_of(client, note)
+            if source and not is_emptied(client, source.name, index.name):
+                Follower.of(client, index.name, note).catch_up()
+            note.settled = True
+            save_note(client, index.name, note)
+        pausing.end(client, index.name, note)
+
+
+def _follower(client: Client, move: Move, owner: str, note: Note) -> Follower | None:
+    if owner == move.outgoing:
+        previous = look_up(client, move.incoming)
+        return Follower.back(client, owner, note, previous) if previous else None
+    return (
+        Follower.of(client, owner, note) if note.source == move.outgoing and source_of(client, note) else None
+    )
+
+
+def took_writes(alias: str) -> SearchfitError:
+    return SearchfitError(
+        f"'{alias}' took writes while its new index was built from other documents, so it stays where it "
+        f"was. Go on from its own documents with --index {alias}."
+    )
+
+
+def warn_of_contested(trail: Trail, outgoing: str, incoming: str) -> None:
+    if trail.contested:
+        logger.warning(
+            "Writes to %s did not wait for the last ones to %s, so these documents may lack one. Compare "
+            "them in the two indexes, or write them again: %s",
+            *(incoming, outgoing, ", ".join(trail.contested)),
+        )
+
+
+def _noop_updates(client: Client, index: str) -> int:
+    shards = shard_copies(client, index).values()
+    return sum(copy["indexing"]["noop_update_total"] for copies in shards for copy in copies)
+
+
+def move_alias(client: Client, alias: str, outgoing: str | None, incoming: str | None) -> None:
+    old = look_up(client, outgoing) if outgoing else None  # It may have gained aliases since it was read.
+    send_unless(client, move_request(alias, old, incoming), alias, incoming)
+
+
+def move_request(alias: str, old: Index | None, new: str | None) -> Request:
     """One atomic step. Every alias of the old index moves, each with its filter and routing."""
     moving: dict[str, Any] = {alias: {}} | (old.aliases if old and new else {})
     actions: list[dict[str, Any]] = []
@@ -72,35 +276,6 @@ def _move_request(alias: str, old: Index | None, new: str | None) -> Request:
         if new:
             actions.append({"add": {"index": new, "alias": name} | properties})
     return Request("POST", "/_aliases", {"actions": actions})
-
-
-@contextmanager
-def _embedding_paused(client: Client, index: Index | None) -> Iterator[None]:
-    if not (index and (note := index.note)):
-        yield
-        return
-    (clock,) = call(client, "GET", "/_cat/health?format=json&h=epoch")
-    send(client, digest_mapping_request(index.name))
-    send(client, ingest_pipeline_request(index.name, note, (int(clock["epoch"]) + PAUSE_SECONDS) * 1000))
-    try:
-        drain(client, WRITES)
-        yield
-    finally:
-        send(client, ingest_pipeline_request(index.name, note))
-
-
-def drain(client: Client, actions: str) -> None:
-    """Wait for the requests of these kinds that the cluster is working on now."""
-
-    def running() -> set[str] | None:
-        listing = get_if_allowed(client, f"/_tasks?group_by=none&actions={escaped(actions)}")
-        return listing and {f"{task['node']}:{task['id']}" for task in listing["tasks"]}
-
-    if (earlier := running()) is None:
-        time.sleep(BLIND_DRAIN_SECONDS)
-    elif earlier:
-        with suppress(SearchfitError):  # They may be another index's.
-            wait_for(lambda: earlier.isdisjoint(running() or ()), LONGEST_DRAIN_SECONDS, "")
 
 
 def send_unless(client: Client, request: Request, name: str, index: str | None) -> None:

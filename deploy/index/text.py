@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from deploy.index.numbers import Number
 from deploy.index.plan import SearchPlan
 from searchfit_core.corpus.markup import strip_markup
 from searchfit_core.corpus.passages import passage_spans, repeated_title
@@ -55,5 +56,7 @@ def field_values(value: Any, path: str) -> Iterator[str]:
         for key in sorted(value):
             if f"{path}.".startswith(f"{key}."):
                 yield from field_values(value[key], path[len(key) + 1 :])
+    elif isinstance(value, Number) and not path:
+        yield value.copied
     elif value is not None and not path:
         yield value if isinstance(value, str) else json.dumps(value)

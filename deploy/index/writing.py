@@ -17,6 +17,7 @@ from deploy.cluster.calls import (
 )
 from deploy.cluster.connection import Client
 from deploy.cluster.crew import Crew, crew
+from deploy.index.numbers import Number, exact_json
 
 T = TypeVar("T")
 Hit = dict[str, Any]
@@ -58,7 +59,8 @@ def paired(client: Client, index: str, hits: list[Hit], *, whole: bool) -> list[
     path = f"/{escaped(index)}/_mget?_source={json.dumps(whole)}&preference=_primary"
 
     def attempt() -> list[Hit]:
-        found = call_once(client, "POST", path, {"docs": [address(hit) for hit in hits]})["docs"]
+        body = {"docs": [address(hit) for hit in hits]}
+        found = call_once(client, "POST", path, body, parse_float=Number)["docs"]
         for it in found:
             if "error" in it:
                 raise ClusterError(
@@ -96,7 +98,7 @@ def start_writing(
 
 def _entry(operation: str, parameters: dict[str, Any], document: dict[str, Any] | None) -> bytes:
     lines = [{operation: parameters}] + ([] if document is None else [document])
-    return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
+    return "".join(f"{exact_json(line)}\n" for line in lines).encode()
 
 
 def conflicts_of(writes: list[Future[Conflicts]]) -> Conflicts:
@@ -104,11 +106,14 @@ def conflicts_of(writes: list[Future[Conflicts]]) -> Conflicts:
     return {key: words for future in writes for key, words in future.result().items()}
 
 
+def bulk_path(index: str) -> str:
+    """It skips the default pipeline but not the final one, and passes a hold on the index's writes."""
+    return f"/{escaped(index)}/_bulk?pipeline=_none&wait_for_active_shards=1"
+
+
 def _send(client: Client, index: str, entries: list[bytes]) -> Conflicts:
     """A busy cluster refuses single items, and only those are sent again."""
-    path = (
-        f"/{escaped(index)}/_bulk?pipeline=_none"  # Skips the default pipeline only; ours is the final one.
-    )
+    path = bulk_path(index)
     conflicts: Conflicts = {}
 
     def attempt() -> None:

@@ -1,19 +1,35 @@
 """Removing from a cluster what searchfit made there and no longer needs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from deploy.cluster.calls import ML, Request, delete_if_there, escaped, get_if_there, wait_for
+from deploy.cluster.calls import ML, delete_if_there, escaped, get_if_there, wait_for
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index, Note, checkpoint, look_up, our_indexes, users_writes
+from deploy.cluster.records import delete_record, read_records
+from deploy.index.catalog import (
+    INFIX,
+    Index,
+    Note,
+    alias_of,
+    checkpoint,
+    indexes_of,
+    is_emptied,
+    last_deployed,
+    note_name,
+    our_indexes,
+    source_of,
+    users_writes,
+)
+from deploy.index.comparing import holds_all
 from deploy.query.publishing import published_paths
-from deploy.release.models import model_users
+from deploy.release.models import alone_name, is_alone, names_in_use
 from deploy.release.record import Record
 from deploy.upload.serving import model_state, undeploy_model
 
 UNDEPLOYED_WITHIN_SECONDS = 60
 BUSY_STATES = ("DEPLOYING", "DEPLOYED", "PARTIALLY_DEPLOYED")
+FOR_ROLLBACK = "a rollback needs it"
 
 
 @dataclass
@@ -43,79 +59,137 @@ class Cleanup:
         return [f"{kind} {name}" for kind, names in kinds.items() for name in names]
 
 
-def find_leftovers(client: Client, history: Record, *, keep_rollback: bool = True) -> Cleanup:
-    """Look among what was built for the record's aliases, from this folder or another."""
-    known = history.entries + history.made
+def find_leftovers(
+    client: Client, aliases: Collection[str], history: Record, *, keep_rollback: bool = True
+) -> Cleanup:
+    """Look among what was built for these aliases, from any folder, and among the record's own models."""
     found = Cleanup()
-    models = [entry.model_id for entry in known]
-    own = {entry.index for entry in known if entry.index}
-    for alias in dict.fromkeys(entry.alias for entry in known if entry.alias):
-        if not look_up(client, alias):
-            found.published += published_paths(client, alias)
-        family = {it.name: (it, it.note) for it in our_indexes(client, alias) if it.note}
-        for name, (index, note) in family.items():
-            if index.aliases or name.rpartition("-searchfit-")[0] != alias:
-                continue
-            if reason := _reason_to_keep(
-                client, index, note, list(family.values()), name in own, keep_rollback
-            ):
-                found.kept[name] = reason
+    known = [entry for entry in history.entries + history.made if not entry.alias or entry.alias in aliases]
+    built = {entry.index: entry.model_id for entry in known if entry.index}
+    for alias in aliases:
+        family, serving = our_indexes(client, alias), indexes_of(client, alias)
+        for index in (index for index in family if not index.aliases):
+            if reason := _reason_to_keep(client, index, family, serving, keep_rollback):
+                found.kept[index.name] = reason
             else:
-                found.indexes.append(name)
-                models.append(note.model_id)
-    orphans = [name for name in sorted(own) if not look_up(client, name) and _has_pipeline(client, name)]
-    found.pipelines = found.indexes + orphans
-    going = {*found.pipelines, *(unquote(path.rpartition("/")[2]) for path in found.published)}
-    alone = [entry.model_id for entry in history.entries if not entry.index]
-    for model_id in dict.fromkeys(models):
-        if not get_if_there(client, f"{ML}/models/{model_id}") or model_id in alone[-1:]:
-            continue
-        if keep_rollback and model_id in alone[-2:]:
-            found.kept[model_id] = "a rollback needs it"
-        elif not model_users(client, model_id) - going:
-            found.models.append(model_id)
+                found.indexes.append(index.name)
+        if not serving and all(index.name in found.indexes for index in family):
+            found.published += published_paths(client, alias)
+        built |= _noted_models(client, alias) | {it.name: it.note.model_id for it in family if it.note}
+    unused = [name for name in built if name in found.indexes or not indexes_of(client, name)]
+    published = [unquote(path.rpartition("/")[2]) for path in found.published]
+    used = names_in_use(client, found.indexes, {*unused, *published})
+    for name in (name for name in unused if name in found.indexes or _has_pipeline(client, name)):
+        if used is None or name in used:
+            found.kept[f"the pipelines {name}"] = _why_in_use(used)
+        else:
+            found.pipelines.append(name)
+    paths = zip(found.published, published, strict=True)
+    found.published = [path for path, name in paths if name not in (used or ())]
+    own = [entry.model_id for entry in known if not entry.index]
+    others = [built[name] for name in unused if not is_alone(client, built[name])]
+    _sort_models(client, [*own, *others], history, used, found, keep_rollback)
     return found
 
 
+def _sort_models(
+    client: Client,
+    models: list[str],
+    history: Record,
+    used: set[str] | None,
+    found: Cleanup,
+    keep_rollback: bool,
+) -> None:
+    """Put each model among those to remove or those to keep, unless it is gone or in use."""
+    alone = [entry.model_id for entry in history.entries if not entry.index]
+    for model_id in dict.fromkeys(models):
+        if model_id in (*alone[-1:], *(used or ())) or not get_if_there(client, f"{ML}/models/{model_id}"):
+            continue
+        if keep_rollback and model_id in alone[-2:]:
+            found.kept[model_id] = FOR_ROLLBACK
+        elif used is None:
+            found.kept[model_id] = _why_in_use(used)
+        else:
+            found.models.append(model_id)
+
+
+def _why_in_use(used: set[str] | None) -> str:
+    return "this user cannot see what else may use it" if used is None else "something else uses them"
+
+
+def _noted_models(client: Client, alias: str) -> dict[str, str]:
+    """The model of each index that has a note, whether or not the index is still there."""
+    notes = read_records(client, note_name(f"{alias}{INFIX}*"))
+    models = {name.removesuffix(note_name("")): note["model_id"] for name, note in notes.items()}
+    return {index: model_id for index, model_id in models.items() if alias_of(index) == alias}
+
+
 def _reason_to_keep(
-    client: Client, index: Index, note: Note, family: list[tuple[Index, Note]], own: bool, keep_rollback: bool
+    client: Client, index: Index, family: list[Index], serving: list[Index], keep_rollback: bool
 ) -> str | None:
-    live = [other for it, other in family if it.aliases]
+    note, current = index.note, last_deployed(family)
+    assert note
+    if any(it.note and (it.note.pause or it.note.rolling_back) for it in family):
+        return "a command was stopped halfway, and `status` says how to finish it"
+    if not serving and index == current:
+        return "it was live until its alias was taken off"
+    live = [it.note for it in family if it.note and (it.aliases or (not serving and it == current))]
     if keep_rollback and any(other.previous == index.name for other in live):
-        return "a rollback needs it"
-    if note.own is None and not own:
-        return "another folder may still be building it"
-    followers = [other for _, other in family if other.source == index.name and not other.retired]
-    trails = [*followers, *([note.undo] if note.undo else [])]
-    carried = [trail.copied for trail in trails if trail.settled]
-    if users_writes(client, index) and checkpoint(client, index.name) not in carried:
-        return "it holds writes that no other index has"
-    return None
+        return FOR_ROLLBACK
+    written = users_writes(client, index)
+    if not note.source and not written:  # It holds a corpus, as the user's files do.
+        return None
+    holder = serving[0] if len(serving) == 1 else None if serving else source_of(client, note)
+    if holder:
+        heir = holder.uuid in _heirs(client, index, note, family)
+        if (heir and not is_emptied(client, holder.name, index.name)) or holds_all(
+            client, holder.name, index.name
+        ):
+            return None
+    return "it holds documents or writes that the live index lacks"
+
+
+def _heirs(client: Client, index: Index, note: Note, family: list[Index]) -> set[str]:
+    """The uuids of the indexes that took over all that this one holds, at first hand or later."""
+    now, uuids = checkpoint(client, index.name), {it.name: it.uuid for it in family}
+    handovers = []
+    for it, other in ((it, it.note) for it in family if it.note):
+        if other.source and other.settled and not other.contested:
+            handovers.append((other.origin, it.uuid, other.copied))
+        if (undo := other.undo) and undo.settled and not (undo.contested or undo.left_out):
+            heir = other.origin if other.previous == other.source else uuids.get(other.previous or "", "")
+            handovers.append((it.uuid, heir, undo.copied))
+    heirs = {heir for giver, heir, copied in handovers if giver == index.uuid and copied == now}
+    if not users_writes(client, index) and not (note.undo and note.undo.left_out):
+        heirs.add(note.origin)
+    while more := {heir for giver, heir, _ in handovers if giver in heirs - {index.uuid}} - heirs:
+        heirs |= more
+    return heirs
 
 
 def _has_pipeline(client: Client, name: str) -> bool:
-    return any(get_if_there(client, request.path) for request in _pipeline_requests(name))
+    return any(get_if_there(client, path) for path in _pipeline_paths(name))
 
 
-def _pipeline_requests(name: str) -> Iterator[Request]:
-    return (Request("DELETE", f"/{kind}/pipeline/{escaped(name)}") for kind in ("_ingest", "_search"))
+def _pipeline_paths(name: str) -> list[str]:
+    """The note is last, so that a cleanup that is stopped finds the others again."""
+    return [
+        f"/{kind}/pipeline/{escaped(it)}"
+        for kind, it in (("_ingest", name), ("_search", name), ("_ingest", note_name(name)))
+    ]
 
 
 def remove_leftovers(client: Client, history: Record, found: Cleanup) -> None:
     """Older indexes go first, while those that took over their writes can still vouch for that."""
-    for name in found.pipelines:
-        if name in found.indexes:
-            delete_if_there(client, f"/{escaped(name)}")
-        for request in _pipeline_requests(name):
-            delete_if_there(client, request.path)
-    for path in found.published:
-        delete_if_there(client, path)
+    for name in found.indexes:
+        delete_if_there(client, f"/{escaped(name)}")
     for model_id in found.models:
         _delete_model(client, model_id)
-    history.entries[:] = [
-        it for it in history.entries if it.index not in found.pipelines and it.model_id not in found.models
-    ]
-    history.made[:] = [it for it in history.made if it.model_id not in found.models]
+    for path in (*found.published, *(path for name in found.pipelines for path in _pipeline_paths(name))):
+        delete_if_there(client, path)
+    gone = {*found.indexes, *found.pipelines, *found.models}
+    history.entries[:] = [it for it in history.entries if it.index not in gone and it.model_id not in gone]
+    history.made[:] = [it for it in history.made if it.model_id not in gone]
     history.save()
 
 
@@ -127,3 +201,4 @@ def _delete_model(client: Client, model_id: str) -> None:
         f"Model {model_id} is still deployed, so it cannot be deleted. Run cleanup again.",
     )
     delete_if_there(client, f"{ML}/models/{model_id}")
+    delete_record(client, alone_name(model_id))

@@ -1,40 +1,41 @@
 """The deploy stage."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from deploy.aws.settings import SageMakerSettings
-from deploy.cluster.calls import Request
+from deploy.cluster.calls import Request, send
 from deploy.cluster.connection import Client
 from deploy.cluster.doctor import Checkup, examine
 from deploy.cluster.heap import check_heap
+from deploy.cluster.lease import lease
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
-from deploy.index.catalog import look_up
+from deploy.index.catalog import indexes_of, look_up, names_of, our_indexes
 from deploy.index.copying import on_the_cluster
 from deploy.index.embedding import Embedder, Loader
-from deploy.index.going_live import go_live, index_requests
-from deploy.index.obstacles import check_route
+from deploy.index.going_live import GoingLive, index_requests, sampled_rounded_fields
+from deploy.index.obstacles import check_route, confirm_deletes
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
 from deploy.index.queries import search_body
-from deploy.index.route import Route, choose_route
+from deploy.index.route import Route, beside_alias, choose_route, choose_target
+from deploy.index.switching import recover
 from deploy.query.body import recommended_search
 from deploy.query.fitting import fitted_route
 from deploy.query.workbench import search_configuration
-from deploy.release.models import is_needed, unload
+from deploy.release.models import alone_request, is_needed, unload
 from deploy.release.record import Entry, Record, open_record
-from deploy.release.rollback import Rollback, rollback
+from deploy.release.rollback import abandon_rollbacks
 from deploy.release.settings import DeploySettings
 from deploy.upload.hosting import host_model, model_requests
-from deploy.upload.package import open_package
+from deploy.upload.package import Package, open_package
 from deploy.upload.serving import is_loaded, undeploy_request
 from deploy.upload.vectors import verify
 from searchfit_core.errors import SearchfitError
-
-__all__ = ["Deployment", "Rollback", "preflight", "release", "rollback"]
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +71,12 @@ class Deployment:
     """What works otherwise in `query` than in the application's own, and why."""
     workbench_configuration: dict[str, Any] | None = None
     """`query` as a search configuration of the Search Relevance Workbench."""
+    pauses_writes: bool = False
+    """In a dry run, whether writes would wait while the alias moves."""
+    pause_seconds: float | None = None
+    """How long they waited."""
+    rounded_fields: tuple[str, ...] = ()
+    """The fields with numbers that the ingest pipeline will round when the application writes them."""
 
 
 def preflight(client: Client, settings: DeploySettings, *, prefixed: bool = False) -> Checkup:
@@ -111,61 +118,95 @@ def release(
     """
     package = open_package(export_dir, settings.model_group_id)
     checkup = preflight(client, settings, prefixed=package.prefixed)
-    history = open_record(client, record)
-    route = choose_route(client, settings.index, settings.alias, plan, documents) if settings.index else None
-    sagemaker = sagemaker or SageMakerSettings()
-    package = replace(package, access=model_access(client, package.config.get("model_group_id")))
-    model_id, requests = model_requests(client, package, settings, sagemaker)
-    if requests and not settings.sagemaker:
-        check_heap(client, package.size)
-    if route:
-        route = fitted_route(client, replace(route, quantise=settings.quantise), package)
-        check_route(client, route, package, model_id)
-        warn_of_permissions(client, route.alias)
-    if settings.dry_run:
-        index, more = index_requests(client, route, package, model_id) if route else (None, [])
-        if spare := _spare_model(client, route, model_id, history):
-            more.append(undeploy_request(spare))
-        fixes = [finding.fix for finding in checkup.findings if finding.fix]
-        return _with_queries(Deployment(model_id, index=index, requests=(*fixes, *requests, *more)), route)
-
-    model_id = host_model(client, package, settings, sagemaker, confirm)
-    deployment = Deployment(model_id, verify(client, model_id, package))
-    if not route:
-        history.add(Entry(model_id=model_id))
-        return deployment
-
-    def entry(index: str) -> Entry:
-        return Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=index)
-
-    here = loaders and settings.embed_on == "client"
-    live = go_live(
-        client,
-        route,
-        package,
-        model_id,
-        documents,
-        Embedder(client, package, model_id, route.plan, loaders) if here else on_the_cluster,
-        lambda name: history.note(entry(name)),
-        lambda name: history.add(entry(name)),
-    )
-    if spare := _spare_model(client, route, model_id, history):
-        unload(client, spare)
-        deployment = replace(deployment, undeployed=spare)
-    if live.without_text:
-        logger.warning("%d documents have no text. They are kept, with no vector.", live.without_text)
-    if settings.index != route.alias:
-        logger.warning(
-            "Point readers and writers at %s. Later writes to %s reach it only when you deploy again.",
-            route.alias,
-            settings.index,
+    with _sole_command(client, settings):
+        history = open_record(client, record)
+        route = (
+            choose_route(client, settings.index, settings.alias, plan, documents) if settings.index else None
         )
-    return _with_queries(replace(deployment, **vars(live)), route)
+        sagemaker = sagemaker or SageMakerSettings()
+        package = replace(package, access=model_access(client, package.config.get("model_group_id")))
+        model_id, requests = model_requests(client, package, settings, sagemaker)
+        if requests and not settings.sagemaker:
+            check_heap(client, package.size)
+        if route:
+            route = fitted_route(client, replace(route, quantise=settings.quantise), package)
+            check_route(client, route, package, model_id)
+            warn_of_permissions(client, route.alias)
+        if settings.dry_run:
+            fixes = [finding.fix for finding in checkup.findings if finding.fix]
+            planned = Deployment(model_id, requests=(*fixes, *requests))
+            return _dry_run(client, route, package, history, planned) if route else planned
+        if route:
+            confirm_deletes(client, route, confirm)
+        model_id = host_model(client, package, settings, sagemaker, confirm)
+        deployment = Deployment(model_id, verify(client, model_id, package))
+        if not route:
+            send(client, alone_request(model_id))
+            history.add(Entry(model_id=model_id))
+            return deployment
+
+        entry = Entry(model_id=model_id, requested=settings.index, alias=route.alias)
+        history.note(entry.model_copy(update={"index": choose_target(client, route, model_id)[0]}))
+        here = loaders and settings.embed_on == "client"
+        embed = Embedder(client, package, model_id, route.plan, loaders) if here else on_the_cluster
+        live = GoingLive(client, route, documents, embed, confirm).run(
+            package, model_id, lambda name: history.add(entry.model_copy(update={"index": name}))
+        )
+        if spare := _spare_model(client, route, model_id, history):
+            unload(client, spare)
+    return _with_queries(replace(deployment, undeployed=spare, **vars(live)), route)
 
 
-def _spare_model(client: Client, route: Route | None, model_id: str, history: Record) -> str | None:
+def lift_pause(client: Client, settings: DeploySettings) -> None:
+    """Let the writes go on that a killed command left waiting. Call this before any slow work."""
+    names = _names(client, settings)
+    if any(index.note and index.note.pause for name in names for index in our_indexes(client, name)):
+        with _sole_command(client, settings):
+            pass
+
+
+def _names(client: Client, settings: DeploySettings) -> set[str]:
+    """The aliases and indexes that a deployment may work on."""
+    if not settings.index or settings.dry_run:
+        return set()
+    alias = settings.alias or settings.index
+    if [index.name for index in indexes_of(client, settings.index)] == [settings.index]:
+        alias = settings.alias or beside_alias(settings.index)
+    return {settings.index, *names_of(client, alias)}
+
+
+@contextmanager
+def _sole_command(client: Client, settings: DeploySettings) -> Iterator[None]:
+    """Take the lease, and settle whatever an earlier command left unfinished."""
+    if not (names := _names(client, settings)):
+        yield
+        return
+    with lease(client, names, "deploy"):
+        for name in names:
+            recover(client, our_indexes(client, name))
+            abandon_rollbacks(client, our_indexes(client, name))
+        yield
+
+
+def _dry_run(
+    client: Client, route: Route, package: Package, history: Record, planned: Deployment
+) -> Deployment:
+    index, requests = index_requests(client, route, package, planned.model_id)
+    if spare := _spare_model(client, route, planned.model_id, history):
+        requests.append(undeploy_request(spare))
+    planned = replace(
+        planned,
+        index=index,
+        requests=(*planned.requests, *requests),
+        pauses_writes=bool(route.serving and route.serving.name != index),
+        rounded_fields=sampled_rounded_fields(client, route.source) if route.source else (),
+    )
+    return _with_queries(planned, route)
+
+
+def _spare_model(client: Client, route: Route, model_id: str, history: Record) -> str | None:
     """The model that this deployment replaces, if it is loaded and nothing else needs it."""
-    outgoing = route.serving if route else None
+    outgoing = route.serving
     if outgoing and (note := outgoing.note) and note.model_id == model_id:  # An earlier run moved the alias.
         outgoing = look_up(client, note.previous) if note.previous else None
     if not (outgoing and (note := outgoing.note)) or note.model_id == model_id:
@@ -174,9 +215,25 @@ def _spare_model(client: Client, route: Route | None, model_id: str, history: Re
     return note.model_id if not needed and is_loaded(client, note.model_id) else None
 
 
-def _with_queries(deployment: Deployment, route: Route | None) -> Deployment:
-    if not route:
-        return deployment
+def _warn(deployment: Deployment, route: Route) -> None:
+    if deployment.without_text:
+        logger.warning("%d documents have no text. They are kept, with no vector.", deployment.without_text)
+    if deployment.rounded_fields:
+        logger.warning(
+            "The copy keeps every digit, but later writes pass an ingest pipeline, which reads a decimal as "
+            "a 64-bit float: 1.10 becomes 1.1. Have the application send these fields as strings: %s",
+            ", ".join(deployment.rounded_fields),
+        )
+    if route.beside and route.source:
+        logger.warning(
+            "Point readers and writers at %s. A later write to %s makes `status` fail, and reaches the "
+            "alias only when you deploy again.",
+            *(route.alias, route.source.name),
+        )
+
+
+def _with_queries(deployment: Deployment, route: Route) -> Deployment:
+    _warn(deployment, route)
     search = recommended_search(route.plan)
     return replace(
         deployment,

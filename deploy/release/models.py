@@ -1,45 +1,89 @@
-"""Whether anything on the cluster still needs a model, and unloading it if not."""
+"""Whether anything on the cluster still uses a model or a pipeline, and unloading a model if not."""
 
 import json
 import logging
+import re
+from collections.abc import Collection
+from typing import Any
 
-from deploy.cluster.calls import ClusterError, get_if_allowed
+from deploy.cluster.calls import ClusterError, Request, get_if_allowed
 from deploy.cluster.connection import Client
-from deploy.index.catalog import our_indexes
-from deploy.index.switching import SEARCHES, drain
+from deploy.cluster.records import MARK, read_records, record_request
+from deploy.index.catalog import alias_of, our_indexes
+from deploy.index.pausing import drain_searches
+from deploy.query.publishing import published_name
 from deploy.release.record import Entry
 from deploy.upload.serving import undeploy_model
 
 logger = logging.getLogger(__name__)
 
-LISTINGS = ("/_ingest/pipeline", "/_search/pipeline", "/_mapping?filter_path=**.model_id,**.search_model_id")
+LISTED = ("ingest", "search_pipeline")
+TEMPLATES = ("templates", "index_template", "component_template")
+PARTS = ("indices.**.*pipeline", "indices.**.*model_id", "stored_scripts", *LISTED, *TEMPLATES)
+STATE = "/_cluster/state/metadata?expand_wildcards=all&filter_path=" + ",".join(
+    f"metadata.{it}" for it in PARTS
+)
 
 
-def model_users(client: Client, model_id: str) -> set[str]:
-    """The names of the indexes and pipelines that name the model, ours and others'."""
-    ours = {index.name for index in our_indexes(client) if index.note and index.note.model_id == model_id}
-    listings = (get_if_allowed(client, path) or {} for path in LISTINGS)
-    return ours | {
-        name for it in listings for name, body in it.items() if f'"{model_id}"' in json.dumps(body)
-    }
+def alone_name(model_id: str) -> str:
+    return f"searchfit-model-{model_id}"
+
+
+def alone_request(model_id: str) -> Request:
+    """Record that a model was deployed with no index, for an application that may name it in its queries."""
+    return record_request(alone_name(model_id), model_id)
+
+
+def is_alone(client: Client, model_id: str) -> bool:
+    return bool(read_records(client, alone_name(model_id)))
+
+
+def names_in_use(client: Client, idle_indexes: Collection[str], idle: Collection[str]) -> set[str] | None:
+    """Every name and id that an index, template, pipeline or stored search mentions. None if it is hidden.
+
+    `idle_indexes` do not count. The `idle` pipelines and stored searches count only if something names them.
+    """
+    if (state := get_if_allowed(client, STATE)) is None:
+        return None
+    found = state.get("metadata", {})
+    named: list[tuple[str, Any]] = list(found.get("stored_scripts", {}).items())
+    for pipeline in (it for kind in LISTED for it in found.get(kind, {}).get("pipeline", [])):
+        if not str(pipeline["config"].get("description")).startswith(MARK):
+            named.append((pipeline["id"], pipeline["config"]))
+    indexes = [body for name, body in found.get("indices", {}).items() if name not in idle_indexes]
+    used = _strings([indexes, [found.get(kind) for kind in TEMPLATES]])
+    while True:
+        more = _strings([body for name, body in named if name not in idle or name in used])
+        if more <= used:
+            return used
+        used |= more
+
+
+def _strings(value: Any) -> set[str]:
+    """Those inside a stored search too, which is JSON in a string."""
+    return set(re.split(r'\\*"', json.dumps(value, ensure_ascii=False)))
 
 
 def is_needed(client: Client, model_id: str, entries: list[Entry], leaving: str | None) -> bool:
     """Whether it was deployed on its own, or serves anything but `leaving` and our indexes with no alias."""
+    if Entry(model_id=model_id) in entries or (leaving and is_alone(client, model_id)):
+        return True
     try:
-        idle = {index.name for index in our_indexes(client) if not index.aliases}
+        idle = {index.name for index in our_indexes(client) if not index.aliases or index.name == leaving}
+        # What is published for the alias changes its model as the alias moves.
+        published = [published_name(alias_of(leaving))] if leaving else []
+        used = names_in_use(client, idle, {*idle, *published})
     except ClusterError as error:
         if error.status != 403:
             raise
-        logger.warning("Model %s stays loaded: this user cannot see every index that may use it.", model_id)
-        return True
-    if leaving:  # The pipeline that is named after its alias changes its model as the alias moves.
-        idle |= {leaving, leaving.rpartition("-")[0]}
-    return Entry(model_id=model_id) in entries or bool(model_users(client, model_id) - idle)
+        used = None
+    if used is None:
+        logger.warning("Model %s stays loaded: this user cannot see everything that may use it.", model_id)
+    return used is None or model_id in used
 
 
 def unload(client: Client, model_id: str) -> None:
     """A search that chose the model just before the alias moved still needs it."""
-    drain(client, SEARCHES)
+    drain_searches(client)
     undeploy_model(client, model_id)
     logger.info("Unloaded model %s", model_id)

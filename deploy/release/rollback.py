@@ -1,45 +1,42 @@
 """Undoing the last deployment. No index and no model is deleted."""
 
+import atexit
 import logging
+import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-from deploy.cluster.calls import Request, call, escaped
+from filelock import FileLock
+
+from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
-from deploy.cluster.security import refuse_partial_view
+from deploy.cluster.lease import is_locked, lease, lock_path
+from deploy.cluster.records import delete_record
 from deploy.index.catalog import (
-    Checkpoint,
     Index,
-    Note,
-    Trail,
     checkpoint,
+    family_of,
+    last_deployed,
     look_up,
+    names_of,
     save_note,
+    source_of,
     users_writes,
-    writes_between,
 )
-from deploy.index.following import Follower
-from deploy.index.freshness import embed_again
-from deploy.index.going_live import finish_switch
-from deploy.index.switching import (
-    WRITES,
-    drain,
-    install_pipelines,
-    pipeline_requests,
-    switch,
-    switch_requests,
-)
-from deploy.index.tombstones import with_memory_requests
-from deploy.query.publishing import after_rollback, publish, publish_requests
-from deploy.release.models import is_needed, unload
-from deploy.release.record import open_record
+from deploy.index.switching import Confirm, recover
+from deploy.release.models import alone_name, is_needed, unload
+from deploy.release.record import Entry, Record, named_alias, open_record
+from deploy.release.rollback_plan import RollbackPlan
 from deploy.release.settings import DeploySettings
 from deploy.upload.serving import deploy_model, deploy_request, is_ready, undeploy_request
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 
-WRITE_BLOCKS = ("index.blocks.write", "index.blocks.read_only", "index.blocks.read_only_allow_delete")
+RECENT_SECONDS = 3600
+"""For so long after a rollback, another that did not see it end takes itself for the same one."""
 
 
 @dataclass(frozen=True)
@@ -58,160 +55,163 @@ class Rollback:
     dry_run: bool = False
     requests: tuple[Request, ...] = ()
     """What a dry run would have sent."""
+    pauses_writes: bool = False
+    """In a dry run, whether writes would wait while the alias moves."""
+    pause_seconds: float | None = None
+    """How long they waited."""
 
 
-def rollback(client: Client, record: Path, *, dry_run: bool = False) -> Rollback:
-    """Return to the index and model from before the record's last deployment to this cluster."""
+def rollback(
+    client: Client,
+    record: Path | None,
+    index: str | None = None,
+    *,
+    dry_run: bool = False,
+    confirm: Confirm = lambda _: False,
+) -> Rollback:
+    """Undo the last deployment to the alias `index`, or else the record's last one to this cluster."""
     history = open_record(client, record)
-    if not history.entries:
-        raise SearchfitError(f"{record} lists no deployment to this cluster. Check the folder and --url.")
-    *earlier, last = history.entries
-    way = _way_back(client, last.alias, last.index) if last.alias and last.index else None
-    result = way.outcome() if way else Rollback(model_id=earlier[-1].model_id if earlier else None)
-    if last.model_id != result.model_id and not is_needed(client, last.model_id, earlier, last.index):
-        result = replace(result, undeployed=last.model_id)
-    if dry_run:
-        requests = way.requests() if way else []
-        if result.model_id and not is_ready(client, result.model_id):
-            requests.insert(0, deploy_request(result.model_id))
-        if result.undeployed:
-            requests.append(undeploy_request(result.undeployed))
-        return replace(result, dry_run=True, requests=tuple(requests))
-    if result.model_id:
-        deploy_model(client, result.model_id, DeploySettings().deploy_timeout)
-    if way:
-        way.take()
-        result = replace(way.outcome(), undeployed=result.undeployed)
+    last = history.entries[-1] if history.entries and not index else None
+    if not (index or last):
+        raise SearchfitError(
+            f"{record} lists no deployment to this cluster. Check the folder and --url, or give --index."
+        )
+    if last and not last.alias:
+        return _restore_model(client, history, dry_run=dry_run)
+    alias = named_alias(client, index) if index else str(last and last.alias)
+    with nullcontext() if dry_run else lease(client, names_of(client, alias), "rollback"):
+        if not dry_run:
+            recover(client, family_of(client, alias))
+        outgoing = _outgoing(client, alias, history, last)
+        plan = RollbackPlan.of(client, alias, outgoing, _would_ask if dry_run else confirm)
+        result = _planned(plan, history) if dry_run else _taken(plan, history, confirm)
+    if not dry_run:
+        _see_to_the_end(outgoing.uuid)
+        for entry in [entry for entry in history.entries if entry.index == outgoing.name]:
+            history.retire(entry)
+    return result
+
+
+def abandon_rollbacks(client: Client, indexes: list[Index]) -> None:
+    """A deployment takes the place of a rollback that was stopped, so that none is finished later."""
+    for index in indexes:
+        if not ((note := index.note) and note.undo and note.rolling_back):
+            continue
+        if not index.aliases:
+            note.undo.finished = 0
+        else:
+            if (
+                (source := source_of(client, note))
+                and source.name == note.previous
+                and not note.undo.deletable
+            ):
+                note.copied = checkpoint(client, source.name)  # All that it has taken since was ours.
+            note.undo, note.retired = None, False
+        save_note(client, index.name, note)
+
+
+def _outgoing(client: Client, alias: str, history: Record, last: Entry | None) -> Index:
+    """The index to roll back from. One that a stopped rollback was leaving comes first."""
+    family = family_of(client, alias)
+    live = look_up(client, alias) or last_deployed(family)
+    undone = [
+        (index, note.undo.finished)
+        for index in family
+        if (note := index.note) and note.undo and (not live or live.name in (index.name, note.previous))
+    ]
+    if stopped := [index for index, finished in undone if finished is None]:
+        return stopped[-1]
+    for index, finished in undone[-1:]:
+        if finished and time.time() - finished < RECENT_SECONDS and not _seen_to_the_end(index, history):
+            logger.warning(
+                "The rollback from %s had ended already, so no other was begun. To undo the deployment "
+                "before that one, run this again.",
+                index.name,
+            )
+            return index
+    outgoing = look_up(client, last.index or "") if last else live
+    if not (outgoing and outgoing.note):
+        subject = f"The deployed index '{last.index}' is gone" if last else f"'{alias}' serves no deployment"
+        raise SearchfitError(f"{subject}, so there is nothing to roll back. See `searchfit status`.")
+    return outgoing
+
+
+@cache
+def _see_to_the_end(uuid: str) -> FileLock:
+    """Mark a rollback as ended on this machine, in a way that a kill before the process exits undoes."""
+    lock = FileLock(lock_path(f"rollback-{uuid}"))
+    lock.acquire()
+    atexit.register(lock_path(f"rollback-{uuid}-ended").touch)
+    return lock
+
+
+def _seen_to_the_end(index: Index, history: Record) -> bool:
+    running = lock_path(f"rollback-{index.uuid}")
+    if lock_path(f"rollback-{index.uuid}-ended").exists():
+        return True
+    if running.exists():
+        return is_locked(running)
+    return any(it.index == index.name for it in history.made) and all(
+        it.index != index.name for it in history.entries
+    )
+
+
+def _would_ask(question: str) -> bool:
+    logger.warning("A rollback would ask: %s", question)
+    return True
+
+
+def _outcome(plan: RollbackPlan, history: Record) -> Rollback:
+    client, previous, model_id = plan.client, plan.previous, plan.note.model_id
+    writes = users_writes(client, plan.outgoing)
+    result = Rollback(plan.alias, left_index=plan.outgoing.name, writes_left_behind=0 if previous else writes)
+    if previous:
+        earlier = previous.note.model_id if previous.note else None
+        result = replace(result, index=previous.name, model_id=earlier, writes_carried=writes)
+    if model_id != result.model_id and not is_needed(client, model_id, history.entries, plan.outgoing.name):
+        result = replace(result, undeployed=model_id)
+    return result
+
+
+def _planned(plan: RollbackPlan, history: Record) -> Rollback:
+    result = replace(_outcome(plan, history), pauses_writes=plan.live and bool(plan.previous))
+    return _with_requests(plan.client, result, plan.requests())
+
+
+def _taken(plan: RollbackPlan, history: Record, confirm: Confirm) -> Rollback:
+    client, note = plan.client, plan.note
+    if plan.previous and plan.previous.note:
+        deploy_model(client, plan.previous.note.model_id, DeploySettings().deploy_timeout)
+    seconds = plan.take(confirm)
+    result = replace(_outcome(plan, history), pause_seconds=seconds)
     if result.undeployed:
         unload(client, result.undeployed)
+    assert note.undo
+    note.undo.finished = note.undo.finished or time.time()
+    save_note(client, plan.outgoing.name, note)
+    return result
+
+
+def _restore_model(client: Client, history: Record, *, dry_run: bool) -> Rollback:
+    """Undo a deployment that had no index, which only its folder knows the order of."""
+    *earlier, last = history.entries
+    result = Rollback(model_id=earlier[-1].model_id if earlier else None)
+    if last.model_id != result.model_id and not is_needed(client, last.model_id, earlier, None):
+        result = replace(result, undeployed=last.model_id)
+    if dry_run:
+        return _with_requests(client, result, [])
+    if result.model_id:
+        deploy_model(client, result.model_id, DeploySettings().deploy_timeout)
+    if result.undeployed:
+        unload(client, result.undeployed)
+    delete_record(client, alone_name(last.model_id))
     history.retire(last)
     return result
 
 
-@dataclass(frozen=True)
-class _WayBack:
-    client: Client
-    alias: str
-    serving: Index | None
-    outgoing: Index
-    note: Note
-    """The outgoing index's."""
-    previous: Index | None
-
-    @property
-    def live(self) -> bool:
-        """False if the deployment was stopped before its alias moved, or a rollback after it moved back."""
-        return bool(self.serving and self.serving.name == self.outgoing.name)
-
-    def outcome(self) -> Rollback:
-        writes = users_writes(self.client, self.outgoing)
-        result = Rollback(self.alias, left_index=self.outgoing.name)
-        if not self.previous:
-            return replace(result, writes_left_behind=writes)
-        model_id = self.previous.note.model_id if self.previous.note else None
-        return replace(result, index=self.previous.name, model_id=model_id, writes_carried=writes)
-
-    def requests(self) -> list[Request]:
-        previous, requests = self.previous, []
-        if previous and previous.note:
-            requests += pipeline_requests(self.client, previous.name, previous.note)
-        if previous and users_writes(self.client, self.outgoing):
-            bulk = f"<the writes and deletes that {self.outgoing.name} took>"
-            requests.append(Request("POST", f"/{escaped(previous.name)}/_bulk?pipeline=_none", bulk))
-        switching = []
-        if self.live or not self.serving:
-            switching += switch_requests(self.alias, self.serving, self.note.previous)
-        if previous:
-            switching += publish_requests(self.client, self.alias, after_rollback(self.note, previous.note))
-        if previous and self.live:
-            switching = with_memory_requests(previous.name, switching)
-        return requests + switching
-
-    def take(self) -> None:
-        client, note, previous = self.client, self.note, self.previous
-        if previous and previous.note:
-            install_pipelines(client, previous.name, previous.note)
-        follower = self._follower(previous) if previous and (self.live or note.undo) else None
-        if follower and self.live:
-            follower.trail.own, follower.trail.settled = None, False
-            follower.close_in()
-            self._embed_again(None)
-            follower.prepare_hand_over()
-            follower.trail.own = checkpoint(client, follower.target)
-        handed_over = note.undo.own if note.undo else None
-        note.retired = True
-        self._save()
-        if self.live or not self.serving:
-            switch(client, self.alias, self.serving, note.previous)
-        if previous:
-            publish(client, self.alias, after_rollback(note, previous.note))
-        if follower:
-            drain(client, WRITES)
-            follower.settle()
-            self._embed_again(handed_over)
-            call(client, "POST", f"/{escaped(follower.target)}/_refresh")
-
-    def _embed_again(self, after: Checkpoint | None) -> None:
-        if self.previous and (note := self.previous.note):
-            embed_again(self.client, self.previous.name, note, after)
-
-    def _follower(self, previous: Index) -> Follower:
-        note = self.note
-        if not note.undo:
-            finish_switch(self.client, self.outgoing.name, note)
-            note.undo = self._first_trail(previous)
-            self._save()
-        ours, copy = bool(previous.note), bool(note.source)
-        return Follower(self.client, self.outgoing.name, previous.name, note.undo, self._save, ours, copy)
-
-    def _first_trail(self, previous: Index) -> Trail:
-        note, now = self.note, checkpoint(self.client, previous.name)
-        since = note.own or checkpoint(self.client, self.outgoing.name)
-        if note.source == previous.name:
-            if direct := writes_between(note.copied, now):
-                logger.warning("%s took %d writes of its own since, which are kept.", previous.name, direct)
-            return Trail(copied=since, deletable=note.copied if direct else None)
-        if note.source:  # Both follow a third index, and the outgoing one has followed it further.
-            return Trail(copied=[-1] * len(since))
-        if previous.note and previous.note.origin == note.origin:
-            return Trail(copied=since)
-        logger.warning(
-            "%s holds another corpus, so writes are carried back and deletes are not.", previous.name
-        )
-        return Trail(copied=since, deletable=[-1] * len(now))
-
-    def _save(self) -> None:
-        save_note(self.client, self.outgoing.name, self.note)
-
-
-def _way_back(client: Client, alias: str, name: str) -> _WayBack:
-    outgoing, serving = look_up(client, name), look_up(client, alias)
-    if not (outgoing and (note := outgoing.note)):
-        raise SearchfitError(f"The deployed index '{name}' is gone. Point '{alias}' with POST /_aliases.")
-    if serving and serving.name not in (name, note.previous):
-        raise SearchfitError(
-            f"'{alias}' has moved on to '{serving.name}' since this deployment. Roll that one back first."
-        )
-    previous = look_up(client, note.previous) if note.previous else None
-    if note.previous and not previous:
-        raise SearchfitError(f"The previous index '{note.previous}' is gone, so '{alias}' stays as it is.")
-    if writes := users_writes(client, outgoing):
-        if previous:
-            _check_can_carry(client, outgoing, previous, writes)
-        else:
-            logger.warning(
-                "%s had no index before, so its %d writes and deletes stay in %s.", alias, writes, name
-            )
-    return _WayBack(client, alias, serving, outgoing, note, previous)
-
-
-def _check_can_carry(client: Client, outgoing: Index, previous: Index, writes: int) -> None:
-    refuse_partial_view(client, outgoing.name)
-    for block in WRITE_BLOCKS:
-        if previous.settings.get(block) == "true":
-            raise SearchfitError(
-                f"'{previous.name}' cannot take back the {writes} writes made since the deployment. "
-                f'Lift its block first: PUT /{previous.name}/_settings {{"{block}": null}}'
-            )
-    if not previous.note and previous.settings.get("index.final_pipeline", "_none") != "_none":
-        logger.warning("Documents that are carried back pass the final pipeline of %s again.", previous.name)
+def _with_requests(client: Client, result: Rollback, requests: list[Request]) -> Rollback:
+    if result.model_id and not is_ready(client, result.model_id):
+        requests = [deploy_request(result.model_id), *requests]
+    if result.undeployed:
+        requests = [*requests, undeploy_request(result.undeployed)]
+    return replace(result, dry_run=True, requests=tuple(requests))

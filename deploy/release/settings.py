@@ -33,9 +33,18 @@ class DeploySettings(Settings):
     """ARN of the role with which OpenSearch invokes the SageMaker endpoint."""
 
 
+class AliasSettings(Settings):
+    """Which deployment a command is about."""
+
+    index: str | None = Field(default=None, pattern=INDEX_NAME)
+    """The alias that was deployed to. With it, no run folder is needed."""
+
+
 class RollbackSettings(Settings):
     dry_run: bool = False
     """Show the requests that would change the cluster, and send none of them."""
+    yes: bool = False
+    """Agree without being asked, where writes must be refused for a moment or the two indexes conflict."""
 
 
 class CleanupSettings(Settings):
@@ -44,4 +53,4 @@ class CleanupSettings(Settings):
     keep_rollback: bool = True
     """Keep the index and the model that the next rollback needs."""
     yes: bool = False
-    """Do not ask first. Only a terminal is ever asked."""
+    """Remove without asking. Where there is no terminal to ask at, nothing is removed without this."""

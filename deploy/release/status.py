@@ -1,5 +1,6 @@
-"""What a run has live on a cluster, and how well it has kept."""
+"""What is live on a cluster, and how well it has kept."""
 
+import shlex
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,10 +9,29 @@ from pathlib import Path
 import numpy as np
 
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index, Note, checkpoint, look_up, writes_between
+from deploy.cluster.lease import holder
+from deploy.index.catalog import (
+    Index,
+    Note,
+    Source,
+    checkpoint,
+    family_of,
+    indexes_of,
+    is_emptied,
+    last_deployed,
+    look_up,
+    names_of,
+    several_indexes,
+    users_writes,
+    writes_between,
+)
 from deploy.index.freshness import scan, vector_state
-from deploy.release.record import Entry, open_record
+from deploy.index.paging import written
+from deploy.index.plan import VECTORS
+from deploy.query.drift import search_faults
+from deploy.release.record import Entry, named_alias, open_record
 from deploy.upload.serving import is_loaded
+from searchfit_core.errors import SearchfitError
 
 RETRAIN_SHARE = 0.2
 """The share of new documents from which to advise another run. It is a rule of thumb."""
@@ -34,6 +54,8 @@ class Status:
     """Documents whose vectors came from another text or model."""
     run_again: bool = False
     advice: tuple[str, ...] = ()
+    ok: bool = True
+    """False if something is broken, and then `advice` has the command that mends it."""
 
 
 class KnownIds:
@@ -47,19 +69,133 @@ class KnownIds:
         return hash(key) in self._hashes[place : place + 1]
 
 
-def status(client: Client, record: Path, trained_on: Container[str] | None = None) -> Status:
-    """Look at the record's last deployment to this cluster. It reads every document and changes nothing."""
-    entries = open_record(client, record).entries
-    if not entries:
-        return Status(advice=("Nothing from this folder is deployed on this cluster.",))
-    last = entries[-1]
-    serving = look_up(client, last.alias) if last.alias else None
+@dataclass(frozen=True)
+class _Commands:
+    """The commands that mend a fault, as the user would type them."""
+
+    folder: str
+    url: str
+    alias: str | None
+
+    def deploy(self, concrete: str | None = None) -> str:
+        where = ["--index", concrete, "--alias"] if concrete else ["--index"]
+        words = [*where, self.alias] if self.alias else []
+        return f"`{shlex.join(['searchfit', 'deploy', self.folder, '--url', self.url, *words])}`"
+
+    def rollback(self) -> str:
+        return f"`{shlex.join(['searchfit', 'rollback', '--url', self.url, '--index', str(self.alias)])}`"
+
+
+def status(
+    client: Client, record: Path | None, index: str | None = None, trained_on: Container[str] | None = None
+) -> Status:
+    """Look at the alias `index`, or else at the record's last deployment. It changes nothing."""
+    history = open_record(client, record)
+    last = history.entries[-1] if history.entries and not index else None
+    alias = named_alias(client, index) if index else last.alias if last else history.last_alias
+    commands = _Commands(
+        str(record.parent) if record else "RUN_FOLDER", client.transport.get_connection().host, alias
+    )
+    if alias:
+        found, faults = _of_alias(client, alias, commands, trained_on)
+    else:
+        found = _with_model(client, Status(), last.model_id) if last else Status()
+        faults = list(_unloaded(found, commands))
+    if index and not (found.index or faults):
+        raise SearchfitError(f"The cluster has no alias '{index}'. GET /_cat/aliases lists them.")
+    return replace(found, advice=(*faults, *_remarks(found, last)), ok=not faults)
+
+
+def _of_alias(
+    client: Client, alias: str, commands: _Commands, trained_on: Container[str] | None
+) -> tuple[Status, list[str]]:
+    running = holder(client, names_of(client, alias))
+    indexes, family = indexes_of(client, alias), family_of(client, alias)
+    if len(indexes) > 1:
+        return Status(alias), [several_indexes(alias, indexes)]
+    serving = indexes[0] if indexes else None
     note = serving.note if serving else None
-    found = Status(last.alias, serving.name if serving else None, None if last.alias else last.model_id)
+    found = Status(alias, serving.name if serving else None)
+    found = _with_model(client, found, note.model_id) if note else found
+    if running:
+        return found, [f"{running}. Look again when it has ended."]
+    # Writes may be waiting, so this is said without first reading every document.
+    if unfinished := list(_unfinished(family, serving, commands)):
+        return found, unfinished
+    faults = list(_moved(alias, serving, last_deployed(family), commands))
+    if unloaded := list(_unloaded(found, commands)):
+        faults += unloaded
+    elif serving:
+        faults += [f"{fault} Run {commands.deploy()}." for fault in search_faults(client, alias, serving)]
     if serving and note:
-        found = _surveyed(client, replace(found, model_id=note.model_id), serving, note, trained_on)
-    found = replace(found, model_loaded=bool(found.model_id and is_loaded(client, found.model_id)))
-    return replace(found, advice=tuple(_advice(client, found, last, note)))
+        faults += _missed_writes(client, serving, note, commands)
+        found = _surveyed(client, found, serving, note, trained_on)
+    if due := (found.missing_vectors or 0) + (found.stale_vectors or 0):
+        faults.append(
+            f"{due:,} documents have missing or stale vectors, as a partial update in _bulk leaves them. "
+            f"Run {commands.deploy()}."
+        )
+    return found, faults
+
+
+def _with_model(client: Client, found: Status, model_id: str) -> Status:
+    return replace(found, model_id=model_id, model_loaded=is_loaded(client, model_id))
+
+
+def _unloaded(found: Status, commands: _Commands) -> Iterator[str]:
+    if found.model_id and not found.model_loaded:
+        yield f"The model is not loaded, so neural searches and writes fail. Run {commands.deploy()}."
+
+
+def _unfinished(family: list[Index], serving: Index | None, commands: _Commands) -> Iterator[str]:
+    for index, note in ((index, index.note) for index in family if index.note):
+        again = (
+            commands.rollback()
+            if note.rolling_back
+            else commands.deploy(note.source if note.beside else None)
+        )
+        if note.pause:
+            either = again if note.rolling_back else f"the same command again, or {commands.deploy()}"
+            yield f"A killed command left writes to {note.pause.index} paused. To lift that, run {either}."
+        elif note.rolling_back and (not serving or serving.name in (index.name, note.previous)):
+            yield f"A rollback was stopped halfway. Finish it with {again}."
+        elif index.aliases and not note.settled:
+            yield f"The deployment was stopped before its last writes were carried over. Run {again}."
+
+
+def _moved(alias: str, serving: Index | None, deployed: Index | None, commands: _Commands) -> Iterator[str]:
+    if deployed and not serving:
+        yield f"The alias {alias} is gone. Put it back with PUT /{deployed.name}/_alias/{alias}."
+    elif serving and not serving.note and (deployed or VECTORS in serving.mappings.get("properties", {})):
+        yield (
+            f"{alias} serves {serving.name}, which searchfit did not build or has no note of, as after a "
+            "rebuild by the application. The stored template fails on an index without vectors. "
+            f"Run {commands.deploy()}."
+        )
+
+
+def _missed_writes(client: Client, serving: Index, note: Note, commands: _Commands) -> Iterator[str]:
+    """Writes that were addressed to an index that the alias does not serve."""
+    source = Source(name=note.source, uuid=note.origin, copied=note.copied) if note.source else None
+    for old in filter(None, (source, note.first_source)):
+        if not (found := look_up(client, old.name)) or found.uuid != old.uuid:
+            continue
+        now = checkpoint(client, old.name)
+        # An index that the alias has left may be emptied to save disk.
+        documents = any(written(client, old.name, old.copied, now, whole=False))
+        if not (late := writes_between(old.copied, now)) or not (documents or old == note.concrete):
+            continue
+        remedy = f"run {commands.rollback()}, which brings the two together, and then deploy again"
+        if old != source:
+            remedy = f"run {commands.rollback()} until it serves {old.name}, and then deploy again"
+        elif note.beside and not users_writes(client, serving):
+            remedy = f"run {commands.deploy(old.name)}"
+        if not documents and is_emptied(client, old.name, serving.name):
+            remedy = f"delete {old.name}, if you emptied it to save disk"
+        yield (
+            f"{late:,} writes to {old.name} have not reached {serving.name}. "
+            f"Point its writers at {commands.alias}, and {remedy}."
+        )
 
 
 def _surveyed(
@@ -80,24 +216,15 @@ def _surveyed(
     )
 
 
-def _advice(client: Client, found: Status, last: Entry, note: Note | None) -> Iterator[str]:
-    again = "Run deploy again" + (f" with --index {last.requested}" if last.requested else "")
-    if found.index != last.index:
-        serves = f"serves {found.index}" if found.index else "does not exist"
-        yield f"The alias {last.alias} {serves}, though this folder last deployed {last.index}."
-    elif note and note.source:
-        if note.retired:
-            yield "A rollback was stopped halfway. Run it again."
-        elif not note.settled:
-            yield f"The deployment was stopped before its last writes were carried over. {again}."
-        elif look_up(client, note.source) and (
-            late := writes_between(note.copied, checkpoint(client, note.source))
-        ):
-            remedy = f"{again}." if last.requested == note.source else f"Point its writers at {last.alias}."
-            yield f"{late:,} writes to {note.source} have not reached {found.index}. {remedy}"
-    if found.model_id and not found.model_loaded:
-        yield f"The model is not loaded, so neural searches and writes fail. {again}."
-    if due := (found.missing_vectors or 0) + (found.stale_vectors or 0):
-        yield f"{due:,} documents have missing or stale vectors. Run deploy with --index {last.alias}."
+def _remarks(found: Status, last: Entry | None) -> Iterator[str]:
+    """What is worth knowing and is no fault."""
+    if not found.model_id and not last:
+        yield (
+            f"No model is deployed to {found.alias}."
+            if found.alias
+            else "Nothing from this folder is deployed."
+        )
+    elif last and found.index and found.index != last.index:
+        yield f"This folder last deployed {last.index}, which the alias does not serve."
     if found.run_again:
         yield f"{found.new_documents:,} of {found.documents:,} documents are new since training. Tune again."

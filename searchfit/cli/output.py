@@ -18,7 +18,7 @@ console = Console(markup=False, highlight=False, emoji=False)
 
 
 def show(result: Any, *, as_json: bool, as_lines: bool) -> int:
-    """Print the result, and return the exit status, which is 1 for a cluster that fails its checkup."""
+    """Print the result, and return the exit status, which is 1 if a checkup or a status finds a fault."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack the letters of users' text.
         sys.stdout.reconfigure(encoding="utf-8" if as_lines else None, errors="backslashreplace")
     if as_lines:

@@ -140,6 +140,7 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
     if result.min_cosine is None:
         yield "Nothing was changed. A deployment would send:"
         yield from (str(request) for request in result.requests)
+        yield from _pause(result)
         yield from _new_query(result)
         return
     yield f"Model {result.model_id} is deployed. Its vectors have cosine {result.min_cosine:.5f} with ours."
@@ -149,11 +150,23 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
         yield f"{result.embedded_again:,} documents had missing or stale vectors, and were embedded again."
     if result.alias:
         yield f"{result.alias} now serves {result.index}, with {result.documents:,} documents."
+        yield from _pause(result)
         if not result.changes:  # These plain ones would pass over the application's filters.
             yield "Try the model alone, and a plain hybrid:"
             for query in (result.neural_query, result.hybrid_query):
                 yield f"\nGET /{result.alias}/_search\n{json.dumps(query)}"
         yield from _new_query(result)
+
+
+def _pause(result: "Deployment | Rollback") -> Iterator[Any]:
+    if result.pauses_writes:
+        yield (
+            f"While {result.alias} moves, its writes would wait for a moment and then succeed. Searches "
+            "would go on, and the incoming index would be yellow. If the cluster does not let writes wait, "
+            "you would be asked before any is refused."
+        )
+    elif result.pause_seconds is not None:
+        yield f"Writes were paused for {result.pause_seconds:.1f} s while the alias moved."
 
 
 def _new_query(result: "Deployment") -> Iterator[Any]:
@@ -172,6 +185,7 @@ def _rolled_back(result: "Rollback") -> Iterator[Any]:
     if result.dry_run:
         yield f"Nothing was changed. A rollback would carry back {result.writes_carried:,} writes, and send:"
         yield from (str(request) for request in result.requests)
+        yield from _pause(result)
         return
     if result.alias:
         yield (
@@ -183,6 +197,7 @@ def _rolled_back(result: "Rollback") -> Iterator[Any]:
         yield f"Model {result.undeployed} is undeployed."
     if result.writes_carried:
         yield f"{result.writes_carried:,} writes and deletes were carried back."
+    yield from _pause(result)
     if result.left_index:
         behind = f" {result.writes_left_behind:,} writes reached only that index."
         yield f"{result.left_index} is kept." + (behind if result.writes_left_behind else "")

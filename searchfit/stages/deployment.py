@@ -1,4 +1,4 @@
-"""deploy and rollback: export/ to a cluster, and back."""
+"""deploy: export/ to a cluster."""
 
 import logging
 import sys
@@ -13,9 +13,8 @@ from deploy.export.manifest import RECOMMENDED, Manifest, read_manifest
 from deploy.index.embedding import Encode, Loader, run_export
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.query.settings import WeightSettings
-from deploy.release.deployment import Deployment, preflight, release
-from deploy.release.rollback import Rollback, rollback
-from deploy.release.settings import DeploySettings, RollbackSettings
+from deploy.release.deployment import Deployment, lift_pause, preflight, release
+from deploy.release.settings import DeploySettings
 from deploy.upload.package import Package
 from searchfit.options import Options
 from searchfit.run_folder import DEPLOYMENT, EXPORT, HELD_OUT, MODEL, PAIRS, RECORD, RunFolder
@@ -49,6 +48,7 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
     _refuse_worse(manifest, consent, named=export == path)
     current, weight = wanted_query(options), options[WeightSettings].neural_weight
     cluster = require_cluster(options, client)
+    lift_pause(cluster, settings)
     with folder.locked():
         source = run if run and run.path == folder.path else export
         existing = existing_search(cluster, settings.index, settings.alias, current, source)
@@ -69,19 +69,9 @@ def deploy(path: Path, options: Options, client: Any) -> Deployment:
         )
         plan = replace(SearchPlan(**layout), neural_weight=weight, query=query)
         corpus = (lambda: documents(load_pairs(run / PAIRS).passages)) if run else None
-        confirm = partial(_confirm, consent)
+        ask = partial(confirm, yes=consent.yes)
         record, hosting = folder / DEPLOYMENT, options[SageMakerSettings]
-        return release(cluster, export, record, settings, plan, corpus, confirm, hosting, loaders)
-
-
-def undo(path: Path, options: Options, client: Any) -> Rollback:
-    folder, _ = locate(path)
-    if not (folder / DEPLOYMENT).is_file():
-        raise SearchfitError(f"Nothing was deployed from {path}, so there is nothing to roll back.")
-    with folder.locked():
-        return rollback(
-            require_cluster(options, client), folder / DEPLOYMENT, **options.values(RollbackSettings)
-        )
+        return release(cluster, export, record, settings, plan, corpus, ask, hosting, loaders)
 
 
 def locate(path: Path) -> tuple[RunFolder, Path]:
@@ -180,16 +170,12 @@ def _run_encoder(run: RunFolder, model: str, device: str, package: Package) -> E
     return partial(encoder.encode, side="document") if alike else None
 
 
-def _confirm(consent: ReleaseSettings, question: str) -> bool:
-    if consent.yes:
+def confirm(question: str, *, yes: bool) -> bool:
+    """Ask on the error stream, since the output may be going to a file. The end of input is a no."""
+    if yes:
         return True
     if not (sys.stdin and sys.stdin.isatty()):
         raise SearchfitError(f"{question} There is no terminal to ask at; pass --yes to agree.")
-    return agrees(question)
-
-
-def agrees(question: str) -> bool:
-    """Ask on the error stream, since the output may be going to a file. The end of input is a no."""
     sys.stderr.write(f"{question} [y/N] ")
     sys.stderr.flush()
     try:

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import zipfile
 from functools import partial
 
@@ -11,17 +13,37 @@ from deploy.index.embedding import run_export
 from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.scanning import RAW_SEARCH, read_index
 from deploy.release.deployment import release
+from deploy.release.rollback import rollback
 from deploy.release.settings import DeploySettings
+from deploy.release.status import status
 from deploy.upload.serving import is_loaded
 from searchfit_core.files import read_json, sha256, write_json
 from tests import tiny
 
 PLAN = SearchPlan(("title", "text"))
 EXPORT = partial(run_export, device="cpu")
-# Everything but the POSTs that only read.
+# Everything but the POSTs that only read, and the lease, which a command gives back.
 CHANGE = (
-    r"^(PUT|DELETE|POST)(?!.*/_(search(\?|$|/scroll)|count|mget|refresh|predict|index_template/_simulate))"
+    r"^(PUT|DELETE|POST)(?! /_ingest/pipeline/searchfit-lease-)"
+    r"(?!.*/_(search(\?|$|/scroll)|count|mget|refresh|predict|index_template/_simulate))"
 )
+RECORDS = ("-record", "-searchfit-query")
+COMMAND = """
+import sys
+from pathlib import Path
+from opensearchpy import OpenSearch
+from deploy.index.plan import SearchPlan
+from deploy.release.deployment import release
+from deploy.release.rollback import rollback
+from deploy.release.settings import DeploySettings
+
+command, url, folder, name = sys.argv[1:]
+if command == "rollback":
+    rollback(OpenSearch(url), None, name)
+else:
+    files = Path(folder, "export"), Path(folder, "deployment.json")
+    release(OpenSearch(url), *files, DeploySettings(index=name), SearchPlan(("title", "text")), None, bool)
+"""
 
 
 def corpus(count=12, seed=0):
@@ -56,12 +78,39 @@ class Site:
         config["model_config"] |= model_config
         write_json(self.export / "ml-commons_model_config.json", config)
 
-    def deploy(self, documents=None, plan=PLAN, loaders=(EXPORT,), **settings):
+    def deploy(self, documents=None, plan=PLAN, loaders=(EXPORT,), confirm=lambda _: True, **settings):
         source = documents and (lambda: documents)
         settings = DeploySettings(**settings)
-        return release(
-            self.client, self.export, self.record, settings, plan, source, lambda _: True, None, loaders
+        return release(self.client, self.export, self.record, settings, plan, source, confirm, None, loaders)
+
+    def rollback(self, **options):
+        return rollback(self.client, self.record, **options)
+
+    def status(self):
+        return status(self.client, self.record)
+
+    def process(self, command, folder=None):
+        """Start `deploy`, or `rollback` with no folder, in a process of its own."""
+        arguments = [command, self.proxy.url, folder or self.folder, self.name]
+        return subprocess.Popen(
+            [sys.executable, "-c", COMMAND, *arguments], stderr=subprocess.PIPE, text=True
         )
+
+    def killed_after(self, command, moment, skipping=0):
+        """Run a command, and kill it when the cluster has answered a request."""
+
+        def kill(call):
+            self.proxy.forward(call)
+            process.kill()
+
+        self.proxy.on(moment, self.proxy.forward, skipping)
+        self.proxy.on(moment, kill)
+        process = self.process(command)
+        errors = process.communicate()[1]
+        assert process.returncode < 0, errors
+
+    def settings(self, index):
+        return self.cluster.indices.get_settings(index=index, flat_settings=True)[index]["settings"]
 
     def create_source(self, documents=None, aliased=True, **body):
         """An index of the user's, behind the alias `name` if `aliased`. Returns its name."""
@@ -76,6 +125,10 @@ class Site:
         answer = self.cluster.bulk(index=index, body=[json.dumps(line) for line in lines], refresh=True)
         assert not answer["errors"], [item for item in answer["items"] if "error" in item["index"]]
         return index
+
+    def changed_paths(self):
+        """Of the requests that changed the cluster, less searchfit's own records."""
+        return [call.path for call in self.proxy.seen(CHANGE) if not call.path.endswith(RECORDS)]
 
     def documents(self, index=None):
         return {document["_id"]: document for document in read_index(self.cluster, index or self.name)}

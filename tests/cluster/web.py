@@ -3,6 +3,7 @@
 import http.client
 import json
 import threading
+from base64 import b64encode
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -51,6 +52,10 @@ def forward(url, call):
     headers = {
         name: value for name, value in call.headers.items() if name in ("content-type", "authorization")
     }
+    if parts.username:
+        headers["authorization"] = (
+            f"Basic {b64encode(f'{parts.username}:{parts.password}'.encode()).decode()}"
+        )
     with closing(connect(parts.hostname, parts.port)) as connection:
         connection.request(call.method, call.target, call.body or None, headers)
         response = connection.getresponse()

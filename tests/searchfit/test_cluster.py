@@ -40,7 +40,8 @@ def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, uni
     )
     assert len(cli("inspect", f"{cluster_url}/{unique_name}", "--jsonl")[1].splitlines()) == 48
     assert "48 documents: 0 new since training, 0 with missing and 0 with" in cli("status", run, *at)[1]
-    assert "POST /_aliases" in cli("rollback", run, *at, "--dry-run")[1]
+    assert cli("status", *at, "--index", unique_name)[0] == 0
+    assert "POST /_aliases" in cli("rollback", *at, "--index", unique_name, "--dry-run")[1]
     assert "is removed" in cli("rollback", run, *at)[1]
     planned = json.loads(cli("cleanup", run, *at, "--dry-run", "--json")[1])
     assert all(planned[kind] for kind in ("indexes", "models", "caches"))
@@ -50,7 +51,9 @@ def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, uni
             terminal.isatty = lambda: True
             status, output, errors = cli("cleanup", run, *at)
         assert (status != 0, output, planned["indexes"][0] in errors) == (True, "", True)
-    assert f"Removed index {planned['indexes'][0]}" in cli("cleanup", run, *at)[1]
+    status, _, errors = cli("cleanup", *at, "--index", unique_name)
+    assert (status, planned["indexes"][0] in errors, "pass --yes" in errors) == (1, True, True)
+    assert f"Removed index {planned['indexes'][0]}" in cli("cleanup", run, *at, "--yes")[1]
     assert not any(Path(cache).exists() for cache in planned["caches"])
     assert "nothing to remove" in cli("cleanup", run, *at)[1]
     assert not any(b"s3cret" in path.read_bytes() for path in run.rglob("*") if path.is_file())

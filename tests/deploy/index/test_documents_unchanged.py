@@ -5,9 +5,10 @@ import random
 import numpy as np
 import pytest
 
+from deploy.cluster.calls import call, call_once
 from deploy.index.catalog import look_up
 from deploy.index.freshness import vector_state
-from deploy.index.plan import SearchPlan
+from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.text import document_passages, document_text
 from deploy.upload.vectors import embed
 from searchfit_core.errors import SearchfitError
@@ -203,3 +204,43 @@ def test_an_index_made_from_a_corpus_is_analysed_in_its_language(site):
     documents = [{"_id": "a", "title": "", "text": "Die Häuser der Stadt"}]
     site.deploy(documents, SearchPlan(("text",), language="de"), index=site.name)
     assert site.cluster.count(index=site.name, body={"query": {"match": {"text": "Haus"}}})["count"] == 1
+
+
+DIGITS = (
+    '{"text": 2.50, "version": 1.10, "amount": 12345678901234567.89, "price": 19.90, '
+    '"any": [{"tiny": 0.0001, "java": 1.0E7, "long": 123456789012345678901234567890}, '
+    "[0.10000000000000000001]]}"
+)
+
+
+def as_spelled(site, key):
+    found = call_once(site.cluster, "GET", f"/{site.name}/_doc/{key}", parse_float=str)["_source"]
+    return {name: value for name, value in found.items() if name != VECTORS}
+
+
+@pytest.mark.parametrize("embed_on", ["client", "cluster"])
+def test_the_copy_and_a_rollback_keep_every_digit_and_the_fields_at_risk_are_named(site, embed_on, caplog):
+    types = {"text": "text", "version": "keyword", "amount": "double", "price": "float"}
+    mappings = {"dynamic": False, "properties": {name: {"type": kind} for name, kind in types.items()}}
+    source = site.create_source(corpus(1), mappings=mappings)
+
+    def write(key):
+        call(site.cluster, "PUT", f"/{source}/_doc/{key}", DIGITS.encode())
+
+    write("early")
+    assert site.deploy(index=site.name, dry_run=True).rounded_fields == ("amount", "any", "text", "version")
+    site.proxy.before("POST /_aliases", lambda: write("late"))
+    assert site.deploy(index=site.name, embed_on=embed_on).rounded_fields == (
+        "amount",
+        "any",
+        "text",
+        "version",
+    )
+    assert "as strings: amount, any, text, version" in caplog.text
+    expected = json.loads(DIGITS, parse_float=str)
+    assert as_spelled(site, "early") == as_spelled(site, "late") == expected
+    assert site.cluster.count(index=site.name, body={"query": {"term": {"version": "1.10"}}})["count"] == 2
+    assert site.status().ok
+    site.cluster.delete(index=source, id="early")
+    site.rollback()
+    assert as_spelled(site, "early") == expected

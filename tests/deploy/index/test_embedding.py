@@ -92,8 +92,8 @@ def random_documents(seed):
 def test_the_client_stores_what_the_pipeline_would(site, exported_head, seed, prefixed):
     site.use(exported_head(prefixed=prefixed))
     documents = random_documents(seed)
-    # The server writes the first number otherwise, no script takes the second, and no tokenizer the third.
-    odd = {"float": {"tags": 1e300}, "long": {"tags": "keel", "serial": 2**70}, "none": {"title": "?!"}}
+    # A script takes the first number only as text, and no tokenizer takes the half of a pair.
+    odd = {"long": {"tags": "keel", "serial": 2**70}, "none": {"title": "?!"}}
     odd |= {"half": {"title": "mast", "tags": "\ud83d keel"}}
     fields = {"title": {"type": "text"}, "tags": {"type": "text"}}
     site.create_source(
@@ -107,7 +107,7 @@ def test_the_client_stores_what_the_pipeline_would(site, exported_head, seed, pr
         repeated_title="title",
     )
     assert site.deploy(plan=plan, loaders=[marked], index=site.name).without_text == 1
-    assert embedded_here(site) == {document["_id"] for document in documents}
+    assert embedded_here(site) == {"long", *(document["_id"] for document in documents)}
 
 
 def test_vectors_of_other_passages_are_not_kept(site, monkeypatch):

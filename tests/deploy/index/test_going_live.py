@@ -1,5 +1,6 @@
 import dataclasses
 import json
+from itertools import groupby
 
 import pytest
 from sentence_transformers import SentenceTransformer
@@ -8,7 +9,7 @@ from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.searching import rank_in_cluster, search_cluster
 from searchfit_core.corpus.passages import passage_spans
 from searchfit_core.errors import SearchfitError
-from tests.cluster.site import CHANGE, corpus
+from tests.cluster.site import CHANGE, RECORDS, corpus
 
 
 def test_a_document_scores_as_its_best_passage_does_locally(site, exported_head):
@@ -140,8 +141,10 @@ def test_a_dry_run_lists_the_requests_of_the_real_one_and_changes_nothing(site):
     paths = [
         r.path.replace("MODEL_ID", real.model_id).replace(planned.index, real.index) for r in planned.requests
     ]
-    sent = [call.path for call in site.proxy.seen(CHANGE) if not call.path.endswith("_mapping")]
-    assert [path.partition("?")[0] for path in paths] == sent
+    listed = [path.partition("?")[0] for path in paths if not path.endswith(RECORDS)]
+    # Lifting a hold takes a second change of settings where the index is yellow.
+    assert [path for path, _ in groupby(listed)] == [path for path, _ in groupby(site.changed_paths())]
+    assert (planned.pauses_writes, real.pause_seconds > 0) == (True, True)
 
 
 @pytest.mark.parametrize(

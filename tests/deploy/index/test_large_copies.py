@@ -1,6 +1,7 @@
 """What a copy of millions of documents relies on, with pages made small."""
 
 import json
+import random
 import threading
 import time
 
@@ -9,6 +10,7 @@ import pytest
 from deploy.cluster.calls import ATTEMPTS, BUSY_ATTEMPTS, ClusterError, retried
 from deploy.cluster.crew import THREADS, crew
 from deploy.index.catalog import checkpoint
+from deploy.index.ledger import Ledger
 from deploy.index.paging import PAGE_BYTES, corpus_pages, written
 from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
 from deploy.index.searching import search_cluster
@@ -140,3 +142,24 @@ def test_quantising_builds_another_index_that_stays_so_until_told_otherwise(site
     assert search_cluster(site.client, site.record, corpus()[3]["text"], mode="recommended")[0].id == "d3"
     site.deploy(plan=SearchPlan(("text",)), index=site.name, quantise=False)
     assert encoder() is None
+
+
+def test_the_ledger_finds_exactly_the_deletes_without_reading_any_id(site, monkeypatch):
+    monkeypatch.setattr("deploy.index.ledger.PARTS", 4)
+    monkeypatch.setattr("deploy.index.ledger.RANGES_AT_ONCE", 3)
+    source, chance = site.create_source(numbered(600), settings={"number_of_shards": 2}), random.Random(0)
+    ledger, left, seen = Ledger(site.client, source), set(map(str, range(600))), None
+    for deletes in (0, 1, 40, 300):
+        gone = set(chance.sample(sorted(left), deletes))
+        left -= gone
+        lines = [{"delete": {"_id": key}} for key in gone]
+        lines += [line for key in chance.sample(sorted(left), 30) for line in ({"index": {"_id": key}}, {})]
+        site.cluster.bulk(index=source, body=lines)
+        now = checkpoint(site.cluster, source)
+        for hits in written(site.cluster, source, seen, now, whole=False):
+            ledger.add(hits)
+        site.proxy.calls.clear()
+        found, seen = ledger.gone(now), now
+        assert {hit["_id"] for hit in found} == gone
+        assert {call.json()["size"] for call in site.proxy.calls} == {0}
+        ledger.remove(found)
