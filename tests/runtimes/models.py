@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from finetune.head.folding import head_layers
 from finetune.head.projection import Head
-from finetune.training.settings import ENGLISH_BASE, MULTILINGUAL_BASE
+from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, MULTILINGUAL_BASE
 from tests import tiny
 
 WIDTH = 16
@@ -18,7 +18,7 @@ TOKENIZERS = {
     "distilbert": "sentence-transformers/msmarco-distilbert-base-tas-b",
     "roberta": "FacebookAI/roberta-base",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
-    "modernbert": tiny.TOKENIZER,
+    "modernbert": DEEPER_BASE,
     "granite": ENGLISH_BASE,
     "granite-multilingual": MULTILINGUAL_BASE,
 }

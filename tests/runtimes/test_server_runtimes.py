@@ -31,7 +31,8 @@ SOURCES = {
     "roberta-lowercased": ("roberta", "cls-dense-normalized", {"do_lower_case": True}),
     "granite-tuned": ("granite", "tuned", {"max_length": 512}),
     "granite-multilingual-tuned": ("granite-multilingual", "tuned", {"max_length": 512}),
-    "modernbert-mean": ("modernbert", "mean", {"max_length": 512}),
+    # Its first layer attends to the whole text, and the next two to a sliding window.
+    "modernbert-tuned": ("modernbert", "tuned", {"max_length": 512, "layers": 3}),
     "mpnet-mean": ("mpnet", "mean", {"max_length": 512}),
     "mpnet-cls-dense-normalized": ("mpnet", "cls-dense-normalized", {}),
 }

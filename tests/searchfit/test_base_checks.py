@@ -126,7 +126,7 @@ def test_a_matryoshka_base_with_a_passage_prompt_runs_to_an_export(base, corpus,
     config = json.loads((tmp_path / "run/export/ml-commons_model_config.json").read_text())["model_config"]
     assert (config["query_prefix"], config["passage_prefix"]) == ("query: ", "passage: ")
     tuned = SentenceTransformer(str(tmp_path / "run/model"), device="cpu")
-    assert tuned.encode("tide").shape == (tuned.get_embedding_dimension(),)
+    assert tuned.encode("tide").shape == stock.shape == (config["embedding_dimension"],) == (16,)
 
 
 def test_an_untested_architecture_is_exported_as_a_trial(base, monkeypatch):

@@ -36,10 +36,19 @@ class Devices(TorchDispatchMode):
 
 @pytest.mark.parametrize(
     ("architecture", "head"),
-    [("bert", "lexical"), ("distilbert", "cls"), ("mpnet", "mean-dense"), ("granite", "tuned")],
+    [
+        ("bert", "lexical"),
+        ("distilbert", "cls"),
+        ("mpnet", "mean-dense"),
+        ("granite", "tuned"),
+        ("modernbert", "tuned"),
+    ],
 )
 def test_the_graph_names_no_device_and_follows_its_module(tmp_path, architecture, head):
-    export_model(models.save(tmp_path / "model", architecture, head), tmp_path / "out", ExportSettings())
+    layers = 2 if architecture == "modernbert" else 1  # Its second is the first with a sliding window.
+    export_model(
+        models.save(tmp_path / "model", architecture, head, layers=layers), tmp_path / "out", ExportSettings()
+    )
     with zipfile.ZipFile(tmp_path / "out" / layout.MODEL_ZIP) as archive:
         module = load(io.BytesIO(archive.read("model.pt")))
     assert "cpu" not in module.code

@@ -123,6 +123,18 @@ def test_a_gpu_without_the_right_cublas_is_left_to_transformers(monkeypatch):
         hardware.resolve_device("cuda:99")
 
 
+def test_the_default_t5_bears_the_float16_of_an_older_gpu():
+    """Its activations pass float16's range, so this relies on transformers keeping one layer in float32."""
+    checkpoint = GeneratorCheckpoint(GenerateSettings().generator)
+    inputs = checkpoint.tokenizer(SUBJECTS["Danube"], text_target="Where does it flow?", return_tensors="pt")
+    with torch.inference_mode():
+        exact, half = (
+            checkpoint.load(tf.AutoModelForSeq2SeqLM, dtype)(**inputs).logits.float().softmax(-1)
+            for dtype in (torch.float32, torch.float16)
+        )
+    torch.testing.assert_close(half, exact, atol=0.02, rtol=0)
+
+
 def test_a_long_passage_is_cut_and_one_that_spells_the_marker_stays_text(tiny_gpt2):
     settings = GenerateSettings(generator_tokens=512, query_tokens=25)
     long, sly = local.prompt_for(GeneratorCheckpoint(tiny_gpt2), settings).encode(
