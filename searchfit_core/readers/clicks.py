@@ -6,6 +6,7 @@ import pandas as pd
 
 from searchfit_core.logs import logger
 from searchfit_core.readers import names
+from searchfit_core.readers.grades import count_in
 from searchfit_core.readers.rows import Row
 
 # With fewer impressions than this, a position's click rate is mostly chance.
@@ -23,12 +24,12 @@ def clicks_over_expected(clicks: Sequence[Click]) -> dict[tuple[str, str], float
     """
     log = pd.DataFrame(
         [
-            (query, key, count, row.text(*names.POSITION), row.text(*names.SHOWN) or 1)
+            (query, key, count, row.text(*names.POSITION), count_in(row.text(*names.SHOWN)))
             for query, key, count, row in clicks
         ],
         columns=["query", "document", "clicks", "position", "shown"],
     )
-    log["shown"] = pd.to_numeric(log["shown"], errors="coerce").fillna(1).clip(lower=log["clicks"])
+    log["shown"] = log["shown"].fillna(1).clip(lower=log["clicks"])
     total = log["shown"].sum()
     if total < FEWEST_IMPRESSIONS or log["position"].nunique() < 2 or log["clicks"].sum() in (0, total):
         return None

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from searchfit_core.errors import SearchfitError
@@ -20,6 +20,7 @@ _WORDS = {
 _NOT_RATED = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
 # An event of User Behavior Insights shows interest if its action has one of these in its name.
 _INTEREST = re.compile("click|cart|purchase|order|buy|checkout|conver", re.IGNORECASE)
+_COUNT = re.compile(r"\d+|[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*")
 _GRADE_NAME = re.compile("grade|relevan|judg|label|click|rater|annotator|assessor", re.IGNORECASE)
 _SURE_NAME = re.compile("(grade|relevance|judge?ment)s?$", re.IGNORECASE)
 _RATER_NAME = re.compile(r"rater|judge(?!m)|annotator|assessor|(rating|grade|label)[ _-]?\d", re.IGNORECASE)
@@ -33,6 +34,8 @@ class Grades:
     """Where a table's grades are: in one column, in one for each rater, or nowhere, so that each is 1."""
 
     columns: tuple[str, ...]
+    are_counts: bool = False
+    """They are whole numbers of clicks, in which a comma or a point separates thousands."""
 
     @property
     def are_clicks(self) -> bool:
@@ -42,7 +45,8 @@ class Grades:
 
     def of(self, row: Row) -> float | None:
         """The row's grade, or its raters' mean. None if no one rated it."""
-        given = [grade_of(row, column) for column in self.columns if _is_rated(row.text(column))]
+        rated = [column for column in self.columns if _is_rated(row.text(column))]
+        given = [count_in(row.text(column)) if self.are_counts else grade_of(row, column) for column in rated]
         return fmean(given) if given else None if self.columns else 1.0
 
 
@@ -58,7 +62,22 @@ def find_grades(source: str, rows: Sequence[Row], taken: Iterable[str], named: s
     if unused := [name for name in free if name not in chosen and name not in ("_id", "column 1")]:
         graded = f"grades come from {names.listed(chosen)}" if chosen else "every row counts as relevant"
         logger.warning("In %s %s, and these columns are not used: %s.", source, graded, names.listed(unused))
-    return Grades(tuple(chosen))
+    grades = Grades(tuple(chosen))
+    cells = (row.text(column) for row in rows for column in chosen)
+    return replace(grades, are_counts=grades.are_clicks and _are_counts(cells))
+
+
+def count_in(text: str) -> float:
+    """The number in a cell that counts something, such as 1,234 or 1.234. NaN if it has none."""
+    if _COUNT.fullmatch(text):
+        return float(re.sub(r"\D", "", text))
+    number = _number(text, "")
+    return math.nan if number is None else number
+
+
+def _are_counts(cells: Iterable[str]) -> bool:
+    """A column that also has a value such as 0.5 holds rates or weights, and its 1.234 is no count."""
+    return all(_COUNT.fullmatch(cell) for cell in cells if _is_rated(cell))
 
 
 def grade_of(row: Row, column: str) -> float:
@@ -89,7 +108,8 @@ def _unusual(source: str, rows: Sequence[Row], columns: Sequence[str]) -> list[s
     """Columns of numbers whose names say that they are grades. Others that look like grades are unclear."""
     numbers = {}
     for name in columns:
-        values = [_number(text, name) for row in rows if _is_rated(text := row.text(name))]
+        cells = [text for row in rows if _is_rated(text := row.text(name))]
+        values = [count_in(text) if _COUNT.fullmatch(text) else _number(text, name) for text in cells]
         found = [value for value in values if value is not None]
         if values and (len(found) >= len(values) / 2 or _SURE_NAME.search(name)):  # A slip is reported later.
             numbers[name] = found

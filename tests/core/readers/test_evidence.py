@@ -140,3 +140,28 @@ def test_a_query_is_its_own_document_only_with_the_same_id_and_words(caplog):
     assert "2 queries are themselves documents" in caplog.text
     queries = {"p1": TENT, "p2": "water", "p3": documents["p3"]}
     assert own_documents(Judgments(queries, {key: {"p3": 1} for key in queries}), documents) == {}
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "grades"),
+    [
+        ("clicks", ["1,234", "17", "2,000,000"], [1234, 17, 2_000_000]),
+        ("clicks", ["1.234", "17"], [1234, 17]),
+        ("Total clicks", ["1\u202f234", "17"], [1234, 17]),
+        ("clicks", ["1.234", "0,5"], [1.234, 0.5]),
+        ("relevance", ["1,234", "17"], [1.234, 17]),
+    ],
+)
+def test_a_count_of_clicks_may_separate_its_thousands(column, cells, grades):
+    rows = [{"query": "tent", "doc_id": f"d{number}", column: cell} for number, cell in enumerate(cells)]
+    (found,) = read_judgments(None, rows).qrels.values()
+    assert list(found.values()) == grades
+
+
+def test_a_count_of_impressions_may_too():
+    def grades(shown):
+        cells = [("a", 90, 1, shown), ("b", 30, 2, "500"), ("c", 10, 1, "400")]
+        names = ("doc_id", "clicks", "position", "impressions")
+        return read_judgments(None, [dict(zip(names, row, strict=True), query="tent") for row in cells]).qrels
+
+    assert grades("12,000") == grades("12000") != grades("12")
