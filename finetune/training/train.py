@@ -64,7 +64,13 @@ class Recipe:
         logger.info("Training on %d %s with the %s loss", sizes["train"], KIND_NAMES[data.kind], used.loss)
         examples = training_pairs(rows.train, data.settings.class_pairs, seed)
         history = self._tune(
-            out, self.encoder, examples=examples, kind=data.kind, symmetric=symmetric, evaluator=judge
+            out,
+            self.encoder,
+            examples=examples,
+            kind=data.kind,
+            symmetric=symmetric,
+            evaluator=judge,
+            base_share=self.settings.base_share,
         )
         for_evaluation = {
             "base": base,

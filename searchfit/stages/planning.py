@@ -10,7 +10,7 @@ from finetune.evaluation.settings import EvaluateSettings
 from finetune.training.forecast import Forecast
 from searchfit.options import Options
 from searchfit.settings import ArchiveSettings, RunSettings
-from searchfit.stages.bases import announce_base, recipe_for
+from searchfit.stages.bases import recipe_for
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.estimate import seconds_per_passage
@@ -32,7 +32,6 @@ def plan(passages: pd.DataFrame, most: int, options: Options, whole_run: bool) -
     drawing, asking = seconds_per_passage(passages, trial, compute)
     later = None
     if whole_run:
-        announce_base(passages, options)
         later = Forecast(
             passages,
             recipe_for(passages, options),

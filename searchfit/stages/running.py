@@ -12,7 +12,7 @@ from searchfit.results import Run
 from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, WORKBENCH, RunFolder
 from searchfit.settings import ReleaseSettings
 from searchfit.stages import deployment, evaluation, exporting, generation, training
-from searchfit.stages.bases import recipe_for
+from searchfit.stages.bases import announce_base, recipe_for
 from searchfit.stages.existing import comparable, existing_search, wanted_query
 from searchfit.stages.real_queries import read_real_queries
 from searchfit.stages.sources import names_an_index, open_corpus, optional_cluster
@@ -45,7 +45,7 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     with folder.locked():
         generated = generation.generate(corpus, folder, options.of("generate"), whole_run=True)
         del corpus  # The archive has it now.
-        trained = training.train(generated, folder, options.of("train"), real.log)
+        trained = training.train(generated, folder, options.of("train"), real.log, announced=True)
         existing = None
         if not options[ReleaseSettings].force:
             existing = comparable(
@@ -85,6 +85,7 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
         check_judgments(real, corpus.passages["doc_id"])
     if any(check_exportable(recipe.base, options[ExportSettings])) and cluster:
         deployment.preflight(cluster, options[DeploySettings], prefixed=True)
+    announce_base(corpus.passages, options)
     language = corpus_language(corpus.passages["text"])
     for flag, name in {
         "--teacher": recipe.teacher,
