@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from finetune.evaluation.bench import Bench
-from finetune.evaluation.serving import as_served
 from finetune.training.record import Training
 from searchfit.commands import COMMANDS
 from searchfit.run_folder import PAIRS, TRAINING, RunFolder
@@ -68,7 +67,7 @@ def bench_of(run: Path) -> Bench:
 
 
 def real_scores(run: Path, judgments: Judgments) -> pd.DataFrame:
-    """nDCG@10 by query and system, for the systems of the run's report, and for `recommended` as served."""
+    """nDCG@10 by query and system, for the report's systems with no floor, and for `recommended` with it."""
     report, bench = current_report(RunFolder(run)), replace(bench_of(run), real=[judgments])
     systems = [SearchSystem(*named) for named in report.get("weights", {}).items()]
     trial = bench.trial("", judgments)
@@ -77,6 +76,5 @@ def real_scores(run: Path, judgments: Judgments) -> pd.DataFrame:
         return scores
     system = recommended_system(report)
     floor = report["floors"].get(system.model, {}).get("cosine")
-    return scores.assign(
-        recommended=as_served(trial, floor).score(system), unfloored=as_served(trial).score(system)
-    )
+    floored = replace(trial, floors={str(system.model): floor})
+    return scores.assign(recommended=floored.score(system), unfloored=trial.score(system))

@@ -96,7 +96,7 @@ class _EncoderSettings(TypedDict, total=False):
     tracker: Literal['none', 'tensorboard', 'wandb']
     checkpoint_seconds: float
 class _EvaluateSettings(TypedDict, total=False):
-    judge: str | PathLike[str]
+    judge: str | PathLike[str] | None
     judge_queries: int
     table: str | PathLike[str] | None
 class _ExportSettings(TypedDict, total=False):

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from searchfit.run_folder import recorded_settings
 from searchfit_core.errors import SearchfitError
 
 Table = dict[str, Any]
@@ -30,5 +31,5 @@ def _underscored(settings: Table) -> Table:
 
 def _recorded(record: Table) -> Table:
     """A table for each stage, and their settings at the top too, for commands such as `inspect`."""
-    tables = {name: stage["settings"] for name, stage in record["stages"].items()}
+    tables = {name: recorded_settings(stage) for name, stage in record["stages"].items()}
     return {key: value for one in tables.values() for key, value in one.items() if value is not None} | tables

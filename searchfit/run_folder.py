@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from finetune.evaluation.settings import ENGLISH_JUDGE
 from searchfit.damage import check_record, check_result
 from searchfit_core import progress
 from searchfit_core.errors import SearchfitError
@@ -30,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 1
 # Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
-RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 3, "export": 2}
+RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 4, "export": 2}
 RECORD, WORKBENCH = "run.json", "workbench"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"
@@ -115,7 +116,7 @@ class RunFolder:
         return entry
 
     def last_settings(self, stage: str) -> dict[str, Any]:
-        return self.stages().get(stage, {}).get("settings", {})
+        return recorded_settings(entry) if (entry := self.stages().get(stage)) else {}
 
     def seconds(self) -> dict[str, float]:
         """How long generation and training took, where their results are the ones here."""
@@ -220,6 +221,14 @@ class RunFolder:
         if not path.exists():
             return {"searchfit_format": FORMAT, "stages": {}, "written": {}}
         return check_record(path, FORMAT)
+
+
+def recorded_settings(entry: Entry) -> dict[str, Any]:
+    """A stage's settings. Evaluations before version 4 recorded the English judge where none was named."""
+    settings: dict[str, Any] = entry["settings"]
+    if settings.get("judge") == ENGLISH_JUDGE and _recipe(entry) < 4:
+        return settings | {"judge": None}
+    return settings
 
 
 def _recipe(entry: Entry) -> int:

@@ -21,6 +21,12 @@ from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search_system import BASE, EQUAL_WEIGHT, SearchSystem
 
+# The `Encoder.weights` of the bases that have default weights of their own, so that a copy gets them too.
+KNOWN_BASES = {
+    "d3c1f0919dd333bb9806efbf0eaa8a3fc03e3fab365177a0b08f18df95b22ac0": ENGLISH_BASE,
+    "d70d2f4ff6433508d13538b981adf868700cce67a12db0b135692242f0e7c955": DEEPER_BASE,
+}
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -114,11 +120,12 @@ class Bench:
 
         BM25 adds most to a weak base, and to long documents, whose details one vector cannot hold.
         """
-        if self.training.base not in (ENGLISH_BASE, DEEPER_BASE):
+        base = KNOWN_BASES.get(self.encoders[BASE].weights, self.training.base)
+        if base not in (ENGLISH_BASE, DEEPER_BASE):
             weight = EQUAL_WEIGHT if model == BASE else 0.6
         elif not self._long_passages:
             weight = 1.0
-        elif self.training.base == DEEPER_BASE:
+        elif base == DEEPER_BASE:
             weight = 0.7 if model == BASE else 0.85
         else:
             weight = 0.6 if model == BASE else 0.85 if self.training.held_out_queries else 0.7

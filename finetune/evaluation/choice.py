@@ -1,5 +1,7 @@
 """Which search system to recommend, and the sentence that says so."""
 
+from collections.abc import Iterable, Iterator
+
 import pandas as pd
 
 from finetune.evaluation.verdict import Evidence
@@ -12,8 +14,19 @@ def choose(scores: pd.DataFrame, *preferred: str) -> str:
     `scores` has a column for each system and a row for each query. The best of many systems owes some of
     its lead to luck, which is why it does not simply win.
     """
-    unbeaten = (name for name in preferred if not any(beats(scores, other, name) for other in scores))
-    return next(unbeaten, str(scores.mean().idxmax()))
+    return next(_unbeaten(scores, preferred), str(scores.mean().idxmax()))
+
+
+def choose_as_served(served: pd.DataFrame, unfloored: pd.DataFrame, *preferred: str) -> str:
+    """Choose by the `served` scores. A system stays preferred only if it is unbeaten without floors too.
+
+    A floor can silence a useless model, whose system then scores as keywords do and would never be beaten.
+    """
+    return choose(served, *_unbeaten(unfloored, preferred))
+
+
+def _unbeaten(scores: pd.DataFrame, names: Iterable[str]) -> Iterator[str]:
+    return (name for name in names if not any(beats(scores, other, name) for other in scores))
 
 
 def beats(scores: pd.DataFrame, one: str, other: str) -> bool:

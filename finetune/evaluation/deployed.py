@@ -1,4 +1,4 @@
-"""The search as it would be deployed: identifiers, the floor, and what it replaces."""
+"""The search as it would be deployed: its hits for identifiers, and what it replaces."""
 
 from dataclasses import replace
 
@@ -6,15 +6,14 @@ from finetune.evaluation import identifiers
 from finetune.evaluation.bench import Bench
 from finetune.evaluation.choice import in_words
 from finetune.evaluation.existing import ClusterBench
-from finetune.evaluation.floor import calibrate
+from finetune.evaluation.floor import with_floors
 from finetune.evaluation.metrics import summarise
 from finetune.evaluation.result import Evaluation, Finding
-from finetune.evaluation.serving import as_served
 from finetune.evaluation.standing import IN_WORDS, standing
 from finetune.evaluation.trials import Trial
 from finetune.evaluation.workbench import workbench_bodies
 from searchfit_core.existing_search import CURRENT
-from searchfit_core.search_system import BASE, BM25, TUNED, SearchSystem
+from searchfit_core.search_system import BASE, BM25, SearchSystem
 
 
 def with_a_model(bench: Bench, found: Finding) -> Finding:
@@ -28,25 +27,14 @@ def with_a_model(bench: Bench, found: Finding) -> Finding:
 
 def as_deployed(result: Evaluation, bench: Bench, found: Finding, reported: Trial) -> Evaluation:
     best = SearchSystem(result.recommended, result.weights[result.recommended])
-    trials = list({id(trial): trial for trial in (found.trial, reported)}.values())
-    # --force serves the tuned hybrid, and --neural-weight can bring in the base.
-    served = {TUNED: SearchSystem.hybrid(TUNED, result.neural_weight or 1)}
-    served[best.model or BASE] = best if best.model else bench.default_system(BASE)
-    floors = {
-        model: floor
-        for model, system in served.items()
-        if (floor := calibrate(system, bench.encoders[model], bench.collection, trials))
-    }
-    codes = identifiers.identifier_trial(bench)
+    if codes := identifiers.identifier_trial(bench):
+        codes = with_floors(codes, found.floors)
     systems = [*bench.baselines, SearchSystem.alone(BM25), best]
-    result = replace(
-        result, floors=floors, identifiers=identifiers.summary(codes, systems, best.model or BASE)
-    )
+    result = replace(result, identifiers=identifiers.summary(codes, systems, best.model or BASE))
     result = replace(result, workbench=workbench_bodies(found.trial, found.judged_by != "real"))
     if not isinstance(bench, ClusterBench):
         return result
-    cosine = floors[best.model].cosine if best.model in floors else None
-    deciding = [as_served(trial, cosine) for trial in (found.trial, codes) if trial]
+    deciding = [trial for trial in (found.trial, codes) if trial]
     return _against_existing(result, bench, best, deciding, reported)
 
 

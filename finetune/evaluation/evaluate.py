@@ -9,6 +9,7 @@ from finetune.evaluation.bench import Bench
 from finetune.evaluation.choice import recommendation
 from finetune.evaluation.deployed import as_deployed, with_a_model
 from finetune.evaluation.examples import extremes
+from finetune.evaluation.floor import with_floors
 from finetune.evaluation.metrics import summarise
 from finetune.evaluation.result import Evaluation, Finding, Systems
 from finetune.evaluation.settings import EvaluateSettings
@@ -47,7 +48,8 @@ def evaluate_model(
     else:
         checks = [one for one in (own, labelled and labelled.trial) if one]
         found = by_judge(bench, judged, checks, settings, has_log=bool(log))
-        reported = next(iter(checks), found.trial)
+        reported = with_floors(checks[0], found.floors) if checks else found.trial
+    own = with_floors(own, found.floors) if own else None
     warnings += found.warnings
     if len(found.trial.queries) < FEWEST_QUERIES:
         warnings.append(f"Fewer than {FEWEST_QUERIES} queries cannot show a change either way.")
@@ -75,7 +77,7 @@ def _evaluation(
     best, by_name = named(found.recommended), {one.name: one for one in map(named, bench.candidates.values())}
     systems = [by_name.pop(name) for name in LISTED_FIRST] + list(by_name.values())
     comparison = trial.compare(UNTUNED_HYBRID, best)
-    wins, losses = extremes(trial, bench.collection.documents)
+    wins, losses = extremes(replace(trial, floors={}), bench.collection.documents)
     return Evaluation(
         verdict=found.verdict,
         judged_by=found.judged_by,
@@ -94,5 +96,6 @@ def _evaluation(
         wins=wins,
         losses=losses,
         warnings=warnings,
+        floors=found.floors,
         pool=bench.pool,
     )

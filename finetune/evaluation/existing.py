@@ -8,12 +8,11 @@ import pandas as pd
 
 from finetune.evaluation.bench import Bench
 from finetune.evaluation.metrics import Run
-from finetune.evaluation.serving import as_served
 from finetune.evaluation.systems import Runs
 from finetune.evaluation.trials import Trial
 from finetune.retrieval.ranking import Collection, Hits
 from searchfit_core.errors import SearchfitError
-from searchfit_core.existing_search import CURRENT, EXACT, ExistingSearch
+from searchfit_core.existing_search import EXACT, ExistingSearch
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search_system import SearchSystem
 
@@ -59,8 +58,7 @@ class ClusterBench(Bench):
             model: {key: _with_first(hits, exact.get(key, {})) for key, hits in trial.runs[model].items()}
             for model in self.models
         }
-        trial = replace(trial, runs=Runs(trial.runs | lifted | found))
-        return as_served(trial) if CURRENT in found else trial
+        return replace(trial, runs=Runs(trial.runs | lifted | found))
 
     def _rank(self, queries: Mapping[str, str]) -> dict[str, Run]:
         """Each search's hits. The cluster is asked each text once."""

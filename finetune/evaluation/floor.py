@@ -2,13 +2,14 @@
 
 import random
 import string
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from finetune.evaluation.bench import Bench
+from finetune.evaluation.choice import choose
 from finetune.evaluation.metrics import Interval
-from finetune.evaluation.serving import as_served
 from finetune.evaluation.trials import Trial
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection
@@ -49,26 +50,45 @@ def nonsense(count: int) -> list[str]:
     return [" ".join(word() for _ in range(rng.randint(1, 3))) for _ in range(count)]
 
 
+def calibrate_all(bench: Bench, trials: Sequence[Trial]) -> dict[str, Floor]:
+    """Each model's floor, for its default weight and for any that clearly beats that on the first trial."""
+    floors = {}
+    for name, model in bench.encoders.items():
+        default = bench.default_system(name)
+        best = choose(
+            trials[0].scores(one for one in bench.candidates.values() if one.model == name), default.name
+        )
+        systems = [bench.candidates[one] for one in dict.fromkeys([default.name, best])]
+        if floor := calibrate(systems, model, bench.collection, trials):
+            floors[name] = floor
+    return floors
+
+
+def with_floors(trial: Trial, floors: Mapping[str, Floor]) -> Trial:
+    return replace(trial, floors={model: floor.cosine for model, floor in floors.items()})
+
+
 def calibrate(
-    system: SearchSystem, model: Encoder, collection: Collection, trials: Sequence[Trial]
+    systems: Sequence[SearchSystem], model: Encoder, collection: Collection, trials: Sequence[Trial]
 ) -> Floor | None:
-    """The highest floor that no trial pays for. A dot product has no scale for one to stand on."""
+    """The highest floor that costs the model's `systems` little in any trial. A dot product gets none."""
     if not uses_cosine(model.model):
         return None
     queries = model.for_search(nonsense(2 * PROBES), "query")
     found = collection.by_vectors(queries, collection.vectors(model), PAGE)
     fitting, checking = np.split(np.array([list(hits.values()) for hits in found]), 2)
-    before = [as_served(trial).score(system) for trial in trials]
     for share in SILENCED_SHARES:
         cosine = round(float(np.quantile(fitting[:, 0], share)), 4)
-        changes = {
-            trial.measure: Interval.of(as_served(trial, cosine).score(system) - scores)
-            for trial, scores in zip(trials, before, strict=True)
-        }
-        measure, change = min(changes.items(), key=lambda item: item[1].mean)
+        changes = [(trial.measure, _change(trial, system, cosine)) for trial in trials for system in systems]
+        measure, change = min(changes, key=lambda item: item[1].mean)
         if affordable := change.mean >= -MOST_COST:
             break
     hits = (checking >= cosine).sum(axis=1)
     return Floor(
         cosine if affordable else None, measure, change, float((hits == 0).mean()), float(hits.mean())
     )
+
+
+def _change(trial: Trial, system: SearchSystem, cosine: float) -> Interval:
+    floored = replace(trial, floors={str(system.model): cosine})
+    return Interval.of(floored.score(system) - trial.score(system))

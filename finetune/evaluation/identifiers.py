@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from finetune.evaluation.bench import Bench
 from finetune.evaluation.metrics import per_query
 from finetune.evaluation.query_sets import numbered
-from finetune.evaluation.serving import as_served
 from finetune.evaluation.trials import Trial
 from searchfit_core.corpus.words import words
 from searchfit_core.files import fingerprint
@@ -59,6 +58,6 @@ def summary(trial: Trial | None, systems: Sequence[SearchSystem], model: str) ->
     return Identifiers(
         count=len(trial.queries),
         examples=list(trial.queries.values())[:EXAMPLES],
-        first=as_served(trial).scores(systems).mean().round(4).to_dict(),
+        first=trial.scores(systems).mean().round(4).to_dict(),
         model_alone=round(per_query(trial.runs[model], trial.qrels, "ndcg", 1).mean(), 4),
     )

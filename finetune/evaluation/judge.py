@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from finetune.evaluation.metrics import Qrels, Run
-from finetune.evaluation.settings import EvaluateSettings
+from finetune.evaluation.settings import ENGLISH_JUDGE, EvaluateSettings
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection
 from finetune.retrieval.reranker import Reranker
@@ -22,7 +22,6 @@ JUDGED_TOKENS = 512
 # About as many characters as a small bi-encoder reads.
 WINDOW = 1100
 
-ENGLISH_JUDGE = EvaluateSettings().judge
 MULTILINGUAL_JUDGE = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 # The first that is not the base joins that cross-encoder.
 BI_ENCODERS = {
@@ -33,11 +32,7 @@ BI_ENCODERS = {
 
 def judge_for(settings: EvaluateSettings, language: str | None) -> str:
     """The cross-encoder that was named, or else the default for the corpus's language."""
-    return (
-        MULTILINGUAL_JUDGE
-        if settings.judge == ENGLISH_JUDGE and language not in (None, "en")
-        else settings.judge
-    )
+    return settings.judge or (ENGLISH_JUDGE if language in (None, "en") else MULTILINGUAL_JUDGE)
 
 
 class Judge:
@@ -47,18 +42,20 @@ class Judge:
     sum errs less than either.
     """
 
-    def __init__(self, name: str, base: str, cache: Path, device: str) -> None:
-        second = [one for one in BI_ENCODERS.get(name, ()) if one != base][:1]
-        self.names = [name, *second]
+    def __init__(self, name: str, base: Encoder, cache: Path, device: str) -> None:
+        self._base = base
         self._cross_encoder = Reranker(name, "--judge", cache, device, JUDGED_TOKENS)
-        self._bi_encoder = Encoder(second[0], cache, device) if second else None
+        known = (Encoder(one, cache, device) for one in BI_ENCODERS.get(name, ()))
+        self._bi_encoder = next((one for one in known if one.weights != base.weights), None)
+        self.names = [name, self._bi_encoder.name] if self._bi_encoder else [name]
 
-    def grade(
-        self, queries: Mapping[str, str], runs: Iterable[Run], collection: Collection, base: Encoder
-    ) -> Qrels:
+    def grade(self, queries: Mapping[str, str], runs: Iterable[Run], collection: Collection) -> Qrels:
         """Grade every document that any run ranks near the top, from 0 for a query's worst to TOP_GRADE."""
         pooled = {(query, key) for run in runs for query in run for key in islice(run[query], JUDGED_DEPTH)}
-        table = _matched_passages(sorted(pooled), queries, collection, base)
+        grades: dict[str, dict[str, int]] = {query: {} for query in queries}
+        if not pooled:  # Only keywords answer an identifier, and they may find nothing.
+            return grades
+        table = _matched_passages(sorted(pooled), queries, collection, self._base)
         texts = [queries[query] for query in table["query"]]
         passages = [collection.texts[row] for row in table["row"]]
         logits = self._cross_encoder.logits("Judging results", list(zip(texts, passages, strict=True)))
@@ -66,7 +63,6 @@ class Judge:
         if self._bi_encoder:
             cosines = _best_cosines(self._bi_encoder, texts, passages)
             table["score"] += BI_ENCODER_WEIGHT * _standardised(cosines, table["query"])
-        grades: dict[str, dict[str, int]] = {query: {} for query in queries}
         for query, pool in table.groupby("query"):
             scores = pool.groupby("document")["score"].max()
             scaled = TOP_GRADE * (scores - scores.min()) / (np.ptp(scores) or 1)

@@ -24,6 +24,7 @@ class Finding:
     recommended: SearchSystem
     judged_by: Literal["real", "synthetic"]
     basis: str
+    floors: dict[str, Floor]
     warnings: list[str] = field(default_factory=list)
 
 
@@ -32,7 +33,7 @@ class Evaluation:
     """The recommended search system, and the tuned model against its base.
 
     Attributes:
-        verdict: On the tuned model against its base, each alone.
+        verdict: On the tuned model against its base, each alone and with no floor, which can hide a bad one.
         recommended: The key in `systems` of what `deploy` serves.
         comparison: `recommended` (as `tuned`) against the system `baseline` (as `base`).
         weights: Each system's retrievers, and their shares of its score.
@@ -45,7 +46,7 @@ class Evaluation:
         wins: The queries that gained most, with their hits before and after. `losses` likewise.
         existing: How `candidate` stands against each search that the cluster has, if it was asked.
         candidate: The best new system then. `recommended` names the cluster's search where this is worse.
-        floors: For each model that `deploy` might serve, its similarity floor and what that costs.
+        floors: Each model's similarity floor, with which its systems were scored, and what that costs.
         pool: The documents that were searched, if the corpus was too large to search whole.
         workbench: Files for the Search Relevance Workbench, which are kept beside the report.
     """

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from searchfit_core.settings import Settings
 
+ENGLISH_JUDGE = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
 
 class RealQuerySettings(Settings):
     """Users' own queries. Judged ones are never trained on, and half of any others are."""
@@ -20,7 +22,7 @@ class RealQuerySettings(Settings):
 class EvaluateSettings(RealQuerySettings):
     """The evidence behind a verdict."""
 
-    judge: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
+    judge: str | None = Field(None, min_length=1)
     """The cross-encoder that grades results without --qrels. By default, one for the corpus's language."""
     judge_queries: int = Field(200, ge=10)
     """Most real queries, and most synthetic ones, whose results the judge grades."""

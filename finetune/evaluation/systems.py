@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 
 from finetune.evaluation.metrics import Run
 from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import Collection, fuse
+from finetune.retrieval.ranking import Collection
+from finetune.retrieval.served import served
+from searchfit_core.existing_search import CURRENT, LIVE
 from searchfit_core.search_system import BASE, BM25, EQUAL_WEIGHT, SearchSystem
 
 WEIGHTS = (0.3, EQUAL_WEIGHT, 0.6, 0.7, 0.85, 1.0)
@@ -35,5 +37,11 @@ class Runs(dict[str, Run]):
         }
         return cls({name: dict(zip(queries, hits, strict=True)) for name, hits in found.items()})
 
-    def of(self, system: SearchSystem) -> Run:
-        return {query: fuse(system, {name: self[name][query] for name in self}) for query in self[BM25]}
+    def of(self, system: SearchSystem, queries: Mapping[str, str], floor: float | None) -> Run:
+        """A system's hits as they are served. Those of a cluster's own search are as it gave them."""
+        if system.name in (CURRENT, LIVE):
+            return self[system.name]
+        return {
+            key: served(system, text, {name: run[key] for name, run in self.items()}, floor)
+            for key, text in queries.items()
+        }

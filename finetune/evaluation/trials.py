@@ -15,7 +15,10 @@ from searchfit_core.search_system import BASE, TUNED, SearchSystem
 class Trial:
     """Queries, what the retrievers found for them, and the grades that the hits are scored by.
 
+    Every system is scored as it is served, with the rule for identifiers and its model's floor.
+
     Attributes:
+        floors: The similarity floor of each model that has one.
         hidden: For a query, the documents that are taken out of its hits, such as the one it was written for.
     """
 
@@ -25,12 +28,14 @@ class Trial:
     runs: Runs
     hidden: Mapping[str, Collection[str]] = field(default_factory=dict)
     depth: int = 10
+    floors: Mapping[str, float | None] = field(default_factory=dict)
     _scores: dict[str, pd.Series] = field(default_factory=dict, init=False, compare=False)
 
     def hits(self, system: SearchSystem) -> Run:
+        run = self.runs.of(system, self.queries, self.floors.get(system.model) if system.model else None)
         return {
             query: {key: score for key, score in hits.items() if key not in self.hidden.get(query, ())}
-            for query, hits in self.runs.of(system).items()
+            for query, hits in run.items()
         }
 
     def score(self, system: SearchSystem) -> pd.Series:

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from finetune.evaluation.bench import Bench
-from finetune.evaluation.choice import choose
+from finetune.evaluation.choice import choose_as_served
+from finetune.evaluation.floor import calibrate_all, with_floors
 from finetune.evaluation.result import Finding
 from finetune.evaluation.verdict import does_no_harm
 from searchfit_core.readers.judgments import Judgments, own_documents
@@ -18,11 +19,17 @@ def by_labels(bench: Bench, judgments: Judgments, kind: str) -> Finding:
     own = own_documents(judgments, bench.collection.documents)
     trial = bench.trial(f"nDCG@10 on {kind}", judgments)
     trial = replace(trial, hidden={query: [key] for query, key in own.items()})
+    floors = calibrate_all(bench, [trial])
+    unfloored, trial = trial, with_floors(trial, floors)
     safe, tuned = bench.default_system(BASE), bench.default_system(TUNED)
     gain = trial.compare(safe, tuned)
     preferred = [tuned, safe] if does_no_harm(gain) and gain.change.mean > 0 else [safe]
     systems, bias = bench.candidates.values(), POOL_BIAS if bench.pool else 0
     handicaps = [bias * (one.neural_weight > preferred[0].neural_weight) for one in systems]
-    best = choose(trial.scores(systems) - handicaps, *(system.name for system in preferred))
-    evidence, basis = trial.evidence(), f"It rests on {len(judgments.queries)} {kind} and their judgments."
-    return Finding(trial, [evidence], evidence.verdict(), bench.candidates[best], "real", basis)
+    served, bare = (one.scores(systems) - handicaps for one in (trial, unfloored))
+    best = choose_as_served(served, bare, *(system.name for system in preferred))
+    evidence, basis = (
+        unfloored.evidence(),
+        f"It rests on {len(judgments.queries)} {kind} and their judgments.",
+    )
+    return Finding(trial, [evidence], evidence.verdict(), bench.candidates[best], "real", basis, floors)

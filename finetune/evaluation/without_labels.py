@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from finetune.evaluation import query_sets
 from finetune.evaluation.bench import Bench
-from finetune.evaluation.choice import choose
+from finetune.evaluation.choice import choose_as_served
 from finetune.evaluation.consensus import consensus_trial
+from finetune.evaluation.floor import calibrate_all, with_floors
 from finetune.evaluation.judge import JUDGED_DEPTH, Judge, judge_for
 from finetune.evaluation.result import Finding
 from finetune.evaluation.settings import EvaluateSettings
@@ -38,7 +39,7 @@ def by_judge(
             f"{holdout.FEWEST_DOCUMENTS} different documents. Add documents, or pass --queries."
         )
     name = judge_for(settings, bench.pairs.language)
-    judge = Judge(name, bench.training.base, bench.cache, bench.device)
+    judge = Judge(name, bench.encoders[BASE], bench.cache, bench.device)
     trial, *others = (_graded(bench, judge, kind, asked) for kind, asked in sets.items())
     trials = [trial, consensus_trial(trial, bench.collection, bench.encoders[BASE]), *checks, *others]
     evidence = {model: [one.evidence(model) for one in trials] for model in bench.models if model != BASE}
@@ -52,15 +53,20 @@ def by_judge(
     default = bench.default_system(
         next((model for model in evidence if does_no_harm(*evidence[model])), BASE)
     )
+    floors = calibrate_all(bench, [trial, *checks[:1]])
+    unfloored, trial = trial, with_floors(trial, floors)
     rivals = [one for one in bench.candidates.values() if one.model in (None, default.model)]
     handicaps = [KEYWORD_BIAS * (one.neural_weight < default.neural_weight) for one in rivals]
-    best = choose(trial.scores(rivals) - handicaps, default.name)
+    served, bare = (one.scores(rivals) - handicaps for one in (trial, unfloored))
+    best = choose_as_served(served, bare, default.name)
     counts = " and ".join(f"{len(asked.queries)} {kind}" for kind, asked in sets.items())
     basis = (
         f"It rests on no real judgments: {' and '.join(judge.names)} graded the results of {counts}. "
         f"Pass {'--qrels too' if has_log else '--queries, with --qrels if you can,'} for stronger evidence."
     )
-    return Finding(trial, evidence[TUNED], verdict, bench.candidates[best], "synthetic", basis, warnings)
+    return Finding(
+        trial, evidence[TUNED], verdict, bench.candidates[best], "synthetic", basis, floors, warnings
+    )
 
 
 def judged_sets(bench: Bench, log: Sequence[str], most: int) -> dict[str, Judgments]:
@@ -83,7 +89,7 @@ def _graded(bench: Bench, judge: Judge, kind: str, asked: Judgments) -> Trial:
     trial = bench.trial(f"nDCG@{JUDGED_DEPTH} on {kind}, graded by the judge", asked)
     trial = replace(trial, hidden=asked.qrels, depth=JUDGED_DEPTH)
     runs = map(trial.hits, [*bench.candidates.values(), *bench.baselines])
-    return replace(trial, qrels=judge.grade(asked.queries, runs, bench.collection, bench.encoders[BASE]))
+    return replace(trial, qrels=judge.grade(asked.queries, runs, bench.collection))
 
 
 def _warnings(bench: Bench, judge: str) -> Iterator[str]:

@@ -41,7 +41,20 @@ class Encoder:
 
     @cached_property
     def _store(self) -> ArrayCache:
-        return ArrayCache(self.cache / "vectors" / (_identity(*self._trunk) if self._trunk else self._files))
+        name = self._files
+        if self._trunk:
+            transformer, pooling = self._trunk
+            name = fingerprint(transformer.config.model_type, self.weights, pooling.get_config_dict())
+        return ArrayCache(self.cache / "vectors" / name)
+
+    @cached_property
+    def weights(self) -> str:
+        """A hash that is the same for the same encoder, under any name, in any folder and with any head."""
+        digest = sha256()
+        for name, weights in (self._trunk[0].model if self._trunk else self.model).named_parameters():
+            if not name.startswith("pooler."):  # Nothing reads BERT's pooler.
+                digest.update(weights.detach().cpu().contiguous().numpy())
+        return digest.hexdigest()
 
     @cached_property
     def _files(self) -> str:
@@ -124,12 +137,3 @@ def store_vectors(name: str, cache: Path, device: str, tokens: int, passages: Se
         encoder.encode(passages, "document")
 
     lead(encode)
-
-
-def _identity(transformer: torch.nn.Module, pooling: torch.nn.Module) -> str:
-    """The same for the same weights, whichever folder they were saved in. Nothing reads BERT's pooler."""
-    digest = sha256()
-    for name, weights in transformer.model.named_parameters():
-        if not name.startswith("pooler."):
-            digest.update(weights.detach().cpu().contiguous().numpy())
-    return fingerprint(transformer.config.model_type, digest.hexdigest(), pooling.get_config_dict())

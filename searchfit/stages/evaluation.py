@@ -72,9 +72,11 @@ def evaluate_anywhere(folder: RunFolder, options: Options, client: Any) -> Repor
     return replace(report, cluster=measured)
 
 
-def evaluate_again(folder: RunFolder, existing: "Existing | None") -> Report:
+def evaluate_again(folder: RunFolder, existing: "Existing | None", device: str = "auto") -> Report:
     """With the last evaluation's settings and queries."""
-    return evaluate(folder, Options([], {}), RealQueries(), existing, again=True)
+    return evaluate(
+        folder, Options([ComputeSettings], {"device": device}), RealQueries(), existing, again=True
+    )
 
 
 def evaluate(
@@ -155,23 +157,24 @@ def _terms(
     """The settings and queries to evaluate with, or None if the report stands.
 
     Weaker queries never take the place of a report's: judgments come before a log, and a log before nothing.
-    If there is a cluster's search to compare with, the evaluation is repeated with the report's own.
+    If there is a cluster's search to compare with, or the judge's settings change, the evaluation is repeated
+    with the report's own.
     """
     last, current = folder.last_settings("evaluate"), folder.current("evaluate")
     had_queries = any(last.get(name) is not None for name in QUERY_SETTINGS)
-    weaker = (
-        current and had_queries and not real.judged and (not real or read_report(folder).judged_by == "real")
-    )
-    if current and not compares and (weaker or (again and not real)):
+    by_judgments = current and read_report(folder).judged_by == "real"
+    weaker = current and had_queries and not real.judged and (not real or by_judgments)
+    given = options.values(EvaluateSettings)
+    named = {name: given[name] for name in options[EvaluateSettings].model_fields_set - {*QUERY_SETTINGS}}
+    new_judging = not by_judgments and last | named != last
+    if current and not (compares or new_judging) and (weaker or (again and not real)):
         if weaker and (real or not again):
             logger.info("The report on this model rests on better evidence than that, so it stands.")
         return None
     if not (again or weaker):
         return options, real
     fresh = bool(real) and not weaker
-    given, defaults = options.values(EvaluateSettings), EvaluateSettings().model_dump(mode="json")
-    values = last | {name: one for name, one in given.items() if one != defaults[name]}
-    values |= {name: (given if fresh else last).get(name) for name in QUERY_SETTINGS}
+    values = last | named | {name: (given if fresh else last).get(name) for name in QUERY_SETTINGS}
     merged = Options([EvaluateSettings, ComputeSettings], values | options.values(ComputeSettings))
     return merged, real if fresh else _last_queries(folder, merged[EvaluateSettings])
 

@@ -182,5 +182,6 @@ def test_in_a_pool_a_slight_lead_does_not_take_weight_from_keywords(monkeypatch,
         candidates=systems,
         default_system=lambda model: systems[f"{model}+bm25@0.5"],
         pool=pool,
+        encoders={},
     )
     assert by_labels(bench, asked, "real queries").recommended.name == recommended

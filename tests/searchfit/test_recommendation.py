@@ -7,15 +7,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.torch import load_file, save_file
 
 import searchfit
-from finetune.evaluation.judge import MULTILINGUAL_JUDGE, Judge, judge_for
-from finetune.evaluation.settings import EvaluateSettings, RealQuerySettings
+from finetune.evaluation.judge import BI_ENCODERS, MULTILINGUAL_JUDGE, Judge, judge_for
+from finetune.evaluation.metrics import summarise
+from finetune.evaluation.settings import ENGLISH_JUDGE, EvaluateSettings, RealQuerySettings
 from finetune.retrieval.embedder import Encoder
 from finetune.retrieval.ranking import Collection
 from finetune.training import holdout
 from searchfit import SearchfitError
-from searchfit.stages.real_queries import read_real_queries
+from searchfit.commands import _resolve
+from searchfit.options import Options
+from searchfit.run_folder import RunFolder
+from searchfit.stages import evaluation
+from searchfit.stages.real_queries import RealQueries, read_real_queries
 from tests import tiny
 
 TEXTS = [" ".join(d["text"].split()[start : start + 3]) for d in tiny.documents() for start in (0, 4)]
@@ -38,7 +44,8 @@ def agreeing_with(run, **how):
 def test_the_system_that_real_judgments_favour_is_recommended_and_searched(run, how, name):
     report = searchfit.evaluate(run, qrels=agreeing_with(run, **how))
     assert (report.recommended, report.systems[name]["ndcg@10"]) == (name, 1)
-    assert report.comparison["base"] == report.systems["base+bm25"]["ndcg@10"] < report.comparison["tuned"]
+    assert report.comparison["base"] == report.systems["base+bm25"]["ndcg@10"]
+    assert report.comparison["tuned"] == 1
     assert ranking(run, LOG[0], mode="recommended") == ranking(run, LOG[0], **how)
     assert (run / "export" / "recommended").is_dir() == (name != "tuned")
 
@@ -127,16 +134,85 @@ def test_the_judge_reads_the_passage_that_matched_to_its_end(tiny_encoder, tmp_p
         ("none", filler),
     ]
     collection = Collection(pd.DataFrame(rows, columns=["doc_id", "text"]))
-    judge = Judge(EvaluateSettings().judge, "base", tmp_path, "cpu")
+    judge = Judge(ENGLISH_JUDGE, Encoder(str(tiny_encoder), tmp_path, "cpu"), tmp_path, "cpu")
     run = {"q": dict.fromkeys(["near", "none", "late"], 1.0)}
-    base = Encoder(str(tiny_encoder), tmp_path, "cpu")
-    grades = judge.grade({"q": "why does dough rise"}, [run], collection, base)["q"]
+    grades = judge.grade({"q": "why does dough rise"}, [run], collection)["q"]
     assert grades["late"] > grades["near"] > grades["none"]
 
 
 @pytest.mark.parametrize(
     ("named", "language", "used"),
-    [({}, "de", MULTILINGUAL_JUDGE), ({}, "en", EvaluateSettings().judge), ({"judge": "mine"}, "de", "mine")],
+    [
+        ({}, "de", MULTILINGUAL_JUDGE),
+        ({}, "en", ENGLISH_JUDGE),
+        ({"judge": ENGLISH_JUDGE}, "de", ENGLISH_JUDGE),
+    ],
 )
 def test_the_default_judge_knows_the_corpuss_language(named, language, used):
     assert judge_for(EvaluateSettings(**named), language) == used
+
+
+def test_the_judges_bi_encoder_is_never_the_base_under_another_name(
+    tiny_encoder, tiny_reranker, tmp_path, monkeypatch
+):
+    copy, other = (shutil.copytree(tiny_encoder, tmp_path / name) for name in ("copy", "other"))
+    weights = load_file(other / "model.safetensors")
+    save_file({name: 2 * value for name, value in weights.items()}, other / "model.safetensors")
+    monkeypatch.setitem(BI_ENCODERS, name := str(tiny_reranker), (str(copy), str(other)))
+    judge = Judge(name, Encoder(str(tiny_encoder), tmp_path, "cpu"), tmp_path, "cpu")
+    assert judge.names == [name, str(other)]
+
+
+def test_the_report_scores_every_system_as_search_serves_it(fast, tmp_path):
+    """A third of the queries are codes that no keyword matches, and the floor cuts the hits of the others."""
+    documents = [one | {"text": f"KX-TS{100 + n} {one['text']}"} for n, one in enumerate(tiny.documents())]
+    answers = {text: one["id"] for one in documents[:12] for text in (one["title"], one["text"][9:60])}
+    answers |= {f"KXTS{100 + n}": one["id"] for n, one in enumerate(documents[:12])}
+    qrels = [{"query": text, "doc_id": key} for text, key in answers.items()]
+    searchfit.train(searchfit.generate(documents, tmp_path, **fast["generate"]), tmp_path, **fast["train"])
+    report = searchfit.evaluate(tmp_path, qrels=qrels)
+    assert any(floor["cosine"] for floor in report.floors.values())
+
+    def served():
+        run = {
+            text: dict.fromkeys(ranking(tmp_path, text, mode="recommended", top_k=100)) for text in answers
+        }
+        return summarise(run, {text: {key: 1} for text, key in answers.items()})
+
+    assert served() == pytest.approx(report.systems[report.recommended], abs=1e-3)
+    stored = json.loads((tmp_path / "report.json").read_text())
+    for name in ("base", "tuned", "tuned+bm25"):
+        (tmp_path / "report.json").write_text(json.dumps(stored | {"recommended": name}))
+        assert served() == pytest.approx(report.systems[name], abs=1e-3), name
+        assert report.scores[name] == report.systems[name]["ndcg@10"]
+
+
+def test_a_log_of_codes_that_find_nothing_shows_no_change(run, fast):
+    report = searchfit.evaluate(run, queries=[f"KXTS{n}" for n in range(100, 140)], **fast["evaluate"])
+    assert (report.evidence[0]["count"], report.evidence[0]["tuned"]) == (40, 0)
+
+
+def test_a_flag_at_its_default_value_replaces_the_last_evaluations(run, fast):
+    def evaluate_again(**given):
+        options = Options([EvaluateSettings], given)
+        return evaluation.evaluate(RunFolder(run), options, RealQueries(), again=True).evidence[0]["count"]
+
+    searchfit.evaluate(run, queries=LOG, judge_queries=10, **fast["evaluate"])
+    assert evaluate_again() == 10
+    assert evaluate_again(judge_queries=200) == len(LOG)
+
+
+@pytest.mark.parametrize(("version", "judge"), [(3, None), (4, ENGLISH_JUDGE)])
+def test_an_older_record_of_the_english_judge_names_none(run, version, judge):
+    record = json.loads((run / "run.json").read_text())
+    record["stages"]["evaluate"]["recipe"] = version
+    record["stages"]["evaluate"]["settings"]["judge"] = ENGLISH_JUDGE
+    (run / "run.json").write_text(json.dumps(record))
+    assert RunFolder(run).last_settings("evaluate")["judge"] == judge
+    assert _resolve("run", {"config": run / "run.json"})[EvaluateSettings].judge == judge
+
+
+def test_an_evaluation_that_deploy_starts_runs_on_its_device(run):
+    (run / "report.json").unlink()
+    with pytest.raises(SearchfitError, match="no device 'cuda:99'"):
+        evaluation.evaluate_again(RunFolder(run), None, "cuda:99")

@@ -5,6 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from safetensors.torch import load_file
 
 import searchfit
 from searchfit import SearchfitError
@@ -22,7 +23,8 @@ def test_real_queries_decide_when_given(run, tmp_path):
     assert json.loads((run / "report.json").read_text())["judged_by"] == "synthetic"
     report = searchfit.evaluate(run, queries=tmp_path / "queries.tsv", qrels=tmp_path / "qrels.txt")
     assert (report.judged_by, report.evidence[0]["count"]) == ("real", 48)
-    assert report.evidence[0]["base"] == report.systems["base"]["ndcg@10"] < report.systems["bm25"]["ndcg@10"]
+    # The base has random weights. As it is served, its floor leaves the search to keywords.
+    assert report.evidence[0]["base"] < report.systems["base"]["ndcg@10"] == report.systems["bm25"]["ndcg@10"]
 
 
 def test_training_on_shuffled_pairs_is_judged_worse_and_not_recommended(tmp_path):
@@ -155,3 +157,19 @@ def test_the_estimate_sends_nothing_to_an_endpoint(monkeypatch):
 def test_the_estimators_import_from_the_package():
     names = ("FeedForwardTuner", "ContrastiveTuner", "ContrastiveLearner", "SbertLearner", "SentenceEncoder")
     assert [getattr(searchfit, name).__name__ for name in names] == list(names)
+
+
+def test_a_labelled_table_takes_base_share_and_names_what_it_does_not_use(tiny_encoder, tmp_path, caplog):
+    rows = [{"text": one["text"], "label": one["title"].split()[0]} for one in tiny.documents()]
+
+    def moved(**settings):
+        searchfit.train(rows, tmp_path, base=tiny_encoder, epochs=1, learning_rate=1e-2, **settings)
+        base, tuned = (load_file(one / "model.safetensors") for one in (tiny_encoder, tmp_path / "model"))
+        name = "embeddings.word_embeddings.weight"
+        return float((tuned[name] - base[name]).norm())
+
+    whole = moved()
+    assert whole > 0
+    assert "does not use" not in caplog.text
+    assert moved(base_share=0.75, head_steps=3) == pytest.approx(whole / 4, rel=1e-3)
+    assert "does not use --head-steps." in caplog.text

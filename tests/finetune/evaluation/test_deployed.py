@@ -9,7 +9,6 @@ import pytest
 from deploy.export.manifest import Manifest
 from finetune.evaluation.floor import calibrate
 from finetune.evaluation.identifiers import identifier_judgments
-from finetune.evaluation.serving import as_served
 from finetune.evaluation.standing import standing
 from finetune.evaluation.systems import Runs
 from finetune.evaluation.trials import Trial
@@ -62,14 +61,14 @@ def test_the_floor_is_lowered_until_it_costs_nothing(similarity, floor):
         for_search=lambda _, side: vectors[side],
     )
     collection = Collection(pd.DataFrame({"doc_id": ["right"], "text": ["text"]}))
-    found = calibrate(ALONE, model, collection, [trial(bm25={}, tuned={"right": similarity})])
+    found = calibrate([ALONE], model, collection, [trial(bm25={}, tuned={"right": similarity})])
     assert (found.cosine, found.change.mean) == (floor, 0 if floor else -1)
 
 
 @pytest.mark.parametrize("name", ["current", "live"])
 def test_the_gate_refuses_the_weights_that_lose(name):
     right = {"right": 2.0, "wrong": 1.0}
-    deciding = as_served(trial(bm25=right, tuned={"wrong": 0.9, "right": 0.1}, **{name: right}))
+    deciding = trial(bm25=right, tuned={"wrong": 0.9, "right": 0.1}, **{name: right})
     found = standing(SearchSystem.alone(name), "id", ALONE, [KEYWORDS, HYBRID, ALONE], [deciding], "real")
     manifest, existing = Manifest(existing={name: vars(found)}), SimpleNamespace(identities={name: "id"})
     for weight in (0, 0.1, 0.4):
