@@ -34,10 +34,12 @@ def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, uni
     for query in QUERIES:
         local, served = (json.loads(cli("search", run, query, "--json", *more)[1]) for more in ([], at))
         assert [(hit["id"], hit["text"]) for hit in served] == [(hit["id"], hit["text"]) for hit in local]
-    report = json.loads(cli("evaluate", run, *at, "--json")[1])
-    assert report["cluster"]["neural"]["ndcg@10"] == pytest.approx(
-        report["systems"]["tuned"]["ndcg@10"], abs=0.005
+    qrels = run.parent / "qrels.jsonl"
+    qrels.write_text(
+        "\n".join(json.dumps({"query": d["title"], "doc_id": d["id"]}) for d in tiny.documents())
     )
+    report = json.loads(cli("evaluate", run, *at, "--qrels", qrels, "--json")[1])
+    assert report["cluster"]["neural"]["ndcg@10"] == pytest.approx(report["evidence"][0]["tuned"], abs=0.005)
     assert len(cli("inspect", f"{cluster_url}/{unique_name}", "--jsonl")[1].splitlines()) == 48
     assert "48 documents: 0 new since training, 0 with missing and 0 with" in cli("status", run, *at)[1]
     assert cli("status", *at, "--index", unique_name)[0] == 0
