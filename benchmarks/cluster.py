@@ -20,7 +20,7 @@ from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
 from deploy.index.searching import rank_in_cluster
 from deploy.upload.vectors import agreement, embed
-from finetune.evaluation.metrics import per_query
+from searchfit.evaluation.metrics import per_query
 from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.models.embedding import load_model, prefixes

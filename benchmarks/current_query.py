@@ -22,7 +22,7 @@ import searchfit
 from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
 from deploy.query.text import SEARCH_TEXT, filled
-from finetune.evaluation.metrics import Interval, Qrels, per_query
+from searchfit.evaluation.metrics import Interval, Qrels, per_query
 from searchfit_core.readers.judgments import read_judgments
 
 CURRENT = {"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["title^3", "text"]}}}

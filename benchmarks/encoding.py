@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 from scoring import judgments_of
 
-from finetune.evaluation.metrics import Interval, per_query
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import Collection
 from finetune.training.settings import ENGLISH_BASE
+from searchfit.evaluation.metrics import Interval, per_query
 from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.models.embedding import load_model
 from searchfit_core.processes import _launch, lead
+from searchfit_core.search.ranking import Collection
 
 WARM_UP = 128
 

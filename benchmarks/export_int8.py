@@ -21,7 +21,7 @@ from deploy.export import layout
 from deploy.export.exporter import export_model
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
-from finetune.evaluation.metrics import per_query
+from searchfit.evaluation.metrics import per_query
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.documents import documents
 from searchfit_core.models.embedding import load_model, prefixes

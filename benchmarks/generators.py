@@ -11,7 +11,7 @@ from pathlib import Path
 from scoring import beside, parser, real_scores
 
 import searchfit
-from finetune.evaluation.systems import LEXICAL_MODEL_WEIGHT
+from searchfit.evaluation.systems import LEXICAL_MODEL_WEIGHT
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.devices import resolve_device
 from sqg.generation.settings import GenerateSettings

@@ -28,7 +28,7 @@ STAGES = ("generate", "train", "evaluate", "export")
 LOADED = [
     "sqg.generation.generate",
     "finetune.training.train",
-    "finetune.report.page",
+    "searchfit.report.page",
     "deploy.export.exporter",
 ]
 CONTEXT = multiprocessing.get_context("forkserver")

@@ -29,7 +29,6 @@ from sklearn.pipeline import make_pipeline
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
-from finetune.evaluation.labelled import evaluate_on_labels
 from finetune.labels.sampling import draw_partners
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
@@ -40,6 +39,7 @@ from finetune.tuners.contrastive_learner import ContrastiveLearner
 from finetune.tuners.feed_forward import FeedForwardTuner
 from finetune.tuners.folding import fold
 from finetune.tuners.sentence_encoder import SentenceEncoder
+from searchfit.evaluation.labelled import evaluate_on_labels
 from searchfit_core.files import fingerprint, model_identity
 from searchfit_core.settings import ComputeSettings
 

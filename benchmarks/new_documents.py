@@ -11,12 +11,12 @@ import pandas as pd
 from scoring import SPLITS, beside, parser, settings_for
 
 import searchfit
-from finetune.evaluation.metrics import per_query
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import Collection
+from searchfit.evaluation.metrics import per_query
 from searchfit.run_folder import RunFolder
 from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.readers.judgments import read_judgments
+from searchfit_core.search.ranking import Collection
 
 
 def main() -> None:

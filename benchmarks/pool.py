@@ -15,12 +15,12 @@ from quality import cell
 from scoring import bench_of, beside, judgments_of, parser, real_scores, settings_for
 
 import searchfit
-from finetune.evaluation.bench import Bench
-from finetune.evaluation.evaluate import evaluate_model
-from finetune.evaluation.settings import EvaluateSettings
-from finetune.evaluation.systems import Runs
-from finetune.evaluation.trials import Trial
-from finetune.evaluation.with_labels import by_labels
+from searchfit.evaluation.bench import Bench
+from searchfit.evaluation.evaluate import evaluate_model
+from searchfit.evaluation.settings import EvaluateSettings
+from searchfit.evaluation.systems import Runs
+from searchfit.evaluation.trials import Trial
+from searchfit.evaluation.with_labels import by_labels
 from searchfit_core.readers.judgments import Judgments
 
 GROUP = 5

@@ -11,7 +11,7 @@ import pandas as pd
 from scoring import SPLITS, beside, judgments_of, parser, real_scores, settings_for
 
 import searchfit
-from finetune.evaluation.metrics import Interval
+from searchfit.evaluation.metrics import Interval
 from searchfit_core.readers.judgments import read_judgments
 
 

@@ -30,8 +30,8 @@ from deploy.release.deployment import release
 from deploy.release.settings import DeploySettings
 from deploy.upload.serving import undeploy_model
 from deploy.upload.vectors import embed
-from finetune.evaluation.metrics import per_query
 from finetune.training.settings import ENGLISH_BASE
+from searchfit.evaluation.metrics import per_query
 from searchfit_core.readers.judgments import read_judgments
 
 TOP = 10

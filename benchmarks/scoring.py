@@ -9,16 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from finetune.evaluation.bench import Bench
 from finetune.training.record import Training
 from searchfit.commands import COMMANDS
+from searchfit.evaluation.bench import Bench
 from searchfit.run_folder import PAIRS, TRAINING, RunFolder
 from searchfit.stages.systems import current_report, models_of, recommended_system
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.files import read_json
 from searchfit_core.logs import quieten_libraries
 from searchfit_core.readers.judgments import Judgments, read_judgments
-from searchfit_core.search_system import SearchSystem
+from searchfit_core.search.system import SearchSystem
 
 SPLITS = {"test": ("test",), "dev": ("dev", "train", "test")}
 

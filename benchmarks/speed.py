@@ -21,12 +21,12 @@ import numpy as np
 import speed_generation
 from speed_training import training_rates
 
-from finetune.retrieval.searcher import Searcher
 from finetune.training.settings import RecipeSettings
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.embedding import load_model
 from searchfit_core.pairs import Pairs
-from searchfit_core.search_system import BASE, SearchSystem
+from searchfit_core.search.searcher import Searcher
+from searchfit_core.search.system import BASE, SearchSystem
 
 SEARCHED_PASSAGES = 100_000
 # Linux starts a child's peak memory at its parent's, and this process holds the peers' models. So a run is

@@ -13,10 +13,10 @@ from deploy.export.settings import ExportSettings
 from deploy.query.settings import QuerySettings, WeightSettings
 from deploy.release.settings import AliasSettings, CleanupSettings, DeploySettings, RollbackSettings
 from finetune.encoder.settings import EncoderSettings
-from finetune.evaluation.settings import EvaluateSettings, RealQuerySettings
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
 from searchfit.commands import command
+from searchfit.evaluation.settings import EvaluateSettings, RealQuerySettings
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
 from searchfit.settings import (

@@ -42,7 +42,7 @@ class Trained:
     curves: dict[str, list[float]] = field(repr=False)
 
     def _repr_svg_(self) -> str | None:
-        from finetune.report.plots import loss_curves
+        from searchfit.report.plots import loss_curves
 
         return loss_curves(self.curves) if self.curves else None
 

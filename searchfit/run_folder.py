@@ -13,8 +13,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from finetune.evaluation.settings import ENGLISH_JUDGE
 from searchfit.damage import check_record, check_result
+from searchfit.evaluation.settings import ENGLISH_JUDGE
 from searchfit_core import progress
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import (

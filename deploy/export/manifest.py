@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from searchfit_core.errors import SearchfitError
-from searchfit_core.search_system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
+from searchfit_core.search.system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
 
 MANIFEST = "searchfit.json"
 RECOMMENDED = "recommended"

@@ -18,8 +18,8 @@ from deploy.query.text import filled
 from deploy.release.record import open_record
 from searchfit_core.corpus.matching import most_alike
 from searchfit_core.errors import SearchfitError
-from searchfit_core.identifiers import is_identifier
 from searchfit_core.progress import progress
+from searchfit_core.search.identifiers import is_identifier
 
 MAX_HITS = 10_000
 

@@ -26,7 +26,7 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.existing_search import CURRENT, EXACT, LIVE
 from searchfit_core.files import fingerprint
 from searchfit_core.progress import progress
-from searchfit_core.search_system import BM25
+from searchfit_core.search.system import BM25
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from deploy.query.clauses import any_of
 from deploy.query.text import SEARCH_TEXT, Query
-from searchfit_core.identifiers import SHORTEST, SHORTEST_IN_CAPITALS
+from searchfit_core.search.identifiers import SHORTEST, SHORTEST_IN_CAPITALS
 
 # `is_identifier`, by character codes because a cluster may forbid regular expressions.
 _RULE = (

@@ -8,8 +8,8 @@ from torch.nn.functional import normalize
 
 from finetune.head.neighbours import neighbour_means
 from finetune.head.teacher import FusedTeacher
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.keywords import KeywordIndex
+from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.search.keywords import KeywordIndex
 
 NEIGHBOUR_WEIGHT = 0.2
 SPREAD_SAMPLE = 500

@@ -7,10 +7,10 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from finetune.encoder.groups import Group
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import best_columns, score_blocks
-from finetune.retrieval.reranker import Reranker
 from searchfit_core.logs import logger
+from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.models.reranker import Reranker
+from searchfit_core.search.ranking import best_columns, score_blocks
 
 
 def with_given(groups: list[Group], given: Mapping[str, Sequence[str]], count: int) -> list[Group]:

@@ -14,8 +14,8 @@ from finetune.encoder.ensemble import Ensemble
 from finetune.encoder.groups import Group, text_key
 from finetune.encoder.respelling import respelled
 from finetune.head.lessons import MANY_REAL
-from searchfit_core.identifiers import codes_in
 from searchfit_core.progress import progress
+from searchfit_core.search.identifiers import codes_in
 
 RESPELLINGS = 3
 MOST_PASSAGES_WITH_A_CODE = 2

@@ -19,10 +19,10 @@ from finetune.head.lexicon import Lexicon
 from finetune.head.neighbours import neighbour_means
 from finetune.head.projection import Encoded, Head
 from finetune.head.teacher import FusedTeacher
-from finetune.retrieval.embedder import Encoder, Side
-from finetune.retrieval.keywords import KeywordIndex
 from finetune.training.settings import RecipeSettings
 from searchfit_core.errors import SearchfitError
+from searchfit_core.models.cached_encoder import Encoder, Side
+from searchfit_core.search.keywords import KeywordIndex
 
 # The rest of what synthetic queries teach fits these very passages, and favours documents added later.
 SYNTHETIC_SHARE = 0.5

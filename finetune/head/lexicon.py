@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from finetune.retrieval.embedder import Encoder, Side
-from finetune.retrieval.fusion import rarity
-from finetune.retrieval.keywords import count_matrix, stemmer
+from searchfit_core.models.cached_encoder import Encoder, Side
+from searchfit_core.search.fusion import rarity
+from searchfit_core.search.keywords import count_matrix, stemmer
 
 
 class Lexicon:

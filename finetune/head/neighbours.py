@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from finetune.head.arithmetic import times
-from finetune.retrieval.fusion import standardise
-from finetune.retrieval.ranking import score_blocks
+from searchfit_core.search.fusion import standardise
+from searchfit_core.search.ranking import score_blocks
 
 NEIGHBOURS = 3
 KEYWORD_WEIGHT = 0.7

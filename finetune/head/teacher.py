@@ -5,8 +5,8 @@ from scipy import sparse
 from torch import Tensor
 
 from finetune.head.arithmetic import times
-from finetune.retrieval.fusion import standardise
-from finetune.retrieval.keywords import KeywordIndex
+from searchfit_core.search.fusion import standardise
+from searchfit_core.search.keywords import KeywordIndex
 
 # Beside the base's 1. It is low because a hybrid adds BM25 again, and paraphrases share few words.
 KEYWORD_WEIGHT = 0.2

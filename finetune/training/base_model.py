@@ -10,9 +10,9 @@ import pandas as pd
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Transformer
 
-from finetune.retrieval.embedder import Encoder
 from finetune.training.settings import MULTILINGUAL_BASE
 from searchfit_core.corpus.sampling import POOL_PASSAGES
+from searchfit_core.models.cached_encoder import Encoder
 
 logger = logging.getLogger(__name__)
 

@@ -17,12 +17,12 @@ from finetune.encoder.tuning import distil_encoder, settle, tune_encoder
 from finetune.head.distillation import SHARPNESS
 from finetune.head.fitting import share_to_keep
 from finetune.head.lessons import REAL
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.reranker import Reranker
 from finetune.training import selection
 from finetune.training.base_model import are_long, set_length
 from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, RecipeSettings
 from finetune.training.training_set import TrainingSet
+from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.models.reranker import Reranker
 
 # Short passages are quick to train on, and queries with a known answer go on teaching after the first pass.
 EPOCHS_FOR_KNOWN_ANSWERS = 3

@@ -15,7 +15,6 @@ from finetune.labels.data import KIND_NAMES, Labelled
 from finetune.labels.metrics import Judge
 from finetune.labels.sampling import training_pairs
 from finetune.labels.splitting import split
-from finetune.retrieval.embedder import Encoder, store_vectors
 from finetune.training import holdout, selection
 from finetune.training.base_model import set_length
 from finetune.training.encoder_plan import EncoderPlan, plan_encoder
@@ -26,6 +25,7 @@ from finetune.training.training_set import TrainingSet
 from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
+from searchfit_core.models.cached_encoder import Encoder, store_vectors
 from searchfit_core.models.embedding import lasting_name
 from searchfit_core.pairs import Pairs
 from searchfit_core.processes import launched, together

@@ -27,7 +27,7 @@ from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.documents import documents
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import model_identity
-from searchfit_core.search_system import BASE, TUNED, SearchSystem
+from searchfit_core.search.system import BASE, TUNED, SearchSystem
 from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ def _loaders(run: RunFolder | None, model: str, device: str) -> list[Loader]:
 
 def _run_encoder(run: RunFolder, model: str, device: str, package: Package) -> Encode | None:
     """None if the export reads a text otherwise, as it does with --ml-config or past 512 tokens."""
-    from finetune.retrieval.embedder import Encoder
+    from searchfit_core.models.cached_encoder import Encoder
     from searchfit_core.models.embedding import prefixes
 
     encoder = Encoder(models_of(run)[model], run.cache, device)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from finetune.evaluation.settings import EvaluateSettings
 from finetune.training.record import Training
+from searchfit.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.results import Report
 from searchfit.run_folder import (
@@ -38,7 +38,7 @@ from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
     from deploy.query.existing import Existing
-    from finetune.evaluation.result import Evaluation
+    from searchfit.evaluation.result import Evaluation
 
 logger = logging.getLogger(__name__)
 
@@ -100,21 +100,21 @@ def evaluate(
     training, started = read_json(folder / TRAINING), time.monotonic()
 
     def make(draft: Path) -> None:
-        from finetune.report.page import write_page
-        from finetune.report.queries import describe_queries
+        from searchfit.report.page import write_page
+        from searchfit.report.queries import describe_queries
 
         pairs = load_pairs(folder / PAIRS)
         result: Evaluation
         if labelled:
-            from finetune.evaluation.labelled import evaluate_on_labels
+            from searchfit.evaluation.labelled import evaluate_on_labels
 
             result = evaluate_on_labels(
                 folder / MODEL, folder / HELD_OUT, training["base"], compute, settings.table
             )
         else:
-            from finetune.evaluation.bench import Bench
-            from finetune.evaluation.evaluate import evaluate_model
-            from finetune.evaluation.existing import ClusterBench
+            from searchfit.evaluation.bench import Bench
+            from searchfit.evaluation.evaluate import evaluate_model
+            from searchfit.evaluation.existing import ClusterBench
 
             record = Training(**training)
             whole = bool(real or record.held_out_queries)
@@ -199,9 +199,9 @@ def _in_cluster(
     folder: RunFolder, cluster: Any, index: str | None, real: Judgments | None
 ) -> dict[str, dict[str, float]]:
     from deploy.index.searching import rank_in_cluster
-    from finetune.evaluation.metrics import summarise
-    from finetune.evaluation.query_sets import held_out_judgments
-    from finetune.retrieval.ranking import DEPTH
+    from searchfit.evaluation.metrics import summarise
+    from searchfit.evaluation.query_sets import held_out_judgments
+    from searchfit_core.search.ranking import DEPTH
 
     judgments = real or held_out_judgments(
         load_pairs(folder / PAIRS), Training(**read_json(folder / TRAINING))

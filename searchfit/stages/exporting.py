@@ -16,7 +16,7 @@ from searchfit_core.archive.storage import read_made_with
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, write_json
 from searchfit_core.logs import quietly
-from searchfit_core.search_system import TUNED
+from searchfit_core.search.system import TUNED
 
 if TYPE_CHECKING:
     from deploy.export.exporter import Export

@@ -6,11 +6,11 @@ from bisect import bisect_right
 import pandas as pd
 
 from finetune.encoder.settings import EncoderSettings
-from finetune.evaluation.settings import EvaluateSettings
-from finetune.training.forecast import Forecast
+from searchfit.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.settings import ArchiveSettings, RunSettings
 from searchfit.stages.bases import recipe_for
+from searchfit.stages.forecast import Forecast
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.estimate import seconds_per_passage

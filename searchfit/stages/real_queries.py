@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from finetune.evaluation.settings import RealQuerySettings
+from searchfit.evaluation.settings import RealQuerySettings
 from searchfit.stages.sources import names_an_index
 from searchfit_core.readers.judgments import Judgments, holds_judgments, read_judgments
 from searchfit_core.readers.queries import read_queries

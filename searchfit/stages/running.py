@@ -6,7 +6,7 @@ from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
 from deploy.query.fitting import try_query
 from deploy.release.settings import DeploySettings
-from finetune.evaluation.settings import EvaluateSettings
+from searchfit.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.results import Run
 from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, WORKBENCH, RunFolder
@@ -74,10 +74,10 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
         import_extra("onnxruntime", "onnx")
 
     from deploy.export.checking import check_exportable
-    from finetune.evaluation.judge import judge_for
-    from finetune.evaluation.query_sets import check_judgments
-    from finetune.retrieval.reranker import Reranker
+    from searchfit.evaluation.judge import judge_for
+    from searchfit.evaluation.query_sets import check_judgments
     from searchfit_core.models.devices import resolve_device
+    from searchfit_core.models.reranker import Reranker
     from sqg.generation.languages import corpus_language
 
     resolve_device(device)

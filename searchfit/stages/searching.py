@@ -12,12 +12,12 @@ from searchfit.stages.sources import optional_cluster
 from searchfit.stages.systems import current_report, models_of, recommended_system, tuned_hybrid
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash, fingerprint, model_identity
-from searchfit_core.identifiers import is_identifier
-from searchfit_core.search_system import BASE, BM25, TUNED, SearchSystem
+from searchfit_core.search.identifiers import is_identifier
+from searchfit_core.search.system import BASE, BM25, TUNED, SearchSystem
 from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
-    from finetune.retrieval.searcher import Searcher
+    from searchfit_core.search.searcher import Searcher
 
 
 def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
@@ -66,8 +66,8 @@ def _system(folder: RunFolder, settings: SearchSettings) -> SearchSystem:
 @lru_cache(maxsize=2)
 def _searcher(path: Path, model: str, key: str, device: str) -> "Searcher":
     """Kept loaded, so that a notebook's later searches take milliseconds."""
-    from finetune.retrieval.searcher import Searcher
     from searchfit_core.archive.loading import load_pairs
+    from searchfit_core.search.searcher import Searcher
 
     folder = RunFolder(path)
     return Searcher(load_pairs(folder / PAIRS), model, folder.cache, key, device)

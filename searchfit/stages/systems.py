@@ -4,7 +4,7 @@ from typing import Any
 
 from searchfit.run_folder import MODEL, REPORT, TRAINING, RunFolder
 from searchfit_core.files import read_json
-from searchfit_core.search_system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
+from searchfit_core.search.system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
 
 
 def models_of(run: RunFolder) -> dict[str, str]:

@@ -16,9 +16,9 @@ import searchfit
 from deploy.export.served import ServedModel
 from deploy.index.plan import VECTORS
 from deploy.upload.vectors import agreement, embed
-from finetune.retrieval.embedder import Encoder
 from searchfit import SearchfitError
 from searchfit_core.archive.loading import load_pairs
+from searchfit_core.models.cached_encoder import Encoder
 from tests import tiny
 
 QUERIES = ("yeast and dough", "a telescope for the eclipse", "fever dose at the clinic")

@@ -11,25 +11,25 @@ import pytest
 
 import searchfit
 from finetune.encoder.settings import EncoderSettings
-from finetune.evaluation.bench import Bench
-from finetune.evaluation.existing import ClusterBench
-from finetune.evaluation.pool import FEWEST_CANDIDATES, Rivals, choose_pool
-from finetune.evaluation.query_sets import numbered
-from finetune.evaluation.systems import Runs, candidates
-from finetune.evaluation.trials import Trial
-from finetune.evaluation.with_labels import by_labels
-from finetune.retrieval import stored_keywords
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import Collection
-from finetune.retrieval.stored_keywords import StoredCollection, StoredKeywords
 from finetune.training.settings import RecipeSettings
+from searchfit.evaluation.bench import Bench
+from searchfit.evaluation.existing import ClusterBench
+from searchfit.evaluation.pool import FEWEST_CANDIDATES, Rivals, choose_pool
+from searchfit.evaluation.query_sets import numbered
+from searchfit.evaluation.systems import Runs, candidates
+from searchfit.evaluation.trials import Trial
+from searchfit.evaluation.with_labels import by_labels
 from searchfit.options import Options
 from searchfit.stages import searching
 from searchfit.stages.generation import _wanted_count
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.pairs import Pairs
+from searchfit_core.search import stored_keywords
+from searchfit_core.search.ranking import Collection
+from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
 from sqg.generation.settings import GenerateSettings
 from tests import tiny
 
@@ -76,9 +76,9 @@ def test_a_run_encodes_a_sample_and_a_pool_and_search_covers_the_rest(
         found = {mode: searchfit.search(tmp_path, "bread", mode=mode, top_k=500) for mode in modes}
         return {(mode, hit.id, hit.text): hit.score for mode in modes for hit in found[mode]}
 
-    monkeypatch.setattr("finetune.retrieval.searcher.ENCODED_AT_ONCE", 100)
+    monkeypatch.setattr("searchfit_core.search.searcher.ENCODED_AT_ONCE", 100)
     in_memory = scores()
-    monkeypatch.setattr("finetune.retrieval.searcher.SAMPLE_PASSAGES", 40)
+    monkeypatch.setattr("searchfit_core.search.searcher.SAMPLE_PASSAGES", 40)
     assert scores() == pytest.approx(in_memory, abs=1e-5)
     assert sum(mode == "neural" for mode, *_ in in_memory) == 240
 

@@ -10,18 +10,18 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import searchfit
-from finetune.evaluation.judge import BI_ENCODERS, MULTILINGUAL_JUDGE, Judge, judge_for
-from finetune.evaluation.metrics import summarise
-from finetune.evaluation.settings import ENGLISH_JUDGE, EvaluateSettings, RealQuerySettings
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.ranking import Collection
 from finetune.training import holdout
 from searchfit import SearchfitError
 from searchfit.commands import _resolve
+from searchfit.evaluation.judge import BI_ENCODERS, MULTILINGUAL_JUDGE, Judge, judge_for
+from searchfit.evaluation.metrics import summarise
+from searchfit.evaluation.settings import ENGLISH_JUDGE, EvaluateSettings, RealQuerySettings
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
 from searchfit.stages import evaluation
 from searchfit.stages.real_queries import RealQueries, read_real_queries
+from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.search.ranking import Collection
 from tests import tiny
 
 TEXTS = [" ".join(d["text"].split()[start : start + 3]) for d in tiny.documents() for start in (0, 4)]

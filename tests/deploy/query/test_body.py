@@ -9,7 +9,7 @@ from deploy.query.clauses import under
 from deploy.query.filters import filters_of
 from deploy.query.keywords import keyword_query, with_word_fields
 from deploy.query.text import SEARCH_TEXT, filled
-from searchfit_core.identifiers import is_identifier
+from searchfit_core.search.identifiers import is_identifier
 
 WORDS = {"multi_match": {"query": SEARCH_TEXT, "fields": ["name^3", "text"]}}
 STOCKED, CHEAP = {"term": {"stocked": True}}, {"range": {"price": {"lt": 5}}}

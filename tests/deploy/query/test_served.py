@@ -12,7 +12,7 @@ from deploy.query.identifiers import IS_IDENTIFIER
 from deploy.query.text import SEARCH_TEXT, filled
 from deploy.release.rollback import rollback
 from searchfit_core.errors import SearchfitError
-from searchfit_core.identifiers import is_identifier
+from searchfit_core.search.identifiers import is_identifier
 from tests import catalogue
 from tests.cluster.site import CHANGE
 

@@ -16,7 +16,7 @@ from finetune.encoder.respelling import respelled
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.tuning import distil_encoder
 from finetune.losses.neighbourhood import NeighbourhoodLoss
-from finetune.retrieval.embedder import Encoder
+from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.models.embedding import load_model
 from searchfit_core.settings import ComputeSettings
 from tests.finetune.encoder.test_encoder import GROUPS, watching, weights

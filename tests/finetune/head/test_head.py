@@ -10,7 +10,7 @@ from finetune.head.lessons import Lessons, draw_batches
 from finetune.head.neighbours import neighbour_means
 from finetune.head.projection import Encoded
 from finetune.head.teacher import FusedTeacher
-from finetune.retrieval.keywords import KeywordIndex
+from searchfit_core.search.keywords import KeywordIndex
 from tests import tiny
 
 SIZE, TOPICS, WORDS = 96, 20, 3000

@@ -11,7 +11,6 @@ from sentence_transformers.sentence_transformer import evaluation
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
-from finetune.evaluation.labelled import evaluate_on_labels
 from finetune.labels.data import Example, Table
 from finetune.labels.metrics import Judge
 from finetune.labels.settings import LabelSettings
@@ -20,6 +19,7 @@ from finetune.labels.tables import read_labelled
 from finetune.training.settings import RecipeSettings
 from finetune.training.train import Recipe
 from finetune.training.training_set import read_training_set
+from searchfit.evaluation.labelled import evaluate_on_labels
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
 from tests import tiny

@@ -8,8 +8,6 @@ from sentence_transformers import SentenceTransformer
 
 from finetune.encoder.settings import EncoderSettings
 from finetune.head.imputation import with_guesses
-from finetune.retrieval.embedder import Encoder
-from finetune.retrieval.keywords import KeywordIndex
 from finetune.training import holdout
 from finetune.training import train as stage
 from finetune.training.settings import RecipeSettings
@@ -19,6 +17,8 @@ from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash
+from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.search.keywords import KeywordIndex
 from searchfit_core.settings import ComputeSettings
 from tests import tiny
 

@@ -1,1 +1,0 @@
-"""Scoring a corpus, by vectors, by keywords and by both. Training and evaluation share it."""

@@ -1,0 +1,72 @@
+"""Retrieval metrics for each query, and intervals for their means."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from searchfit_core.search.ranking import Hits
+
+Qrels = Mapping[str, Mapping[str, float]]
+Run = dict[str, Hits]
+"""One system's hits, by query id."""
+
+NDCG = "ndcg@10"
+# Our name: the measure, and the depth at which the hits are cut for it.
+MEASURES = {
+    NDCG: ("ndcg", 10),
+    "recall@10": ("recall", 10),
+    "recall@100": ("recall", 100),
+    "mrr@10": ("mrr", 10),
+}
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean over queries, with its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: pd.Series) -> "Interval":
+        """Student's interval, kept within -1 to 1, where every metric and difference of metrics lies."""
+        mean = float(values.mean())
+        margin = float(stats.t.ppf(0.975, len(values) - 1) * values.sem()) if len(values) > 1 else 2.0
+        return cls(
+            *(round(value, 4) for value in np.clip([mean, mean - margin, mean + margin], -1, 1).tolist())
+        )
+
+
+def per_query(run: Run, qrels: Qrels, measure: str = "ndcg", depth: int = 10) -> pd.Series:
+    """One measure for every judged query. A query with no hits scores 0."""
+    scores = {}
+    for query, grades in qrels.items():
+        gains = [max(grades.get(document, 0), 0) for document in islice(run.get(query, ()), depth)]
+        ideal = sorted((grade for grade in grades.values() if grade > 0), reverse=True)
+        scores[query] = _score(measure, gains, ideal, depth) if any(gains) else 0.0
+    return pd.Series(scores, dtype=float)
+
+
+def _score(measure: str, gains: list[float], ideal: list[float], depth: int) -> float:
+    """As trec_eval defines them, with the grade itself as the gain, but a grade may be a fraction."""
+    if measure == "ndcg":
+        found, best = (
+            sum(gain / math.log2(rank) for rank, gain in enumerate(one, 2)) for one in (gains, ideal[:depth])
+        )
+        return found / best
+    ranks = [rank for rank, gain in enumerate(gains, 1) if gain]
+    return {"recall": len(ranks) / len(ideal), "mrr": 1 / ranks[0]}[measure]
+
+
+def summarise(run: Run, qrels: Qrels) -> dict[str, float]:
+    """The mean of every measure, and the interval of nDCG@10."""
+    scores = {name: per_query(run, qrels, *measure) for name, measure in MEASURES.items()}
+    ndcg = Interval.of(scores[NDCG])
+    means = {name: round(float(values.mean()), 4) for name, values in scores.items()}
+    return means | {f"{NDCG}_low": max(0.0, ndcg.low), f"{NDCG}_high": ndcg.high}

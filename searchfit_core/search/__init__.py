@@ -1,0 +1,1 @@
+"""Search systems, and running them on a corpus in this process."""
