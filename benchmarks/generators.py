@@ -14,8 +14,8 @@ import searchfit
 from searchfit.evaluation.systems import LEXICAL_MODEL_WEIGHT
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.devices import resolve_device
-from sqg.generation.settings import GenerateSettings
 from sqg.generators.catalog import load_generator
+from sqg.generators.settings import GenerateSettings
 
 TIMED_PASSAGES = 32
 

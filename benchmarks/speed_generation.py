@@ -19,11 +19,10 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoModelF
 
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.models.devices import resolve_device
-from sqg.filters.detoxify_models import ToxicityCheckpoint
-from sqg.filters.toxicity import ToxicityScorer
-from sqg.generation.settings import GenerateSettings
+from sqg.filters.toxicity import ToxicityCheckpoint, ToxicityScorer
+from sqg.generators.gpt2 import GeneratorCheckpoint
 from sqg.generators.local import LocalGenerator, prompt_for
-from sqg.generators.opensearch_gpt2 import GeneratorCheckpoint
+from sqg.generators.settings import GenerateSettings
 from sqg.generators.text import TextQueries
 
 DEFAULTS = GenerateSettings()

@@ -12,8 +12,7 @@ from speed_generation import DEFAULTS, plain_scorer
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.models.devices import resolve_device
 from searchfit_core.readers.queries import read_queries
-from sqg.filters.own_words import in_context
-from sqg.filters.toxicity import ToxicityScorer
+from sqg.filters.toxicity import ToxicityScorer, in_context
 
 CUTOFFS = sorted({0.01, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, DEFAULTS.toxic_cutoff})
 # Written and labelled by a model for this check, in the forms that queries take.

@@ -29,7 +29,7 @@ from searchfit.settings import (
 )
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.settings import ComputeSettings
-from sqg.generation.settings import GenerateSettings, GeneratorTrainingSettings
+from sqg.generators.settings import GenerateSettings, GeneratorTrainingSettings
 
 if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.cluster.doctor import Checkup

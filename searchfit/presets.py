@@ -5,7 +5,7 @@ from typing import Any
 from finetune.encoder.settings import EncoderSettings
 from finetune.training.settings import DEEPER_BASE, RecipeSettings
 from searchfit_core.settings import Settings
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 
 PRESETS: dict[str, dict[type[Settings], dict[str, Any]]] = {
     "quick": {},

@@ -1,14 +1,17 @@
-"""Writing results whole, and fingerprinting what they were made from."""
+"""Writing results and reproducible zips whole, and fingerprinting what they were made from."""
 
 import hashlib
+import io
 import json
 import shutil
+import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from searchfit_core.errors import SearchfitError
 
@@ -20,6 +23,9 @@ STAGING_PREFIX = ".searchfit-partial-"
 # What Finder and Explorer leave in a folder that was only looked at or copied.
 LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
 RESTORE = "Restore it, or move it away and run the command that wrote it."
+
+_ZIP_COMMENT = b"Written by searchfit"
+_UNIX = 3
 
 
 def files_in(folder: Path, litter: bool = False) -> list[str]:
@@ -112,3 +118,36 @@ def table_rows(table: "pd.DataFrame") -> Iterator[tuple[Any, ...]]:
 def model_identity(name: str) -> str:
     """What tells one model from another in a cache key: a hub name, or the contents of a local path."""
     return content_hash(Path(name)) if Path(name).exists() else name
+
+
+def write_zip(path: Path, members: Mapping[str, Iterable[bytes]]) -> None:
+    """Write a zip whose bytes depend on its members alone. Only a zip that searchfit wrote is replaced."""
+    refuse_foreign(path, _is_our_zip, "exists, and searchfit did not write it")
+    with written_whole(path) as draft, ZipFile(draft, "w") as archive:
+        archive.comment = _ZIP_COMMENT
+        for name, blocks in members.items():
+            with archive.open(_zip_member(name, ZIP_DEFLATED, 0o644), "w", force_zip64=True) as file:
+                file.writelines(blocks)
+
+
+def zip_bytes(members: Mapping[str, bytes]) -> bytes:
+    """An uncompressed zip: weights hardly shrink, and zlib builds differ in their output."""
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(_zip_member(name, ZIP_STORED, stat.S_IFREG | 0o644), content)
+    return buffer.getvalue()
+
+
+def _zip_member(name: str, compression: int, mode: int) -> ZipInfo:
+    member = ZipInfo(name)  # Dated 1980.
+    member.compress_type, member.create_system, member.external_attr = compression, _UNIX, mode << 16
+    return member
+
+
+def _is_our_zip(path: Path) -> bool:
+    try:
+        with ZipFile(path) as archive:
+            return archive.comment == _ZIP_COMMENT
+    except (BadZipFile, OSError):
+        return False

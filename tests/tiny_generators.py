@@ -11,7 +11,7 @@ import transformers as tf
 
 from searchfit_core.models import checkpoints
 from searchfit_core.pairs import PASSAGE_COLUMNS
-from sqg.generators import opensearch_gpt2
+from sqg.generators import gpt2 as opensearch_gpt2
 from tests import tiny
 
 GPT2_TOKENIZER = "distilbert/distilgpt2"

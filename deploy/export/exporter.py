@@ -1,5 +1,7 @@
 """The export stage: a model goes in, and a checked folder that ml-commons can load comes out."""
 
+import logging
+import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -7,17 +9,20 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 
 from deploy.export import layout
-from deploy.export.config import describe
 from deploy.export.manifest import MANIFEST
-from deploy.export.overrides import parse_overrides
 from deploy.export.probes import EXACT, INT8, make_probes, verify
-from deploy.export.settings import ExportSettings
-from deploy.export.source import load_source
+from deploy.export.settings import ExportSettings, parse_overrides
+from deploy.export.source import describe, load_source
 from deploy.export.torchscript import to_torchscript, tracer
-from searchfit_core.archive.zips import zip_bytes
-from searchfit_core.errors import import_extra
-from searchfit_core.files import files_in, refuse_foreign, sha256, write_json, written_whole
+from searchfit_core.errors import SearchfitError, first_line, import_extra
+from searchfit_core.files import files_in, refuse_foreign, sha256, write_json, written_whole, zip_bytes
+from searchfit_core.models.embedding import prefixes
 from searchfit_core.progress import progress
+
+logger = logging.getLogger(__name__)
+
+# The tests trace these. Any other architecture is exported once, as a trial.
+TRACEABLE = ("bert", "distilbert", "mpnet", "roberta")
 
 
 @dataclass(frozen=True)
@@ -104,3 +109,23 @@ def _tokenizer_json(model: SentenceTransformer) -> bytes:
     tokenizer.enable_truncation(model.max_seq_length, direction=model.tokenizer.truncation_side)
     tokenizer.no_padding()
     return tokenizer.to_str().encode()
+
+
+def check_exportable(name: str, settings: ExportSettings) -> tuple[str, str]:
+    """Raise what exporting this model would raise. Returns the prefixes that its export would have."""
+    require_exporter(settings)
+    overrides = parse_overrides(settings.ml_config)
+    model = load_source(name, overrides)
+    describe(name, model, settings, overrides)
+    try:
+        make_probes(model)
+    except (RuntimeError, IndexError, ValueError, TypeError) as error:
+        raise SearchfitError(
+            f"The model '{name}' cannot encode a text of {model.max_seq_length} tokens: {first_line(error)} "
+            "Check max_seq_length in its sentence_bert_config.json, or choose another --base."
+        ) from error
+    if (kind := model[0].config.model_type) not in TRACEABLE:
+        logger.info("Trying an export of %s first, because searchfit is not tested on %s models.", name, kind)
+        with tempfile.TemporaryDirectory() as folder:
+            export_model(name, Path(folder, "export"), settings)
+    return prefixes(model)

@@ -10,8 +10,8 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from deploy.export.graph import Pipeline, recording
-from searchfit_core.archive.zips import zip_bytes
 from searchfit_core.errors import SearchfitError
+from searchfit_core.files import zip_bytes
 
 # These records hold the exporting process's file paths and call stack, and a hash of them.
 UNSTABLE_RECORDS = (".debug_pkl", "serialization_id")

@@ -11,8 +11,8 @@ from deploy.cluster.connection import Client
 from deploy.index import painless
 from deploy.index.catalog import Note
 from deploy.index.plan import VECTORS
-from searchfit_core.corpus.markup import ENTITIES, INLINE_TAGS
 from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
+from searchfit_core.readers.markup import ENTITIES, INLINE_TAGS
 
 Processor = dict[str, Any]
 

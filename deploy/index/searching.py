@@ -16,7 +16,7 @@ from deploy.query.body import ranking_body
 from deploy.query.parts import nearest_passages
 from deploy.query.text import filled
 from deploy.release.record import open_record
-from searchfit_core.corpus.matching import most_alike
+from searchfit_core.corpus.documents import most_alike
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
 from searchfit_core.search.identifiers import is_identifier

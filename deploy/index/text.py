@@ -7,8 +7,8 @@ from typing import Any
 
 from deploy.index.numbers import Number
 from deploy.index.plan import SearchPlan
-from searchfit_core.corpus.markup import strip_markup
 from searchfit_core.corpus.passages import passage_spans, repeated_title
+from searchfit_core.readers.markup import strip_markup
 from searchfit_core.readers.rows import join_parts
 
 # What Java's trim removes.

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from finetune.encoder.settings import EncoderSettings
-from searchfit_core.models.batching import by_length, rows_of
+from searchfit_core.models.devices import by_length, rows_of
 from searchfit_core.models.embedding import prefixes
 from searchfit_core.processes import launched, summed
 

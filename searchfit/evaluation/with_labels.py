@@ -7,7 +7,8 @@ from searchfit.evaluation.choice import choose_as_served
 from searchfit.evaluation.floor import calibrate_all, with_floors
 from searchfit.evaluation.result import Finding
 from searchfit.evaluation.verdict import does_no_harm
-from searchfit_core.readers.judgments import Judgments, own_documents
+from searchfit_core.corpus.documents import own_documents
+from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search.system import BASE, TUNED
 
 # A pool has all of BM25's wrong hits and only some of a model's, which flatters a model by about this much.

@@ -20,7 +20,7 @@ from searchfit_core.files import model_identity, table_hash
 from searchfit_core.pairs import Pairs
 from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 
 LEGACY = "clean_synthetic_queries.zip"
 

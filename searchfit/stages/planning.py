@@ -14,7 +14,7 @@ from searchfit.stages.forecast import Forecast
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.estimate import seconds_per_passage
-from sqg.generation.settings import NO_MODEL, GenerateSettings
+from sqg.generators.settings import NO_MODEL, GenerateSettings
 
 logger = logging.getLogger(__name__)
 

@@ -73,7 +73,7 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
     if options[ExportSettings].format == "onnx":
         import_extra("onnxruntime", "onnx")
 
-    from deploy.export.checking import check_exportable
+    from deploy.export.exporter import check_exportable
     from searchfit.evaluation.judge import judge_for
     from searchfit.evaluation.query_sets import check_judgments
     from searchfit_core.models.devices import resolve_device

@@ -8,12 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from searchfit_core.archive.zips import write_zip
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import ROWS_AT_ONCE, table_rows
+from searchfit_core.files import ROWS_AT_ONCE, table_rows, write_zip
 from searchfit_core.pairs import NEGATIVE_COLUMNS, PASSAGE_COLUMNS, QUERY_COLUMNS, Pairs
 from searchfit_core.readers.file import File
-from searchfit_core.readers.formats.json_files import json_values
+from searchfit_core.readers.json_files import json_values
 from searchfit_core.readers.registry import zip_members
 from searchfit_core.scratch import batched, mapped_table
 

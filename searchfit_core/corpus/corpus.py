@@ -19,8 +19,7 @@ from searchfit_core.progress import progress
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.names import listed
-from searchfit_core.readers.rows import Row
-from searchfit_core.readers.tally import Counted, Tally
+from searchfit_core.readers.rows import Counted, Row, Tally
 from searchfit_core.scratch import batched, mapped_table
 
 

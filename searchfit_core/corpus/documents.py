@@ -1,12 +1,18 @@
-"""A document's whole text, put together again from its passages."""
+"""A document's whole text, put together from its passages, and matching a query to it by words."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from operator import itemgetter
 
 import pandas as pd
 
+from searchfit_core.corpus.words import words
 from searchfit_core.files import ROWS_AT_ONCE, table_rows
+from searchfit_core.logs import logger
+from searchfit_core.readers.judgments import Judgments
+
+_SHORTEST_QUOTE = 3
 
 
 def documents(passages: pd.DataFrame) -> Iterator[dict[str, str]]:
@@ -27,3 +33,29 @@ def documents(passages: pd.DataFrame) -> Iterator[dict[str, str]]:
             title = repeated or title
             text += more[len(text) - start :] if 0 < start <= len(text) else f" {more}"
         yield {"_id": doc_id, "title": title, "text": text}
+
+
+def most_alike(query: str, passages: Sequence[str]) -> str:
+    """The first passage with the most of the query's words. A word counts less the more passages have it."""
+    wanted = set(words(query))
+    shared = [wanted.intersection(words(passage)) for passage in passages]
+    spread = Counter(word for found in shared for word in found)
+    scores = [sum(1 / spread[word] for word in sorted(found)) for found in shared]
+    return passages[scores.index(max(scores))] if passages else ""
+
+
+def own_documents(judgments: Judgments, documents: Mapping[str, str]) -> dict[str, str]:
+    """For each query that is itself a document, that document's id, which is no fair hit and no fair miss.
+
+    Many sets number both from 1, so the document with the query's id must also hold the query's words.
+    """
+    own = {}
+    for key, query in judgments.queries.items():
+        if key in documents and key not in judgments.qrels.get(key, {}):
+            asked, text = words(query), words(documents[key])
+            is_quote = len(asked) >= _SHORTEST_QUOTE and f" {' '.join(asked)} " in f" {' '.join(text)} "
+            if asked == text or is_quote:
+                own[key] = key
+    if own:
+        logger.warning("%d queries are themselves documents. Each is left out of its own hits.", len(own))
+    return own

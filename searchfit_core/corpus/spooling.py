@@ -12,14 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from searchfit_core.corpus.fields import Fields
-from searchfit_core.corpus.survey import FieldSurvey, survey
+from searchfit_core.corpus.fields import Fields, FieldSurvey, survey
 from searchfit_core.corpus.words import has_words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.logs import logger
 from searchfit_core.progress import Advance
-from searchfit_core.readers.rows import Row, join_parts, texts
-from searchfit_core.readers.tally import Tally
+from searchfit_core.readers.rows import Row, Tally, join_parts, texts
 from searchfit_core.scratch import Spool, batched
 
 ROWS_BETWEEN_MESSAGES = 1_000_000

@@ -1,9 +1,9 @@
-"""Which device to use, and how CTranslate2 and half precision run on it."""
+"""Which device to use, and the precision, threads and batches that suit it."""
 
 import ctypes
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,8 @@ from searchfit_core.logs import logger
 
 # CTranslate2's wheels load this at their first matrix product. A torch built for CUDA 13 does not bring it.
 CUBLAS = "cublas64_12.dll" if sys.platform == "win32" else "libcublas.so.12"
+
+Features = dict[str, Any]
 
 
 def resolve_device(device: str) -> str:
@@ -120,3 +122,23 @@ def torch_dtype(device: str) -> torch.dtype:
     if not device.startswith("cuda"):
         return torch.float32
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def by_length(
+    rows: torch.Tensor, lengths: torch.Tensor, tokens: int, most: int | None = None
+) -> Iterator[torch.Tensor]:
+    """Cut `rows`, which are longest first, into batches of about so many tokens."""
+    while len(rows):
+        size = min(max(1, tokens // max(1, int(lengths[rows[0]]))), most or len(rows))
+        yield rows[:size]
+        rows = rows[size:]
+
+
+def rows_of(features: Features, rows: torch.Tensor) -> Features:
+    """Those texts of a tokenised batch, without the padding that none of them needs."""
+    mask = features["attention_mask"]
+    used = mask[rows].bool().any(0)
+    return {
+        name: value[rows][:, used] if getattr(value, "shape", None) == mask.shape else value
+        for name, value in features.items()
+    }

@@ -1,4 +1,4 @@
-"""Loading an embedding model so that it encodes as its makers meant it to."""
+"""Loading an embedding model, with the prompts and similarity that it was trained for."""
 
 import re
 from functools import cache
@@ -13,12 +13,18 @@ from searchfit_core.errors import SearchfitError, first_line
 from searchfit_core.files import check_json_files
 from searchfit_core.logs import logger, quietly
 from searchfit_core.models.devices import resolve_device
-from searchfit_core.models.prompts import settle_prompts
 
 # These were trained for the dot product, and their checkpoints do not record that.
 DOT_PRODUCT_NAME = re.compile(r"(-tas-b|-dot-v\d)/?$")
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 OWN_CODE = "Such models are not supported, since searchfit runs no downloaded code. Choose another model."
+
+# The E5 family needs these prefixes, and its checkpoints do not record them.
+E5_NAME = re.compile(r"(^|[/\\])(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?/?$")
+E5_PROMPTS = {"query": "query: ", "document": "passage: "}
+SIDES = {"query": "query|question", "document": "document|passage|corpus|doc"}
+# Models with prompts for several tasks mark those for search so: search_query, Retrieval-document.
+FOR_SEARCH = "(web_)?search|retrieval|s2p"
 
 
 @quietly()
@@ -43,16 +49,16 @@ def load_model(name: str, device: str = "auto", symmetric: bool = False) -> Sent
             "Give a sentence-transformers model's hub name or folder."
         ) from error
     _refuse_incomplete(model, name)
-    settle_prompts(model, name)
-    _warn_of_doubts(model)
+    _set_prompts(model, name)
+    _warn_of_unused_parts(model)
     _truncate_in_a_module(model)
     if DOT_PRODUCT_NAME.search(name):
         model.similarity_fn_name = "dot"
     return treat_sides_alike(model) if symmetric else model
 
 
-def _warn_of_doubts(model: SentenceTransformer) -> None:
-    """A model that loaded whole may still not encode as its makers meant it to."""
+def _warn_of_unused_parts(model: SentenceTransformer) -> None:
+    """Warn of custom code or prompts that the model has and searchfit does not use."""
     for code in filter(None, map(_own_code, _encoders(model))):
         _warn_once(
             f"The model names code of its own ({code}), which searchfit does not run. Its weights all fit "
@@ -140,3 +146,23 @@ def split_at_pooling(model: SentenceTransformer) -> tuple[list[torch.nn.Module],
 def uses_cosine(model: SentenceTransformer) -> bool:
     """Whether only the direction of the model's vectors counts, and not their length."""
     return model.similarity_fn_name == "cosine" or isinstance(model[-1], Normalize)
+
+
+def _set_prompts(model: SentenceTransformer, name: str) -> None:
+    """File the two prefixes under `query` and `document`, the only names that the library goes by."""
+    given = {key: text for key, text in model.prompts.items() if text}
+    if not given and E5_NAME.search(name):
+        given = E5_PROMPTS
+    default = given.get(model.default_prompt_name, "")
+    found = {side: _prompt(given, names) for side, names in SIDES.items()}
+    # A default prompt that is one side's own is not meant for the other.
+    shared = "" if default in found.values() else default
+    model.prompts = model.prompts | {side: text or shared for side, text in found.items()}
+
+
+def _prompt(prompts: dict[str, str], names: str) -> str:
+    patterns = [*names.split("|"), rf"({FOR_SEARCH})[-_. ]?({names})"]
+    matches = (
+        text for pattern in patterns for key, text in prompts.items() if re.fullmatch(pattern, key, re.I)
+    )
+    return next(matches, "")

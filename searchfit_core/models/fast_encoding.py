@@ -13,9 +13,15 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import batch_to_device
 
 from searchfit_core.logs import logger
-from searchfit_core.models.batching import Features, by_length, rows_of
 from searchfit_core.models.checkpoints import CANNOT_CONVERT, convert
-from searchfit_core.models.devices import half_precision, in_threads, load_encoder
+from searchfit_core.models.devices import (
+    Features,
+    by_length,
+    half_precision,
+    in_threads,
+    load_encoder,
+    rows_of,
+)
 from searchfit_core.models.embedding import prefixes, split_at_pooling
 
 Engine = Callable[[Iterator[Features]], list[torch.Tensor]]

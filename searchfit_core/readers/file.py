@@ -14,7 +14,7 @@ from bs4.dammit import UnicodeDammit
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import limits
-from searchfit_core.readers.tally import Tally
+from searchfit_core.readers.rows import Tally
 from searchfit_core.scratch import scratch_copy
 
 Record = tuple[str, Any]  # Where it is, for messages, and its value: usually a dict.

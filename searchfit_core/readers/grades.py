@@ -1,4 +1,4 @@
-"""What a grade or a pair's label is, in every kind of table: a number, of which above 0 means relevant."""
+"""Relevance grades, from any table's columns or from a click log. A grade above 0 means relevant."""
 
 import math
 import re
@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+
+import pandas as pd
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.logs import logger
@@ -27,6 +29,12 @@ _RATER_NAME = re.compile(r"rater|judge(?!m)|annotator|assessor|(rating|grade|lab
 _OTHER_NAME = re.compile(
     r"(id|idx|index|number|start|end|fold|split|page|iteration|q0)$|^(unnamed|column 1$)"
 )
+
+# With fewer impressions than this, a position's click rate is mostly chance.
+FEWEST_IMPRESSIONS = 200
+PRIOR_IMPRESSIONS = 10
+
+Click = tuple[str, str, float, Row]  # The query, the document, its clicks, and the row that says so.
 
 
 @dataclass(frozen=True)
@@ -124,3 +132,31 @@ def _unusual(source: str, rows: Sequence[Row], columns: Sequence[str]) -> list[s
             "every row is relevant, remove those columns."
         )
     return []
+
+
+def clicks_over_expected(clicks: Sequence[Click]) -> dict[tuple[str, str], float] | None:
+    """Each pair's clicks over what an average result gets in the same positions. None if the log cannot say.
+
+    People click what is on top, whatever it is, so a click further down counts for more. Each pair is given
+    one more average impression, so that a single click on a rare one does not outweigh all others.
+    """
+    log = pd.DataFrame(
+        [
+            (query, key, count, row.text(*names.POSITION), count_in(row.text(*names.SHOWN)))
+            for query, key, count, row in clicks
+        ],
+        columns=["query", "document", "clicks", "position", "shown"],
+    )
+    log["shown"] = log["shown"].fillna(1).clip(lower=log["clicks"])
+    total = log["shown"].sum()
+    if total < FEWEST_IMPRESSIONS or log["position"].nunique() < 2 or log["clicks"].sum() in (0, total):
+        return None
+    mean = log["clicks"].sum() / total
+    at = log.groupby("position")[["clicks", "shown"]].transform("sum")
+    rate = (at["clicks"] + PRIOR_IMPRESSIONS * mean) / (at["shown"] + PRIOR_IMPRESSIONS)
+    pairs = (
+        log.assign(expected=rate * log["shown"]).groupby(["query", "document"])[["clicks", "expected"]].sum()
+    )
+    logger.info("Grading %d impressions by clicks over those expected at their positions.", total)
+    grades = (pairs["clicks"] / (pairs["expected"] + mean)).round(4)
+    return dict(zip(grades.index, grades.tolist(), strict=True))

@@ -12,12 +12,11 @@ import pandas as pd
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import read_json
 from searchfit_core.logs import logger
-from searchfit_core.readers import hub
 from searchfit_core.readers.file import OTHER_ENCODING, File, Reading, Record, numbered
 from searchfit_core.readers.records import is_known_shape, keyed_grades, keyed_records, record_rows
 from searchfit_core.readers.registry import file_records, folder_records
+from searchfit_core.readers.remote import hub_dataset, s3_files
 from searchfit_core.readers.rows import Row
-from searchfit_core.readers.s3 import s3_files
 from searchfit_core.redaction import redact
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Any]
@@ -74,7 +73,7 @@ def _records(source: Source, reading: Reading) -> Iterable[Record]:
     if not isinstance(source, str | os.PathLike):
         return _python_records(source, reading)
     if str(source).startswith("hf://") or inside(source, "dataset_dict.json", "data-00000-of-*.arrow"):
-        return numbered(f"{source} row", hub.dataset(str(source)))
+        return numbered(f"{source} row", hub_dataset(str(source)))
     if isinstance(found := locate(source), File):
         return file_records(found, reading)
     return folder_records(str(source), found, reading)

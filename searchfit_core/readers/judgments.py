@@ -1,25 +1,26 @@
 """Relevance judgments: BEIR's files, TREC's, a click log, or one table of query and document."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
-from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
-from searchfit_core.logs import logger
 from searchfit_core.readers import names
-from searchfit_core.readers.clicks import Click, clicks_over_expected
-from searchfit_core.readers.file import File, Reading, Record
-from searchfit_core.readers.formats import delimited, json_files, trec
-from searchfit_core.readers.grades import Grades, find_grades
+from searchfit_core.readers.file import File, Reading, Record, numbered
+from searchfit_core.readers.grades import Click, Grades, clicks_over_expected, find_grades
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
+from searchfit_core.readers.json_files import read_json_file
 from searchfit_core.readers.queries import add_query, queries_by_id
-from searchfit_core.readers.rows import Row, columns_of
-from searchfit_core.readers.tally import Tally
+from searchfit_core.readers.rows import Row, Tally, columns_of
+from searchfit_core.readers.spreadsheets import (
+    HEAD_LINES,
+    grid_records,
+    read_delimited,
+)
 
 _COLUMNS = ("query_id", "doc_id", "relevance")
 _DOCUMENT = (*names.JUDGED_ID, "document", "doc")
 _QUERY, _QUERY_ID = (*names.QUERY, "text"), (*names.QUERY_ID, "topic")
-_SHORTEST_QUOTE = 3
 _BEIR_JUDGMENTS = ("qrels/test.tsv", "qrels/dev.tsv", "test.tsv")
 
 
@@ -74,23 +75,6 @@ def holds_judgments(source: Source) -> bool:
     return bool(names.find_column(columns, *_DOCUMENT) and names.find_column(columns, *_QUERY))
 
 
-def own_documents(judgments: Judgments, documents: Mapping[str, str]) -> dict[str, str]:
-    """For each query that is itself a document, that document's id, which is no fair hit and no fair miss.
-
-    Many sets number both from 1, so the document with the query's id must also hold the query's words.
-    """
-    own = {}
-    for key, query in judgments.queries.items():
-        if key in documents and key not in judgments.qrels.get(key, {}):
-            asked, text = words(query), words(documents[key])
-            is_quote = len(asked) >= _SHORTEST_QUOTE and f" {' '.join(asked)} " in f" {' '.join(text)} "
-            if asked == text or is_quote:
-                own[key] = key
-    if own:
-        logger.warning("%d queries are themselves documents. Each is left out of its own hits.", len(own))
-    return own
-
-
 def _graded(
     rows: Iterable[Row], grades: Grades, known: dict[str, str], texts: dict[str, str], skipped: Tally
 ) -> Iterator[Click]:
@@ -134,5 +118,15 @@ def _rows(source: Source, skipped: Tally) -> Iterator[Row]:
 
 def _plain(file: File, reading: Reading) -> Iterable[Record]:
     if file.first_line.startswith(("{", "[")):
-        return json_files.read(file, reading)
-    return (trec.read_judgments if trec.has_judgments(file) else delimited.read)(file, reading)
+        return read_json_file(file, reading)
+    return (_read_trec_judgments if _has_trec_judgments(file) else read_delimited)(file, reading)
+
+
+def _has_trec_judgments(file: File) -> bool:
+    """Whether the file has three or four cells a line, separated by any white space."""
+    widths = {len(line.split()) for line in islice(file.lines(), HEAD_LINES)}
+    return widths <= {0, 3, 4} and not set(file.first_line) & set(",;|")
+
+
+def _read_trec_judgments(file: File, reading: Reading) -> Iterable[Record]:
+    return grid_records(numbered(f"{file.name} line", map(str.split, file.lines())), reading)

@@ -1,15 +1,29 @@
 """Users' own queries: a table, plain lines, or TREC topics."""
 
-from collections.abc import Iterable
+import html
+import re
+from collections.abc import Iterable, Iterator
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
 from searchfit_core.readers.file import File, Reading, Record, numbered
-from searchfit_core.readers.formats import delimited, json_files, trec
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
-from searchfit_core.readers.tally import Tally
+from searchfit_core.readers.json_files import read_json_file
+from searchfit_core.readers.rows import Tally
+from searchfit_core.readers.spreadsheets import (
+    read_delimited,
+)
 
 _TEXT = (*names.QUERY, "text", "title")
+
+_TOPIC = re.compile(r"<(?:top|topic)(?=[\s>])", re.IGNORECASE)
+_NUMBER = re.compile(r"""<(?:num|number|qid|id)>\s*(?:Number:)?\s*([^\s<]+)""", re.IGNORECASE)
+_NUMBER_ATTRIBUTE = re.compile(r"""[^>]*\b(?:number|num|id)\s*=\s*["']?([^\s"'>]+)""", re.IGNORECASE)
+# The shortest statement of the need that a topic has.
+_TOPIC_TEXTS = [
+    re.compile(rf"<(?:\w+-)?{tag}\b[^>]*>\s*(?:<!\[CDATA\[|Topic:|Description:)?([^<]*)", re.IGNORECASE)
+    for tag in ("query", "title", "question", "desc(?:ription)?")
+]
 
 
 def read_queries(source: Source) -> list[str]:
@@ -52,12 +66,27 @@ def add_query(queries: dict[str, str], key: str, text: str, where: str) -> None:
 
 
 def _plain(file: File, reading: Reading) -> Iterable[Record]:
-    if trec.has_topics(file):
-        return trec.read_topics(file, reading)
+    if has_trec_topics(file):
+        return read_trec_topics(file, reading)
     if file.opening.lstrip()[:100].replace("\n", "").replace(" ", "").startswith(('{"', '["', "[{")):
-        return json_files.read(file, reading)
+        return read_json_file(file, reading)
     if file.path.suffix == ".xml":
         raise SearchfitError(f"{file.name} has no <topic> or <top>. Save its queries as text, one a line.")
     if "\t" in file.first_line:
-        return delimited.read(file, reading)
+        return read_delimited(file, reading)
     return (line for line in numbered(f"{file.name} line", file.lines()) if line[1].strip())
+
+
+def has_trec_topics(file: File) -> bool:
+    return file.first_line.startswith("<") and bool(_TOPIC.search(file.text))
+
+
+def read_trec_topics(file: File, reading: Reading) -> Iterator[Record]:
+    """Older topics are SGML with tags left open, so no XML parser can read them."""
+    for where, topic in numbered(f"{file.name} topic", _TOPIC.split(file.text)[1:]):
+        number = _NUMBER_ATTRIBUTE.match(topic) or _NUMBER.search(topic)
+        found = (
+            match[1].strip().removesuffix("]]>") for text in _TOPIC_TEXTS if (match := text.search(topic))
+        )
+        query = html.unescape(" ".join(next(filter(None, found), "").split()))
+        yield where, {"id": number and number[1], "query": query}

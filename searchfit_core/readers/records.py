@@ -1,27 +1,16 @@
 """From records to rows. Hits, bulk lines and nested layouts give the records that they hold."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.datasets import LAYOUTS, Flat
 from searchfit_core.readers.file import Reading, Record, numbered
-from searchfit_core.readers.layouts import dpr, llamaindex, ratings, squad, workbench
-from searchfit_core.readers.layouts.shapes import Flat
 from searchfit_core.readers.names import column_names, is_usual
 from searchfit_core.readers.rows import Row, make_row
 
-# Each nested layout, under a key that gives it away.
-LAYOUTS: dict[str, Callable[[Mapping[str, Any], Reading], Flat | None]] = {
-    "paragraphs": squad.read,
-    "relevant_docs": llamaindex.read,
-    **dict.fromkeys(dpr.RIGHT, dpr.read),
-    "passages": dpr.read_selected,
-    "ratings": ratings.read,
-    "querySetQueries": workbench.read_query_set,
-    "judgmentRatings": workbench.read_judgment_list,
-}
 _BULK_ACTIONS = {"index", "create", "update", "delete"}
 _BULK_OPTIONS = {"routing", "pipeline", "version", "version_type", "if_seq_no", "if_primary_term"}
 

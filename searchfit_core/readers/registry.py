@@ -9,30 +9,28 @@ from typing import IO
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
 from searchfit_core.readers import limits
+from searchfit_core.readers.document_files import read_html, read_markdown, read_pdf, read_text
 from searchfit_core.readers.file import File, Reader, Reading, Record
-from searchfit_core.readers.formats import (
-    delimited,
-    excel,
-    json_files,
-    markdown,
-    parquet,
-    pdf,
-    text,
-    web_pages,
+from searchfit_core.readers.json_files import read_json_file
+from searchfit_core.readers.parquet import read_parquet
+from searchfit_core.readers.spreadsheets import (
+    has_tabbed_header,
+    read_delimited,
+    read_excel,
 )
 
 # A table holds many records, and a document file holds one.
 TABLES: dict[str, Reader] = {
-    **dict.fromkeys((".csv", ".tsv"), delimited.read),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), json_files.read),
-    **dict.fromkeys((".xlsx", ".xlsm"), excel.read),
-    ".parquet": parquet.read,
+    **dict.fromkeys((".csv", ".tsv"), read_delimited),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json_file),
+    **dict.fromkeys((".xlsx", ".xlsm"), read_excel),
+    ".parquet": read_parquet,
 }
 DOCUMENTS: dict[str, Reader] = {
-    **dict.fromkeys((".txt", ".text", ".rst", ".adoc"), text.read),
-    **dict.fromkeys((".md", ".markdown", ".mdx"), markdown.read),
-    **dict.fromkeys((".html", ".htm", ".xhtml"), web_pages.read),
-    ".pdf": pdf.read,
+    **dict.fromkeys((".txt", ".text", ".rst", ".adoc"), read_text),
+    **dict.fromkeys((".md", ".markdown", ".mdx"), read_markdown),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), read_html),
+    ".pdf": read_pdf,
 }
 _UNREAD = {
     *(".xls", ".xlsb", ".ods", ".doc", ".docx", ".pptx", ".xml", ".tar", ".tgz", ".bz2", ".xz", ".zst"),
@@ -53,24 +51,24 @@ def file_records(file: File, reading: Reading) -> Iterable[Record]:
             f"{file.name}: searchfit does not read {suffix} files. "
             "Unpack it, or save it as JSON Lines, CSV, Parquet, .xlsx, text, HTML or PDF."
         )
-    if suffix in DOCUMENTS and not (suffix == ".txt" and delimited.has_tabbed_header(file)):
+    if suffix in DOCUMENTS and not (suffix == ".txt" and has_tabbed_header(file)):
         return DOCUMENTS[suffix](file, reading)
     if file.first_line.lower().startswith(("<!doctype html", "<html")):
-        return web_pages.read(file, reading)
-    return (json_files if file.first_line.startswith(("{", "[")) else delimited).read(file, reading)
+        return read_html(file, reading)
+    return (read_json_file if file.first_line.startswith(("{", "[")) else read_delimited)(file, reading)
 
 
 def _by_content(file: File) -> Reader | None:
     """The reader of a file that is plainly of one format, whatever its ending says."""
     suffix, signature = file.path.suffix, file.signature
-    if signature.startswith(b"PK\x03\x04") and TABLES.get(suffix) is not excel.read and suffix not in _UNREAD:
+    if signature.startswith(b"PK\x03\x04") and TABLES.get(suffix) is not read_excel and suffix not in _UNREAD:
         raise SearchfitError(f"{file.name} is a workbook or a zip. End its name in .xlsx or .zip.")
     if signature.startswith(b"PAR1\x15"):  # Athena and Hive give theirs no ending.
-        return parquet.read
+        return read_parquet
     if signature.startswith(b"%PDF-"):
-        return pdf.read
-    is_json = TABLES.get(suffix) is delimited.read and _JSON_LINE.fullmatch(file.first_line)
-    return json_files.read if is_json else None
+        return read_pdf
+    is_json = TABLES.get(suffix) is read_delimited and _JSON_LINE.fullmatch(file.first_line)
+    return read_json_file if is_json else None
 
 
 def folder_records(name: str, files: Sequence[File], reading: Reading) -> Iterator[Record]:

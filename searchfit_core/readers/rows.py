@@ -1,6 +1,7 @@
-"""A row of any source, and its values as text."""
+"""A row of any source, its values as text, and a count of the rows that were skipped."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from searchfit_core.logs import summarised
 from searchfit_core.readers import limits
 from searchfit_core.readers.names import find_column
 
@@ -15,6 +17,8 @@ from searchfit_core.readers.names import find_column
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 # A longer list is a stored embedding, which would take many times the memory of its text.
 _LONGEST_NUMBER_LIST = 16
+
+EXAMPLES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,3 +137,39 @@ def _plain(value: Any) -> Any:
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+@dataclass(frozen=True)
+class Counted:
+    """How often something happened, and the first few places where it did."""
+
+    reason: str
+    count: int
+    examples: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.count} ({self.reason}), such as {'; '.join(self.examples)}"
+
+
+class Tally:
+    """Counts what a reader skips, by reason."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, reason: str, where: str) -> None:
+        self._counts[reason] += 1
+        if self._counts[reason] <= EXAMPLES:
+            self._examples[reason].append(where)
+
+    def counted(self) -> tuple[Counted, ...]:
+        return tuple(Counted(why, count, tuple(self._examples[why])) for why, count in self._counts.items())
+
+    def __str__(self) -> str:
+        """Sentences to put in an error, each after a space."""
+        return "".join(f" Skipped {item}." for item in self.counted())
+
+    def log(self) -> None:
+        for item in self.counted():
+            summarised.warning("Skipped %s", item)

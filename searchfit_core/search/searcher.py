@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 from sklearn.utils import gen_batches
 
-from searchfit_core.corpus.matching import most_alike
+from searchfit_core.corpus.documents import most_alike
 from searchfit_core.corpus.sampling import SAMPLE_PASSAGES
 from searchfit_core.files import written_whole
 from searchfit_core.models.cached_encoder import Encoder

@@ -1,15 +1,18 @@
-"""How toxic each query is."""
+"""How toxic each query is, by a transformers classifier or one of Detoxify's checkpoints."""
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
-from searchfit_core.errors import SearchfitError
-from searchfit_core.models.checkpoints import Checkpoint
-from searchfit_core.models.classifiers import Classifier
-from sqg.filters.detoxify_models import ToxicityCheckpoint
+from searchfit_core.cache import cached_folder
+from searchfit_core.corpus.vocabulary import Vocabulary
+from searchfit_core.corpus.words import WORD, words
+from searchfit_core.errors import SearchfitError, first_line, import_extra
+from searchfit_core.models.checkpoints import Checkpoint, Classifier, cache_root
+from sqg.filters.generic import EXAM_WORDS, STEM_LETTERS
 
 # A classifier may also have labels such as "neutral", "non-toxic" or "female".
 TOXIC_LABEL = re.compile(
@@ -17,6 +20,13 @@ TOXIC_LABEL = re.compile(
 )
 INSULT_LABEL = re.compile(r"insult|attack|hate", re.I)
 MAX_TOKENS = 128
+
+# Below this score for insults, a query is taken to be aimed at nobody.
+INSULT = 0.25
+# The model reads some names as abuse, so a query with one in it must score higher.
+INSULT_WITH_NAME = 0.5
+
+DETOXIFY_NAMES = ("original", "unbiased", "multilingual", "original-small", "unbiased-small")
 
 
 class Scores(NamedTuple):
@@ -77,3 +87,55 @@ def _toxic_outputs(checkpoint: Checkpoint) -> list[int]:
             "Give --toxicity-model a classifier such as unitary/toxic-bert."
         )
     return outputs
+
+
+def in_context(scores: Scores, query: str, passage: str, vocabulary: Vocabulary) -> float:
+    """A query's toxicity: its highest label, unless it insults nobody and uses only the corpus's words.
+
+    The general labels (toxic, obscene) fire on a trade's terms and on names. For such a query, only the
+    labels for insults and threats count.
+    """
+    if scores.insult >= INSULT_WITH_NAME:
+        return scores.max
+    content, lowered = set(words(query)) - EXAM_WORDS, passage.lower()
+    own = content and all(word in vocabulary or word[:STEM_LETTERS] in lowered for word in content)
+    if own and (scores.insult < INSULT or _has_name(content, passage)):
+        return max(scores.insult, scores.threat)
+    return scores.max
+
+
+def _has_name(content: set[str], passage: str) -> bool:
+    """A name is a word that the passage writes only with a capital."""
+    written = set(WORD.findall(passage))
+    return any(word.capitalize() in written and word not in written for word in content)
+
+
+class ToxicityCheckpoint(Checkpoint):
+    """Also opens Detoxify's named checkpoints and .ckpt files, as ordinary transformers folders."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "--toxicity-model")
+
+    def source(self) -> str:
+        if self.name in DETOXIFY_NAMES or self.name.endswith(".ckpt"):
+            return str(cached_folder(cache_root() / f"detoxify-{self.identity}", self._unpack))
+        return self.name
+
+    def _unpack(self, folder: Path) -> None:
+        detoxify = import_extra("detoxify", "detoxify")
+        try:
+            loaded = detoxify.Detoxify(
+                **{"model_type" if self.name in DETOXIFY_NAMES else "checkpoint": self.name}
+            )
+        except Exception as error:  # A damaged pickle may raise anything.
+            raise SearchfitError(
+                f"Detoxify cannot load '{self.name}': {first_line(error)}. Check --toxicity-model; "
+                "unitary/toxic-bert comes from the hub instead."
+            ) from error
+        config = loaded.model.config
+        config.problem_type = "multi_label_classification"
+        # Some checkpoints have further outputs, for the identities that a text mentions.
+        config.toxic_outputs = list(range(len(loaded.class_names)))
+        config.id2label = config.id2label | dict(enumerate(loaded.class_names))
+        loaded.model.save_pretrained(folder)
+        loaded.tokenizer.save_pretrained(folder)

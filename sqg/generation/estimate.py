@@ -11,8 +11,8 @@ from searchfit_core.models.devices import resolve_device
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation.languages import corpus_language
-from sqg.generation.settings import GenerateSettings
 from sqg.generators.catalog import load_generator
+from sqg.generators.settings import GenerateSettings
 from sqg.generators.text import TextQueries
 
 CPU_TRIAL, GPU_TRIAL = 16, 128

@@ -18,13 +18,12 @@ from searchfit_core.pairs import QUERY_COLUMNS, Pairs
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.generic import drop_reasons
-from sqg.filters.own_words import in_context
-from sqg.filters.toxicity import Scores, ToxicityScorer, check_toxicity_model
+from sqg.filters.toxicity import Scores, ToxicityScorer, check_toxicity_model, in_context
 from sqg.generation import manifest
 from sqg.generation.languages import corpus_language, warn_of_language
-from sqg.generation.settings import GenerateSettings
 from sqg.generators.catalog import check_generator, load_generator
 from sqg.generators.interface import Generator, Query
+from sqg.generators.settings import GenerateSettings
 from sqg.generators.text import TextQueries
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pandas as pd
 import py3langid
 
-from sqg.generation.settings import NO_MODEL, GenerateSettings
+from sqg.generators.settings import NO_MODEL, GenerateSettings
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from searchfit_core.files import content_hash, fingerprint, model_identity
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 
 # Raise these when a change to the code alters the queries or scores, so that older shards are not reused.
 REVISION = 1

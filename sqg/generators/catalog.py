@@ -1,9 +1,9 @@
 """Every kind of generator, and the choice among them."""
 
-from sqg.generation.settings import NO_MODEL, GenerateSettings
 from sqg.generators.endpoint import EndpointGenerator
 from sqg.generators.interface import Generator
 from sqg.generators.local import LocalGenerator
+from sqg.generators.settings import NO_MODEL, GenerateSettings
 
 # The first that handles the settings is used. LocalGenerator takes any name, so it comes last.
 GENERATORS: list[type[Generator]] = [EndpointGenerator, LocalGenerator]

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
+from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -14,11 +15,9 @@ from urllib3 import Retry
 
 from searchfit_core.errors import SearchfitError, first_line
 from searchfit_core.redaction import HIDDEN, hide_path, redact, without_keys
-from sqg.generation.settings import GenerateSettings
-from sqg.generators import prompts
 from sqg.generators.interface import Query
-from sqg.generators.parameters import EFFORT, Parameters, after_refusal, with_limit
-from sqg.generators.replies import END_OF_REASONING, may_be_reasoning, queries_in
+from sqg.generators.prompts import CHAT_LIST, END_OF_REASONING, around_passage, may_be_reasoning, queries_in
+from sqg.generators.settings import GenerateSettings
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +44,19 @@ USED_UP = "output limit was reached"
 # These name the path of each request and retry.
 URL_LOGGERS = ("urllib3.connectionpool", "urllib3.util.retry")
 
+Parameters = dict[str, Any]
+
+EFFORT = "reasoning_effort"
+# A model that cannot stop reasoning is asked for the least that it allows.
+NEXT_EFFORT = {"none": "minimal", "minimal": "low"}
+# Parameters that we can do without, and how an error names each.
+OPTIONAL = {
+    "temperature": "temperature",
+    "top_p": "top_?p",
+    "seed": "seed",
+    EFFORT: "reasoning_?effort|reasoning|think|thinking",
+}
+
 
 class RejectedPrompt(SearchfitError):
     """The server objects to one request's content, as a content filter does."""
@@ -63,7 +75,7 @@ class EndpointGenerator:
         self._shown = hide_path(self._url)
         for name in URL_LOGGERS:
             logging.getLogger(name).addFilter(_without_tokens)
-        self._around = prompts.around_passage(prompts.CHAT_LIST, settings, settings.queries_per_passage)
+        self._around = around_passage(CHAT_LIST, settings, settings.queries_per_passage)
         self._session = requests.Session()
         self._session.mount(
             self._url, HTTPAdapter(max_retries=RETRY, pool_maxsize=settings.endpoint_concurrency)
@@ -224,3 +236,29 @@ def _without_tokens(record: logging.LogRecord) -> bool:
     if (shown := redact(record.getMessage())) != record.getMessage():
         record.msg, record.args = shown, ()
     return True
+
+
+def after_refusal(sent: Parameters, error: str, guess: bool) -> Parameters | None:
+    """What to send next, or None if the parameters are not at fault.
+
+    With `guess`, an error that names none is blamed on those that fewest servers know.
+    """
+    if "max_tokens" in sent and re.search(
+        r"max_completion_tokens|support.*max_tokens|max_tokens.*support", error
+    ):
+        return _without(sent, "max_tokens") | {"max_completion_tokens": sent["max_tokens"]}
+    for name, pattern in OPTIONAL.items():
+        if name in sent and re.search(rf"\b({pattern})\b", error, re.I):
+            if name == EFFORT and sent[name] in NEXT_EFFORT:
+                return sent | {name: NEXT_EFFORT[sent[name]]}
+            return _without(sent, name)
+    return next((_without(sent, name) for name in (EFFORT, "seed") if guess and name in sent), None)
+
+
+def with_limit(parameters: Parameters, tokens: int) -> Parameters:
+    """The reply's length limit, under whichever name the server takes."""
+    return parameters | {"max_tokens" if "max_tokens" in parameters else "max_completion_tokens": tokens}
+
+
+def _without(parameters: Parameters, name: str) -> Parameters:
+    return {key: value for key, value in parameters.items() if key != name}

@@ -22,9 +22,9 @@ from searchfit_core.models.devices import resolve_device, torch_dtype
 from searchfit_core.pairs import Pairs
 from searchfit_core.progress import progress, stage
 from searchfit_core.settings import ComputeSettings
-from sqg.generation.settings import GeneratorTrainingSettings
-from sqg.generators.opensearch_gpt2 import MARKER, PAD, PROMPT, START, add_format_tokens
+from sqg.generators.gpt2 import MARKER, PAD, PROMPT, START, add_format_tokens
 from sqg.generators.prompts import PASSAGE, Prompt
+from sqg.generators.settings import GeneratorTrainingSettings
 
 logger = logging.getLogger(__name__)
 

@@ -1,21 +1,14 @@
 """What every generator offers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 
 
 class Query(NamedTuple):
     query: str
     kind: str = "question"
-    probability: float = float("nan")
-
-
-class Sample(NamedTuple):
-    """One continuation of a prompt, as an engine gives it."""
-
-    tokens: list[int]
     probability: float = float("nan")
 
 
@@ -32,7 +25,3 @@ class Generator(Protocol):
 
     def __call__(self, passages: Sequence[str]) -> Sequence[list[Query] | None]:
         """The queries of each passage, in the same order. None marks one that is to be asked about again."""
-
-
-Engine = Callable[[list[list[int]], int], list[list[Sample]]]
-"""Takes prompts as token ids, and a seed, and gives the samples of each, in the same order."""

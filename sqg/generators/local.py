@@ -11,13 +11,19 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.models.checkpoints import Checkpoint
 from searchfit_core.models.devices import ctranslate2_runs_on, torch_dtype
-from sqg.generation.settings import GenerateSettings
-from sqg.generators import opensearch_gpt2, prompts
-from sqg.generators.fast_engine import FastEngine
-from sqg.generators.interface import Engine, Query, Sample
-from sqg.generators.replies import queries_in
-from sqg.generators.smoothing import smooth_output_layer
-from sqg.generators.torch_engine import TorchEngine
+from sqg.generators.engines import CTranslate2Engine, Engine, Sample, TorchEngine
+from sqg.generators.gpt2 import MARKER, PROMPT, PUBLISHED_NAME, GeneratorCheckpoint, smooth_output_layer
+from sqg.generators.interface import Query
+from sqg.generators.prompts import (
+    CHAT_ONE,
+    INSTRUCTION,
+    PASSAGE,
+    REPLY_OPENING,
+    Prompt,
+    around_passage,
+    queries_in,
+)
+from sqg.generators.settings import GenerateSettings
 
 # These were trained on the passage alone, and their configs do not say so.
 TAKES_NO_INSTRUCTION = re.compile(r"doc2query|doct5query|query-gen", re.I)
@@ -27,7 +33,7 @@ SLOT = "\ue000"
 
 class LocalGenerator:
     def __init__(self, settings: GenerateSettings, seed: int, device: str) -> None:
-        checkpoint = opensearch_gpt2.GeneratorCheckpoint(settings.generator)
+        checkpoint = GeneratorCheckpoint(settings.generator)
         self._prompt = prompt_for(checkpoint, settings)
         self._engine = _engine(checkpoint, settings, device)
         self._tokenizer, self._is_chat, self._seed = checkpoint.tokenizer, _is_chat(checkpoint), seed
@@ -38,8 +44,8 @@ class LocalGenerator:
 
     @classmethod
     def check(cls, settings: GenerateSettings) -> None:
-        if settings.generator != opensearch_gpt2.PUBLISHED_NAME:
-            prompt_for(opensearch_gpt2.GeneratorCheckpoint(settings.generator), settings)
+        if settings.generator != PUBLISHED_NAME:
+            prompt_for(GeneratorCheckpoint(settings.generator), settings)
 
     def __call__(self, passages: Sequence[str]) -> list[list[Query]]:
         seed = int(fingerprint(self._seed, list(passages))[:7], 16)
@@ -53,10 +59,10 @@ class LocalGenerator:
         return [Query(" ".join(line.split()), probability=sample.probability) for line in lines[:1]]
 
 
-def prompt_for(checkpoint: Checkpoint, settings: GenerateSettings) -> prompts.Prompt:
+def prompt_for(checkpoint: Checkpoint, settings: GenerateSettings) -> Prompt:
     """The prompt that suits the kind of model, which its config and tokenizer tell."""
     config, tokenizer = checkpoint.config, checkpoint.tokenizer
-    before, after = prompts.around_passage(_default_prompt(checkpoint, settings), settings, count=1)
+    before, after = around_passage(_default_prompt(checkpoint, settings), settings, count=1)
     if _is_chat(checkpoint):
         chat = tokenizer.apply_chat_template(
             [{"role": "user", "content": before + SLOT + after}],
@@ -66,22 +72,22 @@ def prompt_for(checkpoint: Checkpoint, settings: GenerateSettings) -> prompts.Pr
         )
         if chat.rstrip().endswith("<think>"):  # This template makes the model reason, whatever it is told.
             chat += "\n</think>\n\n"
-        before, _, after = (chat if settings.prompt else chat + prompts.REPLY_OPENING).partition(SLOT)
+        before, _, after = (chat if settings.prompt else chat + REPLY_OPENING).partition(SLOT)
     room = getattr(config.get_text_config(), "max_position_embeddings", None) or 2**20
     if config.is_encoder_decoder:
         after += tokenizer.eos_token
     else:
         room -= settings.query_tokens
-    return prompts.Prompt.build(tokenizer, before, after, settings.generator_tokens, room)
+    return Prompt.build(tokenizer, before, after, settings.generator_tokens, room)
 
 
 def _default_prompt(checkpoint: Checkpoint, settings: GenerateSettings) -> str:
     if checkpoint.config.is_encoder_decoder:
-        return prompts.PASSAGE if TAKES_NO_INSTRUCTION.search(checkpoint.name) else prompts.INSTRUCTION
-    if opensearch_gpt2.MARKER in checkpoint.tokenizer.get_added_vocab():
-        return opensearch_gpt2.PROMPT
+        return PASSAGE if TAKES_NO_INSTRUCTION.search(checkpoint.name) else INSTRUCTION
+    if MARKER in checkpoint.tokenizer.get_added_vocab():
+        return PROMPT
     if _is_chat(checkpoint):
-        return prompts.CHAT_ONE
+        return CHAT_ONE
     if settings.prompt:
         return settings.prompt
     raise SearchfitError(
@@ -106,7 +112,7 @@ def _engine(checkpoint: Checkpoint, settings: GenerateSettings, device: str) -> 
         return model
 
     if ctranslate2_runs_on(device) and (folder := checkpoint.converted(prepare)):
-        return FastEngine(folder, checkpoint.tokenizer, has_encoder, ends, settings, device)
+        return CTranslate2Engine(folder, checkpoint.tokenizer, has_encoder, ends, settings, device)
     return TorchEngine(checkpoint.load(model_class, torch_dtype(device)).to(device), ends, settings)
 
 

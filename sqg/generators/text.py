@@ -12,8 +12,8 @@ import regex
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import WORD, words
 from searchfit_core.files import fingerprint
-from sqg.generation.settings import GenerateSettings
 from sqg.generators.interface import Query
+from sqg.generators.settings import GenerateSettings
 
 # A full stop ends a sentence only before a space, and not after an initial. A lone line break may be
 # wrapping, so it ends one only before a list item.

@@ -15,7 +15,7 @@ from searchfit.commands import COMMANDS, _resolve
 from searchfit.options import flag
 from searchfit.presets import PRESETS
 from searchfit_core.settings import ComputeSettings
-from sqg.generation.settings import GenerateSettings, GeneratorTrainingSettings
+from sqg.generators.settings import GenerateSettings, GeneratorTrainingSettings
 
 
 def test_help_imports_nothing_heavy():

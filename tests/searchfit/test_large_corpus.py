@@ -30,7 +30,7 @@ from searchfit_core.pairs import Pairs
 from searchfit_core.search import stored_keywords
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 from tests import tiny
 
 DOCUMENTS = tiny.documents(240)

@@ -12,7 +12,7 @@ from searchfit import SearchfitError
 from searchfit.options import Options
 from searchfit.stages import planning
 from searchfit_core.archive.loading import load_pairs
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 from tests import tiny
 
 

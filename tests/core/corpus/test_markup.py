@@ -1,6 +1,6 @@
 import pytest
 
-from searchfit_core.corpus.markup import strip_markup
+from searchfit_core.readers.markup import strip_markup
 
 
 @pytest.mark.parametrize(

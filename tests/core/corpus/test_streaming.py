@@ -20,8 +20,7 @@ from searchfit_core.corpus import spooling
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import file as files
-from searchfit_core.readers import limits
-from searchfit_core.readers.formats import json_files
+from searchfit_core.readers import json_files, limits
 from searchfit_core.readers.inputs import read_rows
 
 TEXT = "word é😀 " + "filling" * 700

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.corpus.documents import own_documents
 from searchfit_core.errors import SearchfitError
-from searchfit_core.readers.judgments import Judgments, own_documents, read_judgments
+from searchfit_core.readers.judgments import Judgments, read_judgments
 from searchfit_core.readers.queries import read_queries
 
 SAMPLES = Path(__file__).parents[2] / "samples"

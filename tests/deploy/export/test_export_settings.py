@@ -1,8 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from deploy.export.overrides import parse_overrides
-from deploy.export.settings import ExportSettings
+from deploy.export.settings import ExportSettings, parse_overrides
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,10 @@ from tokenizers import Tokenizer
 
 from deploy.export import exporter as stage
 from deploy.export import layout
-from deploy.export.checking import check_exportable
-from deploy.export.config import default_name
-from deploy.export.exporter import export_model
+from deploy.export.exporter import check_exportable, export_model
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
+from deploy.export.source import default_name
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash, read_json, sha256
 from searchfit_core.models.embedding import load_model

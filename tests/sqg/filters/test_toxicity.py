@@ -9,10 +9,9 @@ from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
-from sqg.filters.own_words import in_context
-from sqg.filters.toxicity import Scores, ToxicityScorer, check_toxicity_model
+from sqg.filters.toxicity import Scores, ToxicityScorer, check_toxicity_model, in_context
 from sqg.generation.generate import generate_pairs
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 from tests.tiny_generators import save_classifier
 
 QUERIES = [" ".join(["tide", "oven", "comet", "violin"][: n % 4 + 1] * (n % 5 + 1)) for n in range(40)]

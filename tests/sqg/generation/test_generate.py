@@ -20,9 +20,9 @@ from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation import generate as stage
 from sqg.generation import manifest
 from sqg.generation.estimate import seconds_per_passage
-from sqg.generation.settings import GenerateSettings
 from sqg.generators.interface import Query
 from sqg.generators.local import LocalGenerator
+from sqg.generators.settings import GenerateSettings
 from tests import tiny
 from tests.tiny_generators import passages, save_gpt2, untitled
 
@@ -226,7 +226,7 @@ def test_the_estimate_tries_a_few_passages_and_gives_the_mean_of_each_part(optio
 RANK = """
 import json, os, sys
 from pathlib import Path
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 from sqg.generation.generate import generate_pairs
 from sqg.generators.local import LocalGenerator
 from searchfit_core.settings import ComputeSettings
@@ -280,7 +280,7 @@ def test_two_processes_cover_each_passage_once_and_match_one(run, options, tmp_p
 def test_many_passages_share_a_limited_number_of_text_queries_unless_counts_are_given(
     run, monkeypatch, asked, each
 ):
-    monkeypatch.setattr("sqg.generation.settings.ENOUGH_TEXT_QUERIES", 30)
+    monkeypatch.setattr("sqg.generators.settings.ENOUGH_TEXT_QUERIES", 30)
     table = tiny.pairs(20).passages
     queries = run(table, generator="text", toxicity_filter=False, **asked).queries
     assert set(queries["passage_id"].value_counts().reindex(table["id"], fill_value=0)) == each

@@ -1,7 +1,7 @@
 import pytest
 
 from sqg.generation.languages import corpus_language, warn_of_language
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 from tests.tiny_generators import passages
 
 GERMAN = "Der Rhein entspringt in den Schweizer Alpen und mündet in den Niederlanden in die Nordsee."

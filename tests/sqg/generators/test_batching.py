@@ -2,9 +2,8 @@ import pytest
 import torch
 
 from searchfit_core.errors import SearchfitError
-from sqg.generation.settings import GenerateSettings
-from sqg.generators.batching import sample_in_batches
-from sqg.generators.interface import Sample
+from sqg.generators.engines import Sample, sample_in_batches
+from sqg.generators.settings import GenerateSettings
 
 PROMPTS = [[number] * (1 + number % 4) for number in range(30)]
 

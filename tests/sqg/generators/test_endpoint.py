@@ -10,8 +10,8 @@ import pytest
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
 from sqg.generation.generate import check_models, generate_pairs
-from sqg.generation.settings import GenerateSettings
 from sqg.generators import endpoint
+from sqg.generators.settings import GenerateSettings
 from tests import llama_server
 from tests.tiny_generators import serving, untitled
 

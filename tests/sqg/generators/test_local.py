@@ -10,14 +10,12 @@ import transformers as tf
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models import checkpoints
 from searchfit_core.models import devices as hardware
-from sqg.generation.settings import GenerateSettings
-from sqg.generators import local, opensearch_gpt2
-from sqg.generators.batching import sample_in_batches
+from sqg.generators import gpt2 as opensearch_gpt2
+from sqg.generators import local
 from sqg.generators.catalog import check_generator, load_generator
-from sqg.generators.fast_engine import FastEngine
-from sqg.generators.opensearch_gpt2 import GeneratorCheckpoint
-from sqg.generators.smoothing import smooth_output_layer
-from sqg.generators.torch_engine import TorchEngine
+from sqg.generators.engines import CTranslate2Engine, TorchEngine, sample_in_batches
+from sqg.generators.gpt2 import GeneratorCheckpoint, smooth_output_layer
+from sqg.generators.settings import GenerateSettings
 from tests.tiny_generators import GPT2_TOKENIZER, gpt2, serving
 
 SUBJECTS = {
@@ -42,7 +40,7 @@ def assert_on_subject(write):
 
 def test_the_default_generator_asks_about_each_passage_on_both_engines(monkeypatch):
     fast = generator(**MANY)
-    assert isinstance(fast._engine, FastEngine)
+    assert isinstance(fast._engine, CTranslate2Engine)
     assert_on_subject(fast)
     monkeypatch.setattr(local, "ctranslate2_runs_on", lambda device: False)
     assert_on_subject(generator(**MANY))

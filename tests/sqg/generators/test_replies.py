@@ -1,6 +1,6 @@
 import pytest
 
-from sqg.generators.replies import queries_in
+from sqg.generators.prompts import queries_in
 
 BOTH = ["how do tides work", "what is a keel?"]
 

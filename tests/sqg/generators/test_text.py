@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
-from sqg.generation.settings import GenerateSettings
+from sqg.generators.settings import GenerateSettings
 from sqg.generators.text import MAX_CHARACTERS, TextQueries
 from tests.tiny_generators import passages
 

@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 
 from searchfit_core.readers import limits
 from searchfit_core.readers.file import File, Reading, Record, numbered
-from searchfit_core.readers.formats.grid import cell_names
+from searchfit_core.readers.spreadsheets import cell_names
 
 
-def read(file: File, reading: Reading) -> Iterator[Record]:
+def read_parquet(file: File, reading: Reading) -> Iterator[Record]:
     return numbered(f"{file.name} row", _values(file))
 
 

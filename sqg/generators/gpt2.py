@@ -1,4 +1,4 @@
-"""The format of OpenSearch's GPT-2 query generator, and its published weights."""
+"""OpenSearch's GPT-2 query generator: its format, its published weights, and preparing it for int8."""
 
 import shutil
 import zipfile
@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import requests
+import torch
 from transformers import AutoConfig, AutoTokenizer
 
 from searchfit_core.cache import cached_folder
@@ -20,6 +21,11 @@ GPT2_TOKENIZER = "openai-community/gpt2"
 START, PAD, MARKER = "<|startoftext|>", "<|pad|>", "QRY:"
 VOCABULARY_SIZE = 50260
 PROMPT = f"{START}{{passage}} {MARKER} "
+
+CALIBRATION_TEXT = (
+    "The river rises in the hills and reaches the sea 340 miles later. Its water is used for farming, "
+    "and floods are common in spring. how long is the river? what causes floods in spring"
+)
 
 
 def add_format_tokens(tokenizer: Any) -> Any:
@@ -95,3 +101,21 @@ def _unpack(archive: Path) -> None:
             ):
                 with packed.open(member) as source, archive.with_name(name).open("wb") as target:
                     shutil.copyfileobj(source, target)
+
+
+@torch.no_grad()
+def smooth_output_layer(model: Any, tokenizer: Any) -> None:
+    """Even out the output layer's inputs, without changing the probabilities that the model computes.
+
+    A few of GPT-2's final activations are far larger than the rest, which 8 bits then round away. So each
+    is centred and shrunk, and the output layer makes up for it, as in SmoothQuant.
+    """
+    hidden = model.transformer(torch.tensor([tokenizer.encode(CALIBRATION_TEXT)])).last_hidden_state[0]
+    weight = model.lm_head.weight - model.lm_head.weight.mean(0)  # Softmax ignores a shift of all logits.
+    centre = hidden.mean(0)
+    scale = (hidden.std(0).clamp(min=1e-5) / weight.std(0).clamp(min=1e-5)).sqrt()
+    norm = model.transformer.ln_f
+    norm.weight.div_(scale)
+    norm.bias.sub_(centre).div_(scale)
+    model.lm_head.weight = torch.nn.Parameter(weight * scale)
+    model.lm_head.bias = torch.nn.Parameter(weight @ centre)

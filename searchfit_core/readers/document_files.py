@@ -1,0 +1,119 @@
+"""Files that are one document each: plain text, Markdown and MDX, HTML and PDF."""
+
+import io
+import re
+import tomllib
+import unicodedata
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import yaml
+from bs4 import BeautifulSoup, CData, NavigableString, PageElement, Tag
+from bs4.dammit import EncodingDetector
+
+from searchfit_core.errors import import_extra
+from searchfit_core.readers import limits
+from searchfit_core.readers.file import File, Reading, Record
+from searchfit_core.readers.markup import INLINE_TAGS
+from searchfit_core.readers.names import FRONT_MATTER, find_column
+
+_FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
+_HEADING = re.compile(r"\s*(?:# (.+)|(.+)\n=+$)", re.MULTILINE)
+_CODE = re.compile(r"(^```.*?^```|`[^`\n]+`)", re.DOTALL | re.MULTILINE)
+# A statement runs to the next blank line. A component's name starts with a capital.
+_MDX = re.compile(
+    r"^(?:import [^\n]*?(?:['\"]|\{\n)|export (?:const|default|function|let|\{))(?:.|\n(?!\n))*"
+    r"|\{/\*(?:[^*]|\*(?!/))*\*/\}|</?[A-Z][\w.]*(?:\s(?:[^<>{]|\{[^{}]*\}|\{\{[^{}]*\}\})*)?/?>",
+    re.MULTILINE,
+)
+
+_UNREAD_TAGS = ["script", "style", "template", "noscript", "iframe", "nav", "svg", "xml"]
+# A browser takes these for comments, and Python's parser refuses most of them.
+_MARKED_SECTION = re.compile(r"<!\[(?!CDATA\[|endif\]--)[^<>]*>")
+
+# Typesetters draw "fi" as one sign, which no one types in a search.
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+# It breaks a word at the end of a line. Elsewhere some fonts give it for a real hyphen.
+_SOFT_HYPHEN = re.compile(r"\xad *\n")
+
+
+def read_text(file: File, reading: Reading) -> list[Record]:
+    return _document(file, "", _whole_text(file))
+
+
+def _whole_text(file: File) -> str:
+    if file.size > limits.MAX_RECORD_BYTES or len(file.text) > limits.MAX_RECORD_CHARACTERS:
+        raise limits.too_long(file.name)
+    return file.text
+
+
+def _document(file: File, title: str, text: str, **fields: Any) -> list[Record]:
+    """The file's one record. `text` must not begin with `title`, since the two are joined later."""
+    return [(file.name, {"_id": file.name, **({"title": title} if title else {}), "text": text, **fields})]
+
+
+def read_markdown(file: File, reading: Reading) -> list[Record]:
+    text, fields = _whole_text(file), {}
+    if (front := _FRONT_MATTER.match(text)) and (
+        parsed := _front_matter(front[1], front[2] or "")
+    ) is not None:
+        text = text[front.end() :]
+        fields = {str(name): value for name, value in parsed.items() if _is_text(value)}
+    if file.path.suffix == ".mdx":
+        parts = _CODE.split(text)
+        text = "".join(part if number % 2 else _MDX.sub("", part) for number, part in enumerate(parts))
+    title = " ".join(str(fields.pop(find_column(fields, "title") or "title", "")).split())
+    if (heading := _HEADING.match(text)) and title in ("", named := (heading[1] or heading[2]).strip()):
+        title, text = named, text[heading.end() :]
+    return _document(file, title, text, **{FRONT_MATTER: fields})
+
+
+def _front_matter(fence: str, block: str) -> dict[str, Any] | None:
+    """None for prose between two rules. The base loader leaves a title such as `1.10` or `No` as text."""
+    try:
+        parsed = tomllib.loads(block) if fence == "+++" else yaml.load(block, yaml.BaseLoader) or {}
+    except (tomllib.TOMLDecodeError, yaml.YAMLError, RecursionError):  # Often a colon in an unquoted title.
+        lines = re.findall(r"^(\w+) *[:=](.*)", block, re.MULTILINE)
+        return {name: value.strip(" \"'") for name, value in lines} or None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and all(isinstance(one, str) for one in value))
+
+
+def read_html(file: File, reading: Reading) -> list[Record]:
+    data = file.read()
+    declared = EncodingDetector.find_declared_encoding(data, True)
+    file = replace(file, open=lambda: io.BytesIO(data), declared=declared)
+    # It warns of such things as a short page that looks like a file name.
+    with limits.unpacking(file.name), warnings.catch_warnings(action="ignore"):
+        page = BeautifulSoup(_MARKED_SECTION.sub("", _whole_text(file)), "html.parser")
+    for tag in page.find_all(_UNREAD_TAGS):
+        tag.extract()
+    titles = [tag.extract() for tag in page.find_all("title")]
+    title = next(filter(None, map(_visible_text, [*titles[:1], *page.find_all("h1", limit=1)])), "")
+    return _document(file, title, f"{_visible_text(page)} ".removeprefix(f"{title} "))
+
+
+def _visible_text(tag: Tag) -> str:
+    """The text of a tag, without the soft hyphens that mark where a line may break."""
+    return " ".join("".join(map(_node_text, tag.descendants)).replace("\xad", "").split())
+
+
+def _node_text(node: PageElement) -> str:
+    """A node's own text, after a space if a block starts or ends there: <b>in</b>line tags part no words."""
+    edge = any(isinstance(tag, Tag) and tag.name not in INLINE_TAGS for tag in (node, node.previous_sibling))
+    text = str(node) if type(node) in (NavigableString, CData) else ""
+    return f" {text}" if edge else text
+
+
+def read_pdf(file: File, reading: Reading) -> list[Record]:
+    with limits.unpacking(file.name):
+        pages = import_extra("pypdf", "files").PdfReader(io.BytesIO(file.read())).pages
+        texts = [page.extract_text() for page in pages]
+    for number, text in enumerate(texts, 1):
+        if not text.strip():
+            reading.skipped.add("a page with no text layer; a scan needs OCR", f"{file.name} page {number}")
+    return _document(file, "", _SOFT_HYPHEN.sub("", "\n".join(texts)).translate(_LIGATURES))

@@ -1,1 +1,0 @@
-"""A reader for each file format. Each takes a `File` and yields its records."""
