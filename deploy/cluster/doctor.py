@@ -15,6 +15,7 @@ from searchfit_core.errors import SearchfitError
 
 OLDEST_VERSION = (2, 19)
 PREFIXES_VERSION = (3, 5)
+SKIPPING_VERSION, MENDED_VERSION = (3, 1), (3, 5)
 PLUGINS = ("opensearch-ml", "opensearch-knn", "opensearch-neural-search")
 SETTING = "plugins.ml_commons."
 AMAZON_HOST = re.compile(r"\.(es|aos|aoss)\.(amazonaws\.com(\.cn)?|on\.aws)$|\.aos\.[\w-]+\.on\.aws$")
@@ -120,6 +121,8 @@ def _version(about: dict[str, Any], prefixed: bool) -> Iterator[Finding]:
     supported = about["version"].get("distribution") == "opensearch" and version >= OLDEST_VERSION
     remedy = "Use OpenSearch 2.19 or newer, with compatibility.override_main_response_version off."
     yield _finding("version", supported, f"The cluster is version {number}.", remedy)
+    if supported:
+        yield from _known_faults(version)
     if prefixed:
         yield _finding(
             "prefixes",
@@ -127,6 +130,28 @@ def _version(about: dict[str, Any], prefixed: bool) -> Iterator[Finding]:
             "The model has query and passage prefixes, which neural search sends from version 3.5.",
             "Upgrade the cluster, or tune a --base model that has no prefixes.",
         )
+
+
+def _known_faults(version: tuple[int, ...]) -> Iterator[Finding]:
+    """What no form of the query avoids on this version. None of it shows a hidden document."""
+    if SKIPPING_VERSION <= version < MENDED_VERSION:
+        detail = (
+            "On OpenSearch 3.1 to 3.4, a hybrid query skips some hits in segments of over 4,096 passages."
+        )
+        remedy = "Upgrade to 3.5, or deploy with --neural-weight 1, which needs no hybrid query."
+        yield Finding("hybrid", "warning", detail, remedy)
+    if version < MENDED_VERSION:
+        detail = (
+            "Before OpenSearch 3.5, filters apply inside the k-NN search only beside a term, a terms on a "
+            "keyword or a range on a number. Others apply after it, and may leave few of the model's hits."
+        )
+        yield Finding("filters", "warning", detail, "Upgrade to 3.5, or have one such filter in your query.")
+    if version < (3, 0):
+        detail = (
+            "Before OpenSearch 3.0, the similarity floor is a radial search, which can be slow on a large "
+            "index, and a nested query in the template's filter can leave the model no hits."
+        )
+        yield Finding("k-NN", "warning", detail, "Upgrade to 3.5, and then deploy again.")
 
 
 def _permissions(client: Client) -> Finding:

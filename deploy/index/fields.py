@@ -27,13 +27,13 @@ def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
         raise SearchfitError(f"'{source.name}' has a field '{VECTORS}', a name that searchfit needs.")
 
     def resolved(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(held for name in names for held in _holders(fields, name)))
+        return tuple(dict.fromkeys(held for name in names for held in holders(fields, name)))
 
     plan = replace(
         plan,
         text_fields=resolved(plan.text_fields),
         markup_fields=resolved(plan.markup_fields),
-        repeated_title=plan.repeated_title and _holders(fields, plan.repeated_title)[0],
+        repeated_title=plan.repeated_title and holders(fields, plan.repeated_title)[0],
     )
     unknown = [field for field in plan.text_fields if field not in fields]
     if len(unknown) == len(plan.text_fields):
@@ -54,11 +54,11 @@ def corpus_plan(plan: SearchPlan) -> SearchPlan:
     )
 
 
-def _holders(fields: dict[str, dict[str, Any]], name: str) -> list[str]:
+def holders(fields: dict[str, dict[str, Any]], name: str) -> list[str]:
     """An alias field, a multi-field and the target of `copy_to` get their text from other fields."""
     if fields.get(name, {}).get("type") == "alias":
-        return _holders(fields, fields[name]["path"])
+        return holders(fields, fields[name]["path"])
     parent, _, last = name.rpartition(".")
     if last in fields.get(parent, {}).get("fields", {}):
-        return _holders(fields, parent)
+        return holders(fields, parent)
     return [name, *(other for other, field in fields.items() if name in field.get("copy_to", ()))]

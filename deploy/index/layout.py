@@ -47,11 +47,12 @@ AWARENESS = "cluster.routing.allocation.awareness."
 def create_index_request(
     client: Client, name: str, note: Note, source: Index | None, package: Package
 ) -> Request:
+    query = note.plan.query
     settings = (_inherited(client, source) if source else _corpus_settings(client)) | {
         "index.knn": True,
         # A final pipeline runs after whichever one a writer or the source's settings name.
         "index.final_pipeline": name,
-        "index.search.default_pipeline": name,
+        "index.search.default_pipeline": query.default_pipeline if query.keeps_pipeline else name,
         # Chunking fails a document with more tokens than this, and the default is 10,000.
         "index.analyze.max_token_count": 2**31 - 1,
     }
@@ -107,10 +108,17 @@ def _inherited(client: Client, source: Index) -> dict[str, Any]:
 
 
 def _corpus_settings(client: Client) -> dict[str, Any]:
-    """A cluster that balances over zones wants as many copies as it has zones."""
+    """A cluster that balances over zones wants as many copies as it has zones.
+
+    Amazon's service may hide that setting, and wants three copies on a domain with a standby zone.
+    """
     settings = cluster_settings(client)
-    zones = [2]
+    zones = [2 if f"{AWARENESS}balance" in settings else 3]
     if settings.get(f"{AWARENESS}balance") == "true":
         forced = (value for key, value in settings.items() if key.startswith(f"{AWARENESS}force."))
         zones += [len(value.split(",") if isinstance(value, str) else value) for value in forced]
-    return {"index.auto_expand_replicas": f"0-{max(zones) - 1}"}
+    return {
+        "index.auto_expand_replicas": f"0-{max(zones) - 1}",
+        # A filter on one of the file's other fields must fail, or `must_not` would pass every document.
+        "index.query.parse.allow_unmapped_fields": False,
+    }

@@ -1,6 +1,8 @@
 """How documents become passages and how searches are scored, which must match the local evaluation."""
 
+import json
 from dataclasses import dataclass, field
+from typing import Any
 
 VECTORS = "searchfit_vectors"
 """The nested field that holds a vector for each passage of a document."""
@@ -24,10 +26,46 @@ class QueryPlan:
     """The cosine below which the model's hits are dropped."""
     pipeline: str | None = None
     """The search pipeline that the body names, where the index's default one will not do."""
-    foreign_fusion: bool = False
-    """The index's default pipeline fuses scores as the application set it to, and not by our weights."""
+    default_pipeline: str | None = None
+    """The application's default search pipeline, or `_none`."""
+    keeps_pipeline: bool = False
+    """That one is the default of a new index too, in place of a copy with our model in it."""
+    many_shards: bool = False
+    """Fusion in the default pipeline would often fail a plain query that one shard can rule out."""
+    their_pipeline: str | None = None
+    """The definition of the pipeline that the application's search runs through, as it was checked."""
+    beside: str | None = None
+    """The application's concrete index, if the alias was made to serve a copy beside it."""
+    adapted: str | None = None
+    """`current` with its conditions on `_index` made to hold on our indexes, if it has any."""
+    filters: str | None = None
+    """The filters of `current` for the model's hits, as a list. None until they have been worked out."""
+    root_filter: bool = False
+    """One of the filters is of a kind by which k-NN before 3.5 knows that they are not for the passages."""
+    from_corpus: bool = False
+    """The index was made from a file, and has none of its fields but the title and the text."""
+    notices: tuple[str, ...] = ()
+    """What fitting the query to the index changed, for the user to read."""
     version: tuple[int, int] = (2, 19)
     """OpenSearch's."""
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """A copy of the application's search body to build on, or an empty one."""
+        return json.loads(self.adapted or self.current or "{}")
+
+    def processors(self, phase: str) -> list[tuple[str, dict[str, Any]]]:
+        """The kind and options of each `request` or `response` processor in the application's pipeline."""
+        listed = json.loads(self.their_pipeline or "{}").get(f"{phase}_processors", [])
+        return [item for processor in listed for item in processor.items()]
+
+    @property
+    def pipeline_filters(self) -> list[dict[str, Any]]:
+        return [options["query"] for kind, options in self.processors("request") if kind == "filter_query"]
+
+    @property
+    def alias_filters(self) -> list[dict[str, Any]]:
+        return [json.loads(self.alias_filter)] if self.alias_filter else []
 
 
 @dataclass(frozen=True)

@@ -1,57 +1,85 @@
-"""The default search pipeline of a live index, which carries the index's name.
+"""Search pipelines: the application's, and our copies of it with the model and the fusion added.
 
-An index has only one, so ours is the source's with what our queries need added. Nothing that the
-application's own queries rely on is changed.
+An index has one default pipeline. If the application's only names models and fuses scores, a live index gets
+a copy that carries the index's name. Any other stays the default itself, so a change to it holds at once.
 """
 
+import json
 from typing import Any
 
-from deploy.cluster.calls import Request, call, escaped
+from deploy.cluster.calls import Request, escaped, get_if_there
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Note
 from deploy.index.plan import VECTOR
+from deploy.query.parts import in_order
 
 ENRICHER = "neural_query_enricher"
-FUSION = "phase_results_processors"
+REQUEST, FUSION = "request_processors", "phase_results_processors"
+NO_PIPELINE = "_none"
+DEFAULT_PIPELINE = "index.search.default_pipeline"
+
+Pipeline = dict[str, Any]
 
 
-def their_pipeline(client: Client, note: Note) -> dict[str, Any]:
-    name = note.their_search_pipeline
-    return call(client, "GET", f"/_search/pipeline/{escaped(name)}")[name] if name else {}
+def stored_pipeline(client: Client, name: str | None) -> Pipeline | None:
+    """The search pipeline of this name, or None if it is gone. No name stands for an empty one."""
+    if name in (None, NO_PIPELINE):
+        return {}
+    return (get_if_there(client, f"/_search/pipeline/{escaped(str(name))}") or {}).get(name)
+
+
+def only_ranks(pipeline: Pipeline) -> bool:
+    """Whether it leaves alone which documents and fields a search gives."""
+    return not pipeline.get("response_processors") and all(
+        ENRICHER in one for one in pipeline.get(REQUEST, [])
+    )
 
 
 def search_pipeline_request(client: Client, index: str, note: Note) -> Request:
-    theirs = their_pipeline(client, note)
-    body = with_our_fusion(theirs, note) | ({FUSION: theirs[FUSION]} if theirs.get(FUSION) else {})
-    return Request("PUT", f"/_search/pipeline/{escaped(index)}", body)
+    """The copy for an index. If the application's has been deleted, the last copy stands for it."""
+    theirs = stored_pipeline(client, note.plan.query.default_pipeline or note.their_search_pipeline)
+    if theirs is None:
+        theirs = stored_pipeline(client, index) or {}
+    fusion = theirs.get(FUSION) or ([] if note.plan.query.many_shards else [_fusion(_weights(note))])
+    return Request("PUT", f"/_search/pipeline/{escaped(index)}", _with_model(theirs, note) | {FUSION: fusion})
 
 
-def with_our_fusion(theirs: dict[str, Any], note: Note) -> dict[str, Any]:
-    """A pipeline of the application's, with our model added and our fusion in place of any that it has."""
-    return theirs | {
-        "description": "searchfit: the model for its vectors, and keyword and neural weights",
-        "request_processors": _with_model(theirs.get("request_processors", []), note.model_id),
-        FUSION: [_fusion(note)],
-    }
+def named_pipeline(note: Note, *, filtering: bool = True) -> Pipeline:
+    """The pipeline that the application's search runs through, with our model and our fusion.
+
+    `filter_query` wraps a hybrid query in a bool, whose scores are then added up raw. So a body that has
+    those filters in it runs through a copy that is not `filtering`.
+    """
+    theirs = json.loads(note.plan.query.their_pipeline or "{}")
+    if not filtering:
+        theirs[REQUEST] = [one for one in theirs.get(REQUEST, []) if "filter_query" not in one]
+    return _with_model(theirs, note) | {FUSION: [_fusion(in_order(note.plan, *_weights(note)))]}
 
 
-def _with_model(processors: list[dict[str, Any]], model_id: str) -> list[dict[str, Any]]:
+def _with_model(theirs: Pipeline, note: Note) -> Pipeline:
     """Name the model for our field alone: a default model would override a `semantic` field's own.
 
     The enricher then fails on any other clause that names no model, which leaves that clause as it was.
     """
-    for position, processor in enumerate(processors):
-        if theirs := processor.get(ENRICHER):
-            models = theirs.get("neural_field_default_id", {}) | {VECTOR: model_id}
-            merged = {ENRICHER: theirs | {"neural_field_default_id": models}}
-            return [*processors[:position], merged, *processors[position + 1 :]]
-    return [*processors, {ENRICHER: {"neural_field_default_id": {VECTOR: model_id}, "ignore_failure": True}}]
+    processors = list(theirs.get(REQUEST, []))
+    position = next((at for at, processor in enumerate(processors) if ENRICHER in processor), None)
+    if position is None:
+        position = len(processors)
+        processors.append({ENRICHER: {"ignore_failure": True}})
+    enricher = processors[position][ENRICHER]
+    models = enricher.get("neural_field_default_id", {}) | {VECTOR: note.model_id}
+    processors[position] = {ENRICHER: enricher | {"neural_field_default_id": models}}
+    description = "searchfit: the model for its vectors, and keyword and neural weights"
+    return theirs | {"description": description, REQUEST: processors}
 
 
-def _fusion(note: Note) -> dict[str, Any]:
-    """Weights fix the number of clauses, so equal ones are left out."""
+def _weights(note: Note) -> list[float]:
     neural = float(note.plan.neural_weight)  # The server fails on a weight that is written as an integer.
-    weights = [round(1 - neural, 6), neural]
+    return [round(1 - neural, 6), neural]
+
+
+def _fusion(weights: list[float]) -> dict[str, Any]:
+    """Weights fix the number of clauses, so equal ones are left out."""
     parameters = {} if weights[0] == weights[1] else {"parameters": {"weights": weights}}
     combination = {"technique": "arithmetic_mean"} | parameters
     return {

@@ -1,19 +1,21 @@
 """The recommended search as a request body: the application's own, with another query in it."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deploy.index.plan import DEPTH, VECTORS, SearchPlan
+from deploy.index.plan import DEPTH, VECTORS, QueryPlan, SearchPlan
+from deploy.query.changes import fixed_in_the_template, side_effects
 from deploy.query.clauses import any_of, listed, under
+from deploy.query.mapping import source_filter
 from deploy.query.parts import Parts, default_keywords, without_fusion
-from deploy.query.text import Query
+from deploy.query.text import SEARCH_TEXT, Query
 
 Body = dict[str, Any]
 
 # What decides which documents a search finds and their order of relevance.
-RANKING = ("query", "post_filter", "rescore", "min_score", "search_pipeline")
+RANKING = ("query", "post_filter", "rescore", "min_score", "search_pipeline", "derived", "ext")
+RETURNED = ("_source", "fields", "docvalue_fields")
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,20 @@ class Search:
 
 def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int | None = None) -> Search:
     """The body has the placeholder for the text. `added` filters hold beside the application's."""
-    current = plan.query.current
-    body: Body = json.loads(current) if current else {"size": 10, "query": default_keywords(plan)}
+    query = plan.query
+    body = query.body or {"size": 10, "query": default_keywords(plan)}
     body |= {} if size is None else {"size": size}
     _hide_vectors(body)
+    body = with_rerank_text(body, query)
+    notices = (*query.notices, *fixed_in_the_template(query))
     if plan.neural_weight == 0:
-        query = _narrowed(body["query"], added) if current else Parts(plan, body["query"], added).keyword()
-        return Search(body | {"query": query}, ())
+        words = body["query"]
+        keywords = _narrowed(words, added) if query.current else Parts(plan, words, added).keyword()
+        return Search(body | {"query": keywords}, notices)
 
     theirs = dict(body)
     depth = max(DEPTH, int(body.get("from", 0)) + int(body.get("size", 10)))
-    parts = Parts(plan, keyword_part(body), added, depth)
+    parts = Parts(plan, keyword_part(body), [*query.pipeline_filters, *added], depth)
     changes = list(_drop_keyword_scoring(body))
     if "highlight" in body:
         body["highlight"] = {"highlight_query": without_fusion(body["query"])} | body["highlight"]
@@ -50,14 +55,35 @@ def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int 
     else:
         body["query"] = parts.fused()
         changes += _fit_to_hybrid(body, parts)
-    if plan.query.pipeline:
-        body["search_pipeline"] = plan.query.pipeline
-    return Search(body, (*changes, *_side_effects(theirs, parts)) if current else ())
+    if query.pipeline:
+        body["search_pipeline"] = fusion_name(query.pipeline) if query.pipeline_filters else query.pipeline
+    return Search(body, (*notices, *changes, *side_effects(theirs, parts)) if query.current else notices)
 
 
-def ranking_body(body: Body, depth: int = DEPTH) -> Body:
-    """A search less its sorting, collapsing and facets, to judge it by relevance."""
+def fusion_name(pipeline: str) -> str:
+    """The name of our pipeline's twin that has no `filter_query`, for a body that has those filters in it."""
+    return f"{pipeline}_fusion"
+
+
+def ranking_body(body: Body, query: QueryPlan, depth: int = DEPTH) -> Body:
+    """A search less its sorting, collapsing and facets, to judge it by relevance.
+
+    Its hits have no fields, unless a processor of the application's pipeline may read them.
+    """
+    if query.processors("response"):
+        return {key: body[key] for key in (*RANKING, *RETURNED) if key in body} | {"size": depth}
     return {key: body[key] for key in RANKING if key in body} | {"size": depth, "_source": False}
+
+
+def with_rerank_text(body: Body, query: QueryPlan) -> Body:
+    """The body with the text for a reranker, which a path into the application's query would not find."""
+    if not any(
+        kind == "rerank" and "ml_opensearch" in options for kind, options in query.processors("response")
+    ):
+        return body
+    extensions = body.get("ext", {})
+    text = extensions.get("rerank", {}).get("query_context", {}).get("query_text", SEARCH_TEXT)
+    return body | {"ext": extensions | {"rerank": {"query_context": {"query_text": text}}}}
 
 
 def keyword_part(body: Body) -> Query:
@@ -77,7 +103,7 @@ def _narrowed(query: Query, filters: Sequence[Query]) -> Query:
 def _hide_vectors(body: Body) -> None:
     collapsed = listed(body.get("collapse", {}).get("inner_hits"))
     for holder in (body, *collapsed, *under([body.get("aggs"), body.get("aggregations")], "top_hits")):
-        source = holder.get("_source", "stored_fields" not in holder)
+        source = source_filter(holder)
         if source is False:
             continue
         if not isinstance(source, dict):
@@ -97,6 +123,8 @@ def _drop_keyword_scoring(body: Body) -> Iterator[str]:
         yield "min_score now applies to the keyword part alone, because the new scores are on another scale."
     if body.pop("rescore", None):
         yield "rescore is left out, because its keyword scores would swamp the model's."
+    if body.pop("indices_boost", None):
+        yield "indices_boost is left out, because the new search is of one index."
 
 
 def _fit_to_hybrid(body: Body, parts: Parts) -> Iterator[str]:
@@ -106,6 +134,10 @@ def _fit_to_hybrid(body: Body, parts: Parts) -> Iterator[str]:
         f"Paging by from ends after the best {parts.depth} hits of each part, and a page that starts past "
         "the last hit is an error. For more, raise pagination_depth and k, to the same values on every page."
     )
+    if (3, 1) <= version < (3, 5):
+        yield "On OpenSearch 3.1 to 3.4, a hybrid query can skip hits. --neural-weight 1 avoids that."
+    if parts.plan.query.alias_filter and version < (3, 10):
+        yield "Before OpenSearch 3.10, a hybrid query can fail on a shard that the alias's filter rules out."
     if tie_breakers := _sort_keys(body)[1:]:
         yield f"sort: {', '.join(tie_breakers)} no longer breaks ties. A hybrid query sorts by _score alone."
     body.pop("sort", None)
@@ -126,23 +158,3 @@ def _fit_to_hybrid(body: Body, parts: Parts) -> Iterator[str]:
         yield "collapse is kept, but before OpenSearch 3.6 a hybrid query can misorder and miscount groups."
     if version < (3, 0) and any(under(parts.words, "inner_hits")):
         yield "inner_hits come back from a hybrid query only from OpenSearch 3.0."
-
-
-def _side_effects(theirs: Body, parts: Parts) -> Iterator[str]:
-    yield "Scores are on a new scale, and boosts in your query count only in the keyword part."
-    if "aggs" in theirs or "aggregations" in theirs:
-        yield f"Facets and the total count your hits and the model's, up to {parts.depth} more a shard."
-    if "post_filter" in theirs:
-        yield (
-            "post_filter applies after the nearest documents are chosen, so that facets ignore it as they "
-            "do now. A narrow one leaves few of them."
-        )
-    if not parts.filters_while_searching:
-        yield (
-            "Your filters apply after the k-NN search and may leave few of its hits. Before OpenSearch 3.0 "
-            "they can go inside it only beside a term, terms or range filter."
-        )
-    if "hybrid" in theirs["query"]:
-        yield "Your hybrid query's keyword clauses are now one, and the model replaces its vector clauses."
-    if any(under(theirs["query"], "query_string")):
-        yield "query_string still reads the text as syntax, so escape it, or use simple_query_string."

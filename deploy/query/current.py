@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deploy.index.plan import VECTORS
+from deploy.query.allowed import check_body, with_url_parameters
 from deploy.query.clauses import under
-from deploy.query.filters import filters_of
-from deploy.query.parts import without_fusion
 from deploy.query.text import SEARCH_TEXT, has_text
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.file import File
@@ -19,17 +17,15 @@ from searchfit_core.readers.file import File
 MAX_BYTES = 1_000_000
 EXAMPLE = json.dumps({"query": {"match": {"title": SEARCH_TEXT}}})
 # As Dev Tools has it above a body.
-REQUEST_LINE = re.compile(r"\A\s*(?:GET|POST) +/?(?:([^\s/_][^\s/]*)/)?_search\S*")
-NAMED_PIPELINE = re.compile(r"[?&]search_pipeline=([^&]+)")
-MUSTACHE_TEXT = re.compile(r"\{\{\s*queryText\s*\}\}")
-# In query_string's syntax, `field:value` where the value is not the search text.
-FIXED_CONDITION = re.compile(rf"""(?<!\\):(?![\s("*]*{SEARCH_TEXT})""")
+REQUEST_LINE = re.compile(r"\A\s*(?:GET|POST) +/?(?:([^\s/]+)/)?_search/?(?:\?(\S*))?(?!\S)")
+# The Workbench's other placeholders: in its Mustache form, and from version 3.10.
+WORKBENCH_TEXT = re.compile(r"\{\{\s*queryText\s*\}\}|%queryText%")
 
 
 @dataclass(frozen=True)
 class CurrentQuery:
     body: dict[str, Any]
-    """With the search pipeline in it, if the application names one."""
+    """With the search pipeline and the other parameters of the request's URL in it."""
     index: str | None = None
     """What the application searches, if the file says."""
 
@@ -43,14 +39,17 @@ def read_current_query(source: str | Path | Mapping[str, Any]) -> CurrentQuery:
         name, text = str(source), _text(Path(source))
         if request := REQUEST_LINE.match(text):
             text = "\n" * request[0].count("\n") + text[request.end() :]
-    value = _only_configuration(name, _parsed(name, MUSTACHE_TEXT.sub(SEARCH_TEXT, text)))
+    value = _only_configuration(name, _parsed(name, WORKBENCH_TEXT.sub(SEARCH_TEXT, text)))
     if isinstance(value.get("query"), str):
-        body, index, pipeline = _parsed(name, value["query"]), value.get("index"), value.get("searchPipeline")
+        body, index = _parsed(name, value["query"]), value.get("index")
+        if pipeline := value.get("searchPipeline"):
+            body["search_pipeline"] = pipeline
+    elif request:
+        body, index = with_url_parameters(value, request[2] or ""), request[1]
     else:
-        named = request and NAMED_PIPELINE.search(request[0])
-        body, index, pipeline = value, request and request[1], named and named[1]
+        body, index = value, None
     _check(name, body)
-    return CurrentQuery(body | ({"search_pipeline": pipeline} if pipeline else {}), index)
+    return CurrentQuery(body, None if index == "_all" else index)
 
 
 def _text(path: Path) -> str:
@@ -97,20 +96,4 @@ def _check(name: str, body: dict[str, Any]) -> None:
             f"The query in {name} has no {SEARCH_TEXT}. Put that, in this letter case, where the user's "
             f"words go: {EXAMPLE}"
         )
-    try:
-        keywords = without_fusion(query)
-        filters_of(keywords)
-        int(body.get("from", 0)) + int(body.get("size", 0))
-    except (ValueError, OverflowError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise SearchfitError(
-            f"{name} is not a search body that OpenSearch takes. Each clause needs exactly one query type, "
-            "and from and size must be numbers."
-        ) from error
-    if VECTORS in json.dumps(keywords):
-        raise SearchfitError(f"{name} searches {VECTORS} already. Give the query that it was built around.")
-    for clause in under(query, "query_string"):
-        if has_text(clause.get("query")) and FIXED_CONDITION.search(str(clause["query"])):
-            raise SearchfitError(
-                f"{name} has a condition inside the text of a query_string, which the k-NN search could "
-                "not apply. Move it to the filter of a bool query."
-            )
+    check_body(body)

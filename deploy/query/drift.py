@@ -1,11 +1,109 @@
 """What has broken or gone out of date in an alias's published search, for `status`."""
 
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from deploy.cluster.calls import ClusterError, call, escaped, get_if_there, version_of
 from deploy.cluster.connection import Client
 from deploy.index.catalog import Index
-from deploy.query.publishing import rehearse
+from deploy.index.search_pipeline import DEFAULT_PIPELINE, search_pipeline_request, stored_pipeline
+from deploy.query.pipelines import pipeline_in_use, their_default
+from deploy.query.published import (
+    Published,
+    has_our_template,
+    published_name,
+    read_published,
+    stored_script,
+    template_path,
+)
+from deploy.query.publishing import pipeline_requests
+from deploy.query.template import template_source
+from deploy.query.text import TRIAL_TEXT
 
 
 def search_faults(client: Client, alias: str, serving: Index) -> list[str]:
     """One sentence for each fault. Deploying again mends them all."""
-    fault = rehearse(client, alias, serving.note) if serving.note else None
-    return [fault] if fault else []
+    name = published_name(alias)
+    if published := read_published(client, alias):
+        faults = [*_changed(client, alias, serving, published), *_missing(client, alias, serving, published)]
+    elif serving.note or has_our_template(client, alias):
+        faults = [
+            f"The template '{name}' has not been checked for hidden documents that the model could show."
+        ]
+    else:
+        faults = []
+    if has_our_template(client, alias) and (error := _failure(client, alias)):
+        cause = "" if serving.note else ", which has no vectors"
+        faults.append(f"The template '{name}' fails on {serving.name}{cause}. {error}")
+    return faults
+
+
+def _changed(client: Client, alias: str, serving: Index, published: Published) -> Iterator[str]:
+    """What the search holds a copy of, or was built for, and is otherwise now."""
+    plan, query = published.plan, published.plan.query
+    default = their_default(serving)
+    named = query.body.get("search_pipeline")
+    in_use = pipeline_in_use(client, query, default)
+    copied = plan.neural_weight or named
+    if (copied and in_use != json.loads(query.their_pipeline or "{}")) or _has_old_copy(client, serving):
+        name = named if isinstance(named, str) else default
+        if stored_pipeline(client, name) is None:
+            yield f"The search pipeline '{name}' is gone. Store it again, since {alias} runs a copy of it."
+        else:
+            yield f"The search pipeline '{name}' is not as it was when searchfit copied it for {alias}."
+    if not plan.neural_weight:
+        return
+    if serving.aliases.get(alias, {}).get("filter") != json.loads(query.alias_filter or "null"):
+        yield f"The filter of the alias {alias} has changed, and the model still searches under the old one."
+    major, minor = version_of(call(client, "GET", "/"))
+    upgraded = published.model_copy(
+        update={"plan": replace(plan, query=replace(query, version=(major, minor)))}
+    )
+    if template_source(upgraded.note()) != template_source(published.note()):
+        built = ".".join(map(str, query.version))
+        yield f"The search was built for OpenSearch {built}, and needs another form on {major}.{minor}."
+
+
+def _has_old_copy(client: Client, serving: Index) -> bool:
+    if not (serving.note and serving.settings.get(DEFAULT_PIPELINE) == serving.name):
+        return False
+    wanted = search_pipeline_request(client, serving.name, serving.note).body
+    stored = stored_pipeline(client, serving.name) or {}
+    return any(stored.get(key) != wanted.get(key) for key in ("request_processors", "response_processors"))
+
+
+def _missing(client: Client, alias: str, serving: Index, published: Published) -> Iterator[str]:
+    name, note = published_name(alias), published.note()
+    if serving.note and serving.note.model_id != published.model_id:
+        yield f"The search of {alias} was published for another model than that of {serving.name}."
+    for request in pipeline_requests(note):
+        if list((get_if_there(client, request.path) or {}).values()) != [request.body]:
+            yield f"The search pipeline at {request.path} is gone or has been changed."
+    if published.template and stored_script(client, alias) != template_source(note):
+        if has_our_template(client, alias):
+            yield f"The template '{name}' does not hold the query that was last deployed."
+        elif not _is_withheld(client, alias):
+            yield f"The template '{name}' is gone."
+
+
+def _is_withheld(client: Client, alias: str) -> bool:
+    """Whether this user may not read stored scripts."""
+    try:
+        get_if_there(client, template_path(alias))
+    except ClusterError as error:
+        if error.status not in (401, 403):
+            raise
+        return True
+    return False
+
+
+def _failure(client: Client, alias: str) -> ClusterError | None:
+    search = {"id": published_name(alias), "params": {"text": TRIAL_TEXT, "from": 0}}
+    try:
+        call(client, "POST", f"/{escaped(alias)}/_search/template", search)
+    except ClusterError as error:
+        if error.transient:
+            raise
+        return None if error.status in (401, 403) else error
+    return None

@@ -13,14 +13,20 @@ from deploy.export.manifest import Manifest
 from deploy.index.catalog import Index, Note, look_up
 from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
 from deploy.index.scanning import RAW_SEARCH, whole_hits
-from deploy.query.body import Body, keyword_part, ranking_body, recommended_search
-from deploy.query.clauses import any_of
+from deploy.query.body import Body, keyword_part, ranking_body, recommended_search, with_rerank_text
+from deploy.query.clauses import any_of, listed
+from deploy.query.codes import sampled_codes
 from deploy.query.current import CurrentQuery
-from deploy.query.fitting import fitted, sampled_codes
+from deploy.query.filters import word_filters
+from deploy.query.fitting import fields_of, fitted
 from deploy.query.identifiers import NEURAL_BOOST, exact_match
+from deploy.query.index_names import refuse_other_alias
 from deploy.query.parts import Parts
-from deploy.query.publishing import rehearse
-from deploy.query.text import filled
+from deploy.query.published import deployed_query
+from deploy.query.publishing import served_note
+from deploy.query.rehearsal import rehearse
+from deploy.query.shapes import parse
+from deploy.query.text import TRIAL_TEXT, filled
 from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.existing_search import CURRENT, EXACT, LIVE
@@ -59,8 +65,14 @@ class Existing:
     @property
     def identities(self) -> dict[str, str]:
         query, live = self.plan.query, self.live
-        theirs = {CURRENT: fingerprint(self._current, query.alias_filter)} if query.current else {}
-        return theirs | ({LIVE: fingerprint(live.model_id, live.plan)} if live and not self.own else {})
+        theirs = (
+            {CURRENT: fingerprint(json.loads(query.current), query.alias_filter)} if query.current else {}
+        )
+        return theirs | (
+            {LIVE: fingerprint(live.model_id, recommended_search(live.plan).body, live.plan.neural_weight)}
+            if live and not self.own
+            else {}
+        )
 
     @property
     def current_queries(self) -> dict[str, str]:
@@ -91,46 +103,42 @@ class Existing:
             stored = json.dumps(hit.get("_source"), ensure_ascii=False).replace("\\n", " ")
             return len(own.intersection(words(stored))) >= SHARED_WORDS * len(own)
 
-        return 2 * sum(map(alike, hits)) > len(hits)
+        return 2 * sum(map(alike, hits)) > len(ids)
 
     def visible(self, ids: Sequence[str]) -> set[str]:
-        body = ranking_body(self._current or {}, IDS_AT_ONCE)
-        filters = Parts(self.plan, keyword_part(body)).filters if self._current else []
-        kept = {
-            key: body[key] for key in ("post_filter", "search_pipeline", "size", "_source") if key in body
-        }
+        query = self.plan.query
+        body = query.body
+        filters = Parts(self.plan, keyword_part(body)).filters if body else []
+        filters = filled([*filters, *query.pipeline_filters, *listed(body.get("post_filter"))], TRIAL_TEXT)
+        kept = {"size": IDS_AT_ONCE, "_source": False} | {key: body[key] for key in body.keys() & {"derived"}}
         batches = ({"ids": {"values": ids[at : at + IDS_AT_ONCE]}} for at in range(0, len(ids), IDS_AT_ONCE))
-        return {
-            hit["_id"] for one in batches for hit in self._search(kept | {"query": any_of([one], filters)})
-        }
+        searches = (kept | {"query": any_of([one], filters)} for one in batches)
+        return {hit["_id"] for search in searches for hit in self._search(search, RAW_SEARCH)}
 
     def codes(self) -> dict[str, list[str]]:
         owners = defaultdict(list)
-        for pairs in sampled_codes(self.client, self.index, self.plan).values():
-            for key, code in pairs:
+        sampled = sampled_codes(self.client, self.index, self.plan)
+        for field in self.plan.query.identifier_fields:
+            for key, code in sampled.get(field, ()):
                 owners[code].append(key)
         return dict(owners)
-
-    @property
-    def _current(self) -> Body | None:
-        return json.loads(self.plan.query.current) if self.plan.query.current else None
 
     def _bodies(self) -> dict[str, Body]:
         bodies = {}
         if self.live:
-            served = json.loads(self.live.plan.query.current or "{}")
-            query = replace(
-                self.live.plan.query, current=json.dumps(ranking_body(served)) if served else None
-            )
-            bodies[LIVE] = ranking_body(recommended_search(replace(self.live.plan, query=query)).body)
-        if current := self._current:
-            bodies[CURRENT] = ranking_body(current)
+            query = self.live.plan.query
+            if query.current:
+                query = replace(query, adapted=json.dumps(ranking_body(query.body, query)))
+            bodies[LIVE] = ranking_body(recommended_search(replace(self.live.plan, query=query)).body, query)
+        query = self.plan.query
+        if current := query.body:
+            bodies[CURRENT] = ranking_body(with_rerank_text(current, query), query)
             rest = {
                 key: value for key, value in bodies[CURRENT].items() if key not in ("rescore", "min_score")
             }
             parts = Parts(self.plan, keyword_part(current))
             bodies[BM25] = rest | {"query": parts.keyword()}
-            if exact := exact_match(self.plan.query.identifier_fields, NEURAL_BOOST):
+            if exact := exact_match(query.identifier_fields, NEURAL_BOOST):
                 bodies[EXACT] = rest | {"query": any_of(exact, parts.filters)}
         return bodies
 
@@ -143,8 +151,8 @@ class Existing:
             subject = "The live model's search" if name == LIVE else "--current-query"
             raise SearchfitError(f"{subject} fails on '{self.target}' for '{text[:80]}'. {error}") from error
 
-    def _search(self, body: Body) -> list[dict[str, Any]]:
-        return whole_hits(call(self.client, "POST", f"/{escaped(self.target)}/_search", body))
+    def _search(self, body: Body, route: str = "_search") -> list[dict[str, Any]]:
+        return whole_hits(call(self.client, "POST", f"/{escaped(self.target)}/{route}", body))
 
 
 def find_existing(
@@ -160,10 +168,13 @@ def find_existing(
         if current:
             raise SearchfitError(f"The cluster has no index or alias '{name}' for --current-query to search.")
         return None
-    if index.name == name and (beside := look_up(client, alias or f"{name}-live")) and beside.note:
-        name, index = alias or f"{name}-live", beside
-    live = index.note
-    earlier = (live and live.plan.query.current) or manifest.current_queries.get(name)
+    served = (alias or f"{name}-live") if index.name == name else name
+    if current and current.index:
+        refuse_other_alias(client, current.index, served)
+    if index.name == name and (beside := look_up(client, served)) and beside.note:
+        name, index = served, beside
+    live = index.note and served_note(client, name, index.note)
+    earlier = deployed_query(client, served, index) or manifest.current_queries.get(name)
     if earlier and not current:
         logger.info("Going on with the --current-query that was given for %s before.", name)
     body = json.dumps(current.body) if current else earlier
@@ -176,4 +187,7 @@ def find_existing(
     model = live and get_if_there(client, f"{ML}/models/{escaped(live.model_id)}")
     own = bool(model and model.get("model_content_hash_value") in own_hashes)
     plan = fitted(client, SearchPlan(fields, query=QueryPlan(body)), name, index, index)
+    if plan.query.filters is None:  # The model cannot be served with it, but may still be compared.
+        filters = word_filters(parse(plan.query.body["query"]), fields_of(index))
+        plan = replace(plan, query=replace(plan.query, filters=json.dumps(filters)))
     return Existing(client, name, index, plan, live, own)

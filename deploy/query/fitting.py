@@ -1,67 +1,169 @@
-"""Fitting a plan's queries to the cluster and the index that they will run on."""
+"""Fitting a plan's queries to the cluster and the index that they will run on, or refusing to."""
 
 import json
 import logging
-import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from deploy.cluster.calls import ClusterError, call, escaped, version_of
+from deploy.cluster.calls import ClusterError, call, cluster_settings, escaped, version_of
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index
+from deploy.index.catalog import Index, count, look_up
+from deploy.index.fields import corpus_plan, fitted_plan
 from deploy.index.plan import SearchPlan
 from deploy.index.route import Route
-from deploy.index.scanning import RAW_SEARCH, mapped_fields, whole_hits
-from deploy.index.text import field_values
-from deploy.query.clauses import listed
-from deploy.query.keywords import keyword_query, nested_path, searchable_as, with_word_fields
-from deploy.query.publishing import published_name, refuse_foreign_pipeline, stored_pipeline
-from deploy.query.text import TRIAL_TEXT, filled, has_text
+from deploy.query.allowed import check_body
+from deploy.query.body import keyword_part
+from deploy.query.changes import filters_in, listing
+from deploy.query.clauses import all_of
+from deploy.query.codes import sampled_codes
+from deploy.query.index_names import IndexNames, check_lookups, refuse_other_alias
+from deploy.query.keywords import keyword_query, with_word_fields
+from deploy.query.mapping import Fields
+from deploy.query.parts import Parts
+from deploy.query.pipelines import with_pipelines
+from deploy.query.published import (
+    Published,
+    deployed_query,
+    has_our_template,
+    published_name,
+    read_published,
+    refuse_unknown_template,
+)
+from deploy.query.reach import (
+    has_root_filter,
+    may_identify,
+    no_field_left,
+    refuse_dropped_fields,
+    refuse_no_part,
+    within_reach,
+)
+from deploy.query.template import template_source
+from deploy.query.text import TRIAL_TEXT, Query, filled, has_text
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 
-SAMPLED_DOCUMENTS = 500
-# One word, or a few with a digit among them.
-CODE = re.compile(r"\S+|(?=.*\d)\S+( \S+){1,2}")
+CORPUS_MAPPINGS = {"properties": {"title": {"type": "text"}, "text": {"type": "text"}}}
+SCRIPT_LIMIT, USUAL_SCRIPT_LIMIT = "script.max_size_in_bytes", 65_535
+
+
+def fitted_route(client: Client, route: Route, package: Package) -> Route:
+    """The route with its plan fitted. It changes nothing, and raises for a search that cannot be served."""
+    plan = servable(client, route.plan, route.alias, route.serving, route.source)
+    if plan.query.floor is not None and package.space_type != "cosinesimil":
+        logger.warning("The similarity floor is a cosine, so it is left out in %s space.", package.space_type)
+        plan = replace(plan, query=replace(plan.query, floor=None))
+    for notice in plan.query.notices:
+        logger.warning("%s", notice)
+    return replace(route, plan=plan)
+
+
+def check_before_training(
+    client: Client, plan: SearchPlan, name: str, alias: str | None, searched: str | None
+) -> None:
+    """Raise now for what would be refused after a model has been trained for `--index name`.
+
+    `searched` is what the application's request names, if that is known.
+    """
+    source = look_up(client, name)
+    alias = (alias or f"{name}-live") if source and source.name == name else name
+    if searched:
+        refuse_other_alias(client, searched, alias)
+    servable(
+        client,
+        fitted_plan(source, plan) if source else corpus_plan(plan),
+        alias,
+        look_up(client, alias),
+        source,
+    )
+
+
+def servable(
+    client: Client, plan: SearchPlan, alias: str, serving: Index | None, source: Index | None
+) -> SearchPlan:
+    """`fitted`, going on with the alias's query if the plan has none, and with every refusal."""
+    earlier = deployed_query(client, alias, serving)
+    if not (current := plan.query.current or earlier):
+        refuse_unknown_template(client, alias, serving)
+    wanted = replace(plan, query=replace(plan.query, current=current))
+    plan = fitted(client, wanted, alias, serving, source)
+    if not plan.text_fields:
+        raise no_field_left(replace(plan, text_fields=wanted.text_fields), fields_of(source or serving))
+    if plan.neural_weight:
+        refuse_no_part(plan)
+    if plan.query.filters is None:
+        plan = replace(plan, query=replace(plan.query, filters=json.dumps([plan.query.body["query"]])))
+    if plan.neural_weight and current and source:
+        _refuse_empty_filters(client, plan, source)
+    _refuse_long_template(client, plan, alias)
+    notices = list(plan.query.notices)
+    if left_out := [name for name in wanted.text_fields if name not in plan.text_fields]:
+        notices.append(
+            f"Not embedded, because your query neither searches nor returns it: {', '.join(left_out)}. The "
+            f"model reads {', '.join(plan.text_fields)}, so it may score otherwise than in the report."
+        )
+    kept = filters_in(json.loads(current or "{}"))
+    if dropped := [one for one in filters_in(json.loads(earlier or "{}")) if one not in kept]:
+        notices.append(
+            f"The query that was deployed before had filters that this one lacks: {listing(dropped)}."
+        )
+    return replace(plan, query=replace(plan.query, notices=tuple(notices)))
 
 
 def fitted(
     client: Client, plan: SearchPlan, alias: str, serving: Index | None, source: Index | None
 ) -> SearchPlan:
-    """`source` has the documents, unless they come from a corpus, and `serving` has the alias now."""
+    """`source` has the documents, unless they come from a corpus, and `serving` has the alias now.
+
+    The plan may be left with no text field, or with no filters because the model has no part in the query.
+    """
     major, minor = version_of(call(client, "GET", "/"))
-    query = replace(plan.query, version=(major, minor))
-    if serving and (narrowed := serving.aliases.get(alias, {}).get("filter")):
-        query = replace(query, alias_filter=json.dumps(narrowed))
-    body = json.loads(query.current or "{}")
+    narrowed = serving.aliases.get(alias, {}).get("filter") if serving else None
+    query = replace(
+        plan.query,
+        version=(major, minor),
+        alias_filter=json.dumps(narrowed) if narrowed else None,
+        from_corpus=not source or bool(source.note and source.note.joined),
+        adapted=None,
+        filters=None if plan.query.current else "[]",
+        notices=(),
+    )
+    index = source or serving
+    plan = with_pipelines(client, replace(plan, query=query), alias, serving, source)
+    if query.current:
+        if index:
+            try_query(client, index.name, query.body)
+        check_body(query.body)
     if source:
-        if body:
-            try_query(client, source.name, body)
-        own = source.settings.get("index.search.default_pipeline")
-        default = source.note.their_search_pipeline if source.note else own
+        plan = _with_index_names(client, plan, alias, serving, source)
+    fields = fields_of(index)
+    if query.current:
+        plan = _with_filters(client, plan, fields, source)
+    query = plan.query
+    if source:
+        forms = sampled_codes(client, source, plan)
         query = replace(
             query,
             keyword=json.dumps(keyword_query(with_word_fields(source.mappings, plan), plan.text_fields)),
-            identifier_fields=tuple(sampled_codes(client, source, plan)),
-            foreign_fusion=bool(stored_pipeline(client, default).get("phase_results_processors")),
+            identifier_fields=tuple(
+                one for one in forms if not query.current or may_identify(plan, fields, one)
+            ),
         )
-    # Once named, the pipeline stays in step with the model, for bodies that were printed earlier.
-    named = serving and serving.note and serving.note.plan.query.pipeline
-    if query.foreign_fusion or "search_pipeline" in body or named:
-        query = replace(query, pipeline=published_name(alias))
-        refuse_foreign_pipeline(client, published_name(alias))
-    return replace(plan, query=query)
+    return replace(plan, query=replace(query, root_filter=has_root_filter(hit_filters(plan), fields)))
 
 
-def fitted_route(client: Client, route: Route, package: Package) -> Route:
-    plan = fitted(client, route.plan, route.alias, route.serving, route.source)
-    if plan.query.floor is not None and package.space_type != "cosinesimil":
-        logger.warning("The similarity floor is a cosine, so it is left out in %s space.", package.space_type)
-        plan = replace(plan, query=replace(plan.query, floor=None))
-    return replace(route, plan=plan)
+def fields_of(index: Index | None) -> Fields:
+    if not index:
+        return Fields(CORPUS_MAPPINGS)
+    return Fields(index.mappings, index.settings.get("index.query.default_field"))
+
+
+def hit_filters(plan: SearchPlan) -> list[Query]:
+    """All that the model's hits must pass: the filters of the query, of its pipeline and of the alias."""
+    query = plan.query
+    parts = Parts(plan, keyword_part(query.body) if query.current else {}, query.pipeline_filters)
+    return parts.filters + parts.later_filters
 
 
 def try_query(client: Client, index: str, body: dict[str, Any]) -> None:
@@ -73,37 +175,77 @@ def try_query(client: Client, index: str, body: dict[str, Any]) -> None:
         raise SearchfitError(f"--current-query does not work on '{index}' as it stands. {error}") from error
 
 
-def _searched(query: Any) -> Iterator[str]:
-    """Names that may be fields in which a query looks for the search text."""
-    for item in listed(query):
-        if isinstance(item, dict) and has_text(item):
-            yield from (str(name).partition("^")[0] for name in listed(item.get("fields")))
-            for key, inner in item.items():
-                yield from [key, *_searched(inner)] if has_text(inner) else ()
+def _with_index_names(
+    client: Client, plan: SearchPlan, alias: str, serving: Index | None, source: Index
+) -> SearchPlan:
+    """A copy beside a concrete index takes over its conditions. Behind an alias, the old query breaks."""
+    query, published = plan.query, read_published(client, alias)
+    beside = published.plan.query.beside if published else None
+    if not source.note and (not serving or serving.name != source.name or alias == source.name):
+        beside = source.name
+    names = IndexNames(
+        [source.name, *source.aliases, *filter(None, [beside])],
+        [alias, *(serving.aliases if serving else ())],
+        f"{published_name(alias)}-*",
+    )
+    names.check_unchanged(query.alias_filters, "in the alias's filter")
+    names.check_unchanged(query.pipeline_filters, "in its search pipeline")
+    body = query.body
+    own = {key: body[key] for key in ("query", "post_filter") if key in body}
+    check_lookups([own, query.alias_filters, query.pipeline_filters], source.name, alias)
+    if not beside:
+        names.check_unchanged(own, "that names the index behind the alias")
+    query = replace(query, beside=beside)
+    if (adapted := names.adapted(own)) != own:
+        notice = (
+            f"Your conditions on _index take '{alias}' for '{beside}' in the new search, but not in yours. "
+            "So send the template or the new body to the alias, and not your old query."
+        )
+        query = replace(query, adapted=json.dumps(body | adapted), notices=(notice,))
+    return replace(plan, query=query)
 
 
-def sampled_codes(client: Client, index: Index, plan: SearchPlan) -> dict[str, list[tuple[str, str]]]:
-    """The identifier fields, each with the ids and values of some documents.
+def _with_filters(client: Client, plan: SearchPlan, fields: Fields, source: Index | None) -> SearchPlan:
+    if plan.query.from_corpus:
+        refuse_dropped_fields(plan.query.body, fields)
+    plan, reach = within_reach(plan, fields)
+    if not reach:
+        return plan
+    filters = reach.filters
+    _, strict = within_reach(plan, replace(fields, blanks=True))
+    if source and strict and strict.filters != filters:
+        between = {"bool": {"filter": filters, "must_not": all_of(strict.filters)}}
+        filters = strict.filters if _matches(client, source, between) else filters
+    return replace(plan, query=replace(plan.query, filters=json.dumps(filters)))
 
-    They are the searched fields that are indexed as keywords, and whose values are short and mostly differ.
-    """
-    fields = dict(mapped_fields(index.mappings))
-    names = [*plan.text_fields, *_searched(json.loads(plan.query.current or "{}").get("query"))]
-    exact = {
-        name: form
-        for name in (name if name in fields else name.rpartition(".")[0] for name in names)
-        if name in fields and not nested_path(fields, name)
-        if (form := searchable_as(name, fields[name], ("keyword",)))
-    }
-    if not exact:
-        return {}
-    shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}}}
-    body = {"size": SAMPLED_DOCUMENTS, "query": shuffled, "_source": list(exact)}
-    hits = whole_hits(call(client, "POST", f"/{escaped(index.name)}/{RAW_SEARCH}", body))
-    found = {}
-    for name, form in exact.items():
-        values = [(hit["_id"], one) for hit in hits for one in field_values(hit.get("_source"), name) if one]
-        codes = [(key, value) for key, value in values if CODE.fullmatch(value)]
-        if 2 * len({code for _, code in codes}) > len(values):
-            found[form] = codes
-    return found
+
+def _matches(client: Client, index: Index, query: Query) -> bool | None:
+    """None if the cluster will not run the query alone: it may forbid wildcards, or need a pipeline."""
+    try:
+        return bool(count(client, index.name, filled(query, TRIAL_TEXT)))
+    except ClusterError as error:
+        if error.status != 400:
+            raise
+        return None
+
+
+def _refuse_empty_filters(client: Client, plan: SearchPlan, source: Index) -> None:
+    filters = [one for one in hit_filters(plan) if not has_text(one)]
+    if filters and _matches(client, source, all_of(filters)) is False and count(client, source.name):
+        raise SearchfitError(
+            f"No document of '{source.name}' passes the filters that the model's hits need, so it would find "
+            f"nothing: {listing(filters)}. Take any filter that differs by user or request out of "
+            "--current-query and pass it as the template's `filter`, or embed fewer --index-fields."
+        )
+
+
+def _refuse_long_template(client: Client, plan: SearchPlan, alias: str) -> None:
+    """The template that is there would stay, with the filters of an earlier query."""
+    size = len(template_source(Published(model_id="m" * 20, plan=plan).note()).encode())
+    if size > USUAL_SCRIPT_LIMIT and has_our_template(client, alias):
+        limit = int(cluster_settings(client).get(SCRIPT_LIMIT, USUAL_SCRIPT_LIMIT))
+        if size > limit:
+            raise SearchfitError(
+                f"The new template has {size:,} bytes, and the cluster stores up to {limit:,}. Raise "
+                f"{SCRIPT_LIMIT}, or shorten the query, as with a terms lookup for a long list."
+            )

@@ -4,16 +4,19 @@ import json
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from deploy.index.plan import DEPTH, VECTOR, VECTORS, SearchPlan
-from deploy.query.clauses import all_of, any_of, listed, under
-from deploy.query.filters import filters_of
+from deploy.query.clauses import any_of, listed, under
 from deploy.query.identifiers import IS_IDENTIFIER, KEYWORD_BOOST, NEURAL_BOOST, exact_match
 from deploy.query.keywords import match_words
 from deploy.query.text import SEARCH_TEXT, Query
 
+T = TypeVar("T")
+
 VECTOR_QUERIES = ("neural", "knn")
+ROOT_FILTERS_VERSION = (3, 5)
+"""From here on, k-NN reads any filter as one on whole documents."""
 BEHIND = 1e-6
 """Takes any keyword score below any k-NN score."""
 
@@ -26,6 +29,20 @@ def nearest_passages(options: dict[str, Any]) -> Query:
     """Documents, each scored as its best passage. The search pipeline names the model."""
     passages = {"neural": {VECTOR: {"query_text": SEARCH_TEXT} | options}}
     return {"nested": {"path": VECTORS, "score_mode": "max", "query": passages}}
+
+
+def model_leads(plan: SearchPlan) -> bool:
+    """Whether our clause must come first. The pipeline gives up naming models at a clause that needs none."""
+    query = plan.query.body.get("query", {})
+    clauses = under(without_fusion(query), "neural", "neural_sparse")
+    return any(
+        isinstance(one, dict) and "model_id" not in one for clause in clauses for one in clause.values()
+    )
+
+
+def in_order(plan: SearchPlan, keyword: T, neural: T) -> list[T]:
+    """The two parts of a search, or their weights."""
+    return [neural, keyword] if model_leads(plan) else [keyword, neural]
 
 
 def without_fusion(query: Query) -> Query:
@@ -47,45 +64,65 @@ class Parts:
     depth: int = DEPTH
 
     @property
-    def filters(self) -> list[Query]:
-        own = deepcopy(filters_of(self.words))
+    def own_filters(self) -> list[Query]:
+        """Those of the application's query. Until they are worked out, the model only reorders its hits."""
+        query = self.plan.query
+        if not query.current:
+            return []
+        own = [deepcopy(self.words)] if query.filters is None else json.loads(query.filters)
         for clause in under(own, "nested", "has_child", "has_parent"):
             clause.pop("inner_hits", None)  # Their names may stand only once in a search.
-        return [*own, *self.added]
+        return own
 
     @property
-    def filters_while_searching(self) -> bool:
-        """Before 3.0, k-NN applies a filter to the passages unless it plainly names a field of the parent."""
-        plain = any(kind in one for one in self.filters for kind in ("term", "terms", "range"))
-        return self.plan.query.version >= (3, 0) or plain or not self.filters
+    def filters(self) -> list[Query]:
+        return [*self.own_filters, *self.added]
+
+    @property
+    def later_filters(self) -> list[Query]:
+        """What the server applies by itself, but only after the nearest documents have been chosen."""
+        body = self.plan.query.body
+        faceted = "aggs" in body or "aggregations" in body
+        return self.plan.query.alias_filters + ([] if faceted else listed(body.get("post_filter")))
+
+    @property
+    def filters_while_searching(self) -> list[Query]:
+        """Those that go inside the k-NN search. An old version would apply the others to the passages."""
+        query, every = self.plan.query, self.filters + self.later_filters
+        if query.version >= ROOT_FILTERS_VERSION:
+            return every
+        readable = [one for one in every if query.version >= (3, 0) or not any(under(one, "nested"))]
+        return readable if query.root_filter else []
 
     def keyword(self) -> Query:
         exact = exact_match(self.plan.query.identifier_fields, KEYWORD_BOOST)
-        return any_of([self.words, *exact], self.filters if exact else self.added)
+        return any_of([self.words, *(any_of([one], self.own_filters) for one in exact)], self.added)
 
     def neural(self) -> Query:
-        near = {"bool": {"must": self._neighbours(), "must_not": IS_IDENTIFIER}}
+        near = {"bool": {"must": self.nearest(), "must_not": IS_IDENTIFIER}}
         return any_of([near, *exact_match(self.plan.query.identifier_fields, NEURAL_BOOST)], self.filters)
 
     def fused(self) -> Query:
-        """The order is that of the pipeline's weights."""
-        return {"hybrid": {"pagination_depth": self.depth, "queries": [self.keyword(), self.neural()]}}
+        queries = in_order(self.plan, self.keyword(), self.neural())
+        return {"hybrid": {"pagination_depth": self.depth, "queries": queries}}
 
     def model_alone(self) -> Query:
         """Keyword hits follow the model's, so they show where it has none, as for an identifier."""
         behind = {"bool": {"must": self.keyword(), "boost": BEHIND}}
-        return {"dis_max": {"queries": [behind, self.neural()]}}
+        return {"dis_max": {"queries": in_order(self.plan, behind, self.neural())}}
 
     def either(self) -> Query:
         """The hits of `fused` with no fusion, which a search that is sorted by a field does not need."""
-        return any_of([self.keyword(), self.neural()])
+        queries = in_order(self.plan, self.keyword(), self.neural())
+        # A shard could rule out a bool of them beforehand, and the pipeline's fusion then fails.
+        return {"dis_max": {"queries": queries, "tie_breaker": 1}}
 
-    def _neighbours(self) -> Query:
+    def nearest(self) -> Query:
+        """The k-NN search alone."""
         plan = self.plan.query
-        filters = self.filters if self.filters_while_searching else []
-        # An alias applies its own filter only after the nearest have been chosen.
-        filters += [json.loads(plan.alias_filter)] if plan.alias_filter else []
-        options = {"filter": all_of(filters)} if filters else {}
+        # k-NN takes a `nested` filter for one on the passages, unless it stands in a bool's `must`.
+        inside = self.filters_while_searching
+        options = {"filter": {"bool": {"must": inside}}} if inside else {}
         nearest = nearest_passages({"k": self.depth} | options)
         if plan.floor is None:
             return nearest

@@ -6,107 +6,153 @@ Both are called ALIAS-searchfit, and are written again whenever the alias moves.
 import json
 import logging
 from dataclasses import replace
-from typing import Any
 
-from deploy.cluster.calls import ClusterError, Request, call, escaped, get_if_allowed, get_if_there, send
+from deploy.cluster.calls import ClusterError, Request, escaped, send
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Note
-from deploy.index.search_pipeline import with_our_fusion
-from deploy.query.body import Body, recommended_search
-from deploy.query.template import CALLERS_FILTER, MARK, template_source
-from deploy.query.text import TRIAL_TEXT, filled
+from deploy.cluster.records import read_records, record_path, record_request
+from deploy.index.catalog import Note, look_up
+from deploy.index.plan import SearchPlan
+from deploy.index.search_pipeline import NO_PIPELINE, Pipeline, named_pipeline, stored_pipeline
+from deploy.query.body import fusion_name
+from deploy.query.fitting import fitted
+from deploy.query.pipelines import is_ours, pipeline_in_use
+from deploy.query.published import (
+    Published,
+    has_our_template,
+    published_name,
+    read_published,
+    record_name,
+    stored_script,
+    template_path,
+)
+from deploy.query.reach import refuse_no_part
+from deploy.query.template import MARK, template_source
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 
-
-def published_name(alias: str) -> str:
-    return f"{alias}-searchfit"
-
-
-def stored_pipeline(client: Client, name: str | None) -> dict[str, Any]:
-    """The search pipeline of this name, or an empty one."""
-    found = get_if_there(client, f"/_search/pipeline/{escaped(name)}") if name and name != "_none" else None
-    return found[name] if found else {}
-
-
-def refuse_foreign_pipeline(client: Client, name: str) -> None:
-    if (found := stored_pipeline(client, name)) and not found.get("description", "").startswith("searchfit"):
-        raise SearchfitError(f"The search pipeline '{name}' is not searchfit's. Rename it, or the alias.")
-
-
-def self_contained(client: Client, body: Body, note: Note) -> Body:
-    """The body with our pipeline's definition in place of its name, for where a name will not do."""
-    if not (note.plan.query.pipeline and body.get("search_pipeline") == note.plan.query.pipeline):
-        return body
-    return body | {"search_pipeline": _pipeline(client, note)}
+HIDES_EVERYTHING: Pipeline = {"request_processors": [{"filter_query": {"query": {"match_none": {}}}}]}
 
 
 def publish_requests(client: Client, alias: str, note: Note) -> list[Request]:
-    requests = []
-    if name := note.plan.query.pipeline:
-        requests.append(Request("PUT", f"/_search/pipeline/{escaped(name)}", _pipeline(client, note)))
-    body = self_contained(client, recommended_search(note.plan, [CALLERS_FILTER]).body, note)
-    if isinstance(theirs := body.get("search_pipeline"), str):  # A template ignores a pipeline's name.
-        body["search_pipeline"] = stored_pipeline(client, theirs)
-    script = {"script": {"lang": "mustache", "source": template_source(body)}}
-    return [*requests, Request("PUT", f"/_scripts/{escaped(published_name(alias))}", script)]
+    """What `publish` sends. The record goes first, so that no template has filters that it lacks."""
+    return _requests(alias, _checked(client, alias, note))
 
 
 def publish(client: Client, alias: str, note: Note) -> str | None:
     """Store them for the index of this note. Gives the template's id, or None if it could not be stored."""
-    *pipelines, template = publish_requests(client, alias, note)
-    for request in pipelines:
+    note, name = _checked(client, alias, note), published_name(alias)
+    *others, template = _requests(alias, note)
+    for request in others:
         send(client, request)
-    name = published_name(alias)
-    try:
-        if (found := get_if_there(client, template.path)) and not found["script"]["source"].startswith(MARK):
-            logger.warning("The stored script '%s' is not searchfit's, so no template was stored.", name)
-            return None
-        send(client, template)
-    except ClusterError as error:
-        if error.status not in (400, 403):
-            raise
-        logger.warning("The search template '%s' was not stored. %s", name, error)
-        return None
-    return name
-
-
-def published_paths(client: Client, alias: str) -> list[str]:
-    """Where the template and the pipeline are, as far as they exist and are ours."""
-    name = published_name(alias)
-    script, pipeline = (f"/{kind}/{escaped(name)}" for kind in ("_scripts", "_search/pipeline"))
-    source = (get_if_allowed(client, script) or {}).get("script", {}).get("source", "")
-    ours = stored_pipeline(client, name).get("description", "").startswith("searchfit")
-    return [script] * source.startswith(MARK) + [pipeline] * ours
-
-
-def rehearse(client: Client, index: str, note: Note) -> str | None:
-    """Why the recommended search fails on an index, live or not, if it does."""
-    body = self_contained(client, filled(recommended_search(note.plan).body, TRIAL_TEXT), note)
-    try:
-        call(client, "POST", f"/{escaped(index)}/_search", body | {"from": 0})
-    except ClusterError as error:
-        if error.transient:
-            raise
-        return f"The recommended query fails on '{index}'. {error}"
+    found = stored_script(client, alias)
+    if found and not found.startswith(MARK):
+        logger.warning("The stored script '%s' is not searchfit's, so no template was stored.", name)
+    else:
+        try:
+            send(client, template)
+            return name
+        except ClusterError as error:
+            if error.status not in (400, 403):
+                raise
+            stays = " The earlier one stays, with its own filters." if found else ""
+            logger.warning("The search template '%s' was not stored. %s%s", name, error, stays)
+            if found:
+                return None
+    send(client, _record(alias, note, template=False))
     return None
 
 
+def pipeline_requests(note: Note) -> list[Request]:
+    """For the pipelines that a body names."""
+    query = note.plan.query
+    if not query.pipeline:
+        return []
+    pipelines = {query.pipeline: named_pipeline(note)}
+    if query.pipeline_filters:
+        pipelines[fusion_name(query.pipeline)] = named_pipeline(note, filtering=False)
+    return [Request("PUT", f"/_search/pipeline/{escaped(name)}", body) for name, body in pipelines.items()]
+
+
+def published_paths(client: Client, alias: str) -> list[str]:
+    """Where the template, the pipelines and the record are, as far as they exist and are ours."""
+    paths = [template_path(alias)] if has_our_template(client, alias) else []
+    for name in (published_name(alias), fusion_name(published_name(alias))):
+        if is_ours(stored_pipeline(client, name)):
+            paths.append(f"/_search/pipeline/{escaped(name)}")
+    return paths + [record_path(name) for name in read_records(client, record_name(alias))]
+
+
 def after_rollback(outgoing: Note, earlier: Note | None) -> Note:
-    """What to publish. An index with no vectors gets the keyword query, so that callers go on working."""
+    """What to publish. An index with no vectors gets the keyword query, so that callers go on working.
+
+    Callers keep the application's latest query, whose filters `publish` works out again for that index.
+    """
     last = outgoing.plan.query
     if earlier:
         own = earlier.plan.query
-        # Callers keep the application's filters, and a body that names our pipeline finds the earlier model.
-        query = replace(own if own.current else last, floor=own.floor, pipeline=last.pipeline)
+        query = replace(last if last.current else own, floor=own.floor, pipeline=last.pipeline, filters=None)
         plan = replace(earlier.plan, query=query)
     else:
-        plan = replace(outgoing.plan, neural_weight=0, query=replace(last, pipeline=None))
+        plan = replace(outgoing.plan, neural_weight=0, query=replace(last, pipeline=None, filters=None))
     return (earlier or outgoing).model_copy(update={"plan": plan})
 
 
-def _pipeline(client: Client, note: Note) -> dict[str, Any]:
-    """Ours, merged into the one that the application's search runs through."""
-    theirs = json.loads(note.plan.query.current or "{}").get("search_pipeline") or note.their_search_pipeline
-    return with_our_fusion(theirs if isinstance(theirs, dict) else stored_pipeline(client, theirs), note)
+def served_note(client: Client, alias: str, note: Note) -> Note:
+    """The note of the alias's index, with the search that is published for it."""
+    published = read_published(client, alias)
+    if published and published.model_id == note.model_id:
+        return note.model_copy(update={"plan": published.plan})
+    return _checked(client, alias, note)
+
+
+def _requests(alias: str, note: Note) -> list[Request]:
+    script = {"script": {"lang": "mustache", "source": template_source(note)}}
+    return [_record(alias, note), *pipeline_requests(note), Request("PUT", template_path(alias), script)]
+
+
+def _record(alias: str, note: Note, *, template: bool = True) -> Request:
+    published = Published(model_id=note.model_id, plan=note.plan, template=template)
+    return record_request(record_name(alias), published.model_dump(mode="json"))
+
+
+def _checked(client: Client, alias: str, note: Note) -> Note:
+    """The note with its filters worked out, if they are not. Where that fails, the model is left out."""
+    plan = note.plan
+    if plan.query.filters is not None:
+        return note
+    # An index's note may predate a rollback, which keeps the later query.
+    if (published := read_published(client, alias)) and published.plan.query.current:
+        own, last = plan.query, published.plan.query
+        plan = replace(plan, query=replace(last, floor=own.floor, pipeline=own.pipeline, filters=None))
+    if not plan.neural_weight:
+        return note.model_copy(update={"plan": _keywords_alone(client, plan, note)})
+    try:
+        plan = _fitted_again(client, alias, plan)
+    except ClusterError:
+        raise
+    except SearchfitError as error:
+        logger.warning("%s serves your query without the model until you deploy again. %s", alias, error)
+        plan = _keywords_alone(client, plan, note)
+    return note.model_copy(update={"plan": plan})
+
+
+def _fitted_again(client: Client, alias: str, plan: SearchPlan) -> SearchPlan:
+    index = look_up(client, alias)
+    again = fitted(client, plan, alias, index, index)
+    if extra := [name for name in plan.text_fields if name not in again.text_fields]:
+        raise SearchfitError(
+            f"Its index embeds {', '.join(extra)}, which the query neither searches nor returns."
+        )
+    refuse_no_part(again)
+    return again
+
+
+def _keywords_alone(client: Client, plan: SearchPlan, note: Note) -> SearchPlan:
+    """The application's query as it is. A pipeline that it names and that is gone hides what it last did."""
+    default = plan.query.default_pipeline or note.their_search_pipeline or NO_PIPELINE
+    in_use = pipeline_in_use(client, plan.query, default)
+    last = plan.query.their_pipeline or json.dumps(HIDES_EVERYTHING)
+    copy = last if in_use is None else json.dumps(in_use, sort_keys=True)
+    query = replace(plan.query, their_pipeline=copy, notices=())
+    return replace(plan, neural_weight=0, query=query)

@@ -1,10 +1,14 @@
 """run: every stage in turn, after checking whatever can be checked quickly."""
 
+import json
 from typing import Any
 
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
-from deploy.query.fitting import try_query
+from deploy.index.plan import QueryPlan, SearchPlan
+from deploy.query.current import CurrentQuery
+from deploy.query.fitting import check_before_training, try_query
+from deploy.query.settings import WeightSettings
 from deploy.release.settings import DeploySettings
 from finetune.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
@@ -18,6 +22,7 @@ from searchfit.stages.real_queries import read_real_queries
 from searchfit.stages.sources import names_an_index, open_corpus, optional_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import Corpus
+from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError, import_extra
 from searchfit_core.progress import stage
 from searchfit_core.readers.judgments import Judgments
@@ -41,6 +46,8 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     folder.refuse_foreign([PAIRS, MODEL, TRAINING, REPORT, PAGE, WORKBENCH, EXPORT])
     real = read_real_queries(options.of("evaluate")[EvaluateSettings], cluster)
     corpus = open_corpus(source, options, cluster)
+    if target and settings.index:
+        _check_search(target, settings.index, corpus, current, options)
     _check(corpus, real.judged, folder, options, target)
     with folder.locked():
         generated = generation.generate(corpus, folder, options.of("generate"), whole_run=True)
@@ -55,6 +62,21 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
         exported = exporting.export(str(folder.path), None, options)
         deployed = deployment.deploy(folder.path, options, target) if target else None
     return Run(generated, trained, report, exported, deployed)
+
+
+def _check_search(
+    cluster: Any, index: str, corpus: Corpus, current: CurrentQuery | None, options: Options
+) -> None:
+    """Refuse now the query, pipeline or fields that `deploy` would refuse."""
+    layout, weight = corpus.layout(options[CorpusSettings]), options[WeightSettings].neural_weight
+    plan = SearchPlan(
+        options[ReleaseSettings].index_fields or tuple(layout["text_fields"]),
+        neural_weight=SearchPlan.neural_weight if weight is None else weight,
+        query=QueryPlan(json.dumps(current.body) if current else None),
+    )
+    check_before_training(
+        cluster, plan, index, options[DeploySettings].alias, current.index if current else None
+    )
 
 
 @stage("Checking the models")

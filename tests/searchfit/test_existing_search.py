@@ -40,6 +40,21 @@ def test_an_index_with_other_documents_under_the_same_ids_is_not_compared(run, c
         searchfit.deploy(run, client=cluster, index=unique_name, current_query=CURRENT)
 
 
+def test_an_index_with_few_of_the_documents_is_not_compared(run, cluster, unique_name):
+    load(cluster, unique_name, tiny.documents()[:2])
+    with pytest.raises(SearchfitError, match="same ids"):
+        searchfit.deploy(run, client=cluster, index=unique_name, current_query=CURRENT)
+
+
+def test_run_refuses_a_query_before_it_generates_anything(cluster, unique_name, tmp_path):
+    load(cluster, unique_name, tiny.documents())
+    ids_only = {"_source": False, "query": {"match": {"id": "%SearchText%"}}}
+    settings = {"index": unique_name, "fields": ["title", "text"], "current_query": ids_only, "force": True}
+    with pytest.raises(SearchfitError, match=r"neither searches nor returns title, text.*--index-fields"):
+        searchfit.run(unique_name, tmp_path / "run", client=cluster, **settings)
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_current_query_needs_a_cluster(run):
     with pytest.raises(SearchfitError, match="needs --url"):
         searchfit.evaluate(run, current_query=CURRENT)

@@ -10,6 +10,7 @@ BESIDE_HYBRID = {
     *("query", "size", "from", "sort", "search_after", "collapse", "post_filter", "aggs", "aggregations"),
     *("_source", "fields", "docvalue_fields", "stored_fields", "script_fields", "highlight", "suggest"),
     *("search_pipeline", "track_total_hits", "track_scores", "timeout", "version", "seq_no_primary_term"),
+    *("ext", "stats", "derived", "include_named_queries_score"),
 }
 
 
@@ -30,10 +31,15 @@ class Searches:
         demand(not ("search_pipeline" in body and "search_pipeline" in params), "Both named and inline")
         index, pipeline = self._resolve(name, body.get("search_pipeline") or params.get("search_pipeline"))
         enricher = _processor(pipeline, "request_processors", "neural_query_enricher") or {}
-        body = body | {"query": self._with_knn(body["query"], enricher)}
+        body = body | {
+            key: self._with_knn(body[key], enricher) for key in body.keys() & {"query", "highlight"}
+        }
         target = f"/{index}/_search?{urlencode(params)}"
         if "hybrid" not in body["query"]:
             return self.core("POST", target, body)
+        if _processor(pipeline, "request_processors", "filter_query"):  # Its bool undoes the fusion.
+            union = {"bool": {"should": body["query"]["hybrid"]["queries"]}}
+            return self.core("POST", target, body | {"query": union})
         fusion = _processor(pipeline, "phase_results_processors", "normalization-processor")
         demand(fusion is not None, "The stand-in runs a hybrid query only with a normalization-processor")
         return self._hybrid(target, body, body["query"]["hybrid"], fusion)
@@ -64,6 +70,7 @@ class Searches:
         default = enricher.get("neural_field_default_id", {}).get(field) or enricher.get("default_model_id")
         demand(model_id := neural.get("model_id", default), "model id must be provided in neural query")
         (vector,) = self.inference.vectors(model_id, [neural["query_text"]], "query")
+        options = self._with_knn(options, enricher)
         return {"knn": {field: {"vector": vector} | ({} if "min_score" in options else {"k": 10}) | options}}
 
     def _hybrid(self, target, body, hybrid, fusion):
@@ -80,9 +87,12 @@ class Searches:
         demand(not (sort and body.get("track_scores")), "track_scores must be set to false")
         if False in by_score:
             return self.core("POST", target, body | {"query": union})
-        narrowed = {key: body[key] for key in ("post_filter", "search_pipeline") if key in body}
+        # The clauses are scored before any response processor runs.
+        narrowed = {key: body[key] for key in ("post_filter", "derived") if key in body}
+        narrowed["search_pipeline"] = {"request_processors": []}
+        scoring = target.partition("?")[0]
         each = narrowed | {"_source": False, "size": hybrid.get("pagination_depth", body.get("size", 10))}
-        found = [self.core("POST", target, each | {"query": query})["hits"]["hits"] for query in queries]
+        found = [self.core("POST", scoring, each | {"query": query})["hits"]["hits"] for query in queries]
         fused = _fused(found, fusion)
         demand(body.get("from", 0) <= len(fused), "Reached end of search result, increase pagination_depth")
         scores = [
@@ -90,7 +100,9 @@ class Searches:
             for key, score in fused.items()
         ]
         answer = self.core("POST", target, body | {"query": {"bool": {"filter": union, "should": scores}}})
-        answer["hits"]["hits"] = [hit for hit in answer["hits"]["hits"] if hit["_id"] in fused]
+        answer["hits"]["hits"] = [
+            hit for hit in answer["hits"]["hits"] if hit["_score"] or hit.get("_id") in fused
+        ]
         return answer
 
 

@@ -109,3 +109,19 @@ def test_amazons_service_is_known_behind_another_address(site):
         site.deploy()
     assert not site.proxy.seen(CHANGE)
     assert examine(site.client, sagemaker=True).ok
+
+
+@pytest.mark.parametrize(
+    ("number", "names"),
+    [
+        ("2.19.1", {"filters", "k-NN"}),
+        ("3.0.0", {"filters"}),
+        ("3.3.2", {"filters", "hybrid"}),
+        ("3.6.0", set()),
+    ],
+)
+def test_the_faults_that_no_query_avoids_on_a_version_are_warnings(proxy, number, names):
+    proxy.pose_as(number)
+    checkup = examine(proxy.client)
+    assert checkup.ok
+    assert {finding.name for finding in checkup.findings if finding.status == "warning"} - {"memory"} == names

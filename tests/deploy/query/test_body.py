@@ -6,8 +6,11 @@ from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
 from deploy.index.queries import search_body
 from deploy.query.body import recommended_search
 from deploy.query.clauses import under
-from deploy.query.filters import filters_of
+from deploy.query.filters import model_reach
 from deploy.query.keywords import keyword_query, with_word_fields
+from deploy.query.mapping import Fields
+from deploy.query.reach import has_root_filter
+from deploy.query.shapes import parse
 from deploy.query.text import SEARCH_TEXT, filled
 from searchfit_core.identifiers import is_identifier
 
@@ -16,9 +19,36 @@ STOCKED, CHEAP = {"term": {"stocked": True}}, {"range": {"price": {"lt": 5}}}
 FILTERED = {"bool": {"must": WORDS, "filter": [STOCKED]}}
 
 
+CODE = {"term": {"sku": SEARCH_TEXT}}
+TEXT = {"type": "text"}
+FIELDS = Fields(
+    {
+        "properties": {
+            "name": TEXT,
+            "text": TEXT,
+            "sku": {"type": "keyword"},
+            "stocked": {"type": "boolean"},
+            "price": {"type": "integer"},
+            "offers": {"type": "nested", "properties": {"note": TEXT, "shop": {"type": "keyword"}}},
+        }
+    }
+)
+OFFERED = {"nested": {"path": "offers", "query": {"term": {"offers.shop": "a"}}}}
+
+
+def filters_of(query):
+    return model_reach(parse(query), FIELDS, ["text"]).filters
+
+
 def built(body=None, weight=0.5, **query):
-    current = json.dumps({"query": FILTERED} | (body or {}))
-    query = QueryPlan(current=current, **{"version": (3, 6)} | query)
+    body = {"query": FILTERED} | (body or {})
+    filters = filters_of(body["query"])
+    fitted = {
+        "version": (3, 6),
+        "filters": json.dumps(filters),
+        "root_filter": has_root_filter(filters, FIELDS),
+    }
+    query = QueryPlan(current=json.dumps(body), **fitted | query)
     return recommended_search(SearchPlan(("text",), neural_weight=weight, query=query))
 
 
@@ -42,15 +72,20 @@ def said(search, words):
         ({"bool": {"should": [WORDS, WORDS], "filter": CHEAP, "minimum_should_match": 1}}, [CHEAP]),
         (
             {"bool": {"must": WORDS, "should": [CHEAP, STOCKED], "minimum_should_match": "1"}},
-            [{"bool": {"should": [CHEAP, STOCKED], "minimum_should_match": "1"}}],
+            [{"bool": {"should": [CHEAP, STOCKED], "minimum_should_match": 1}}],
         ),
         ({"function_score": {"query": FILTERED, "functions": [{"filter": CHEAP, "weight": 2}]}}, [STOCKED]),
         ({"boosting": {"positive": FILTERED, "negative": CHEAP}}, [STOCKED]),
         ({"dis_max": {"queries": [FILTERED, FILTERED]}}, [STOCKED]),
+        ({"bool": {"should": [FILTERED, CODE]}}, [STOCKED]),
         (
-            {"nested": {"path": "offers", "query": FILTERED, "inner_hits": {}}},
-            [{"nested": {"path": "offers", "query": STOCKED}}],
+            {"bool": {"must": WORDS, "filter": {"bool": {"should": [STOCKED, CODE]}}}},
+            [STOCKED],
         ),
+        ({"bool": {"must": WORDS, "mustNot": CODE}}, [{"bool": {"must_not": [CODE]}}]),
+        ({"bool": {"filter": [WORDS, OFFERED]}}, [OFFERED]),
+        ({"bool": {"should": [WORDS, {"bool": {"must": WORDS, "filter": CHEAP}}]}}, []),
+        ({"bool": {"must": WORDS, "minimum_should_match": 1}}, [{"match_none": {}}]),
     ],
 )
 def test_filters_are_found_wherever_they_bind_and_boosts_are_not_filters(query, filters):
@@ -65,7 +100,7 @@ def test_their_query_is_the_keyword_part_and_the_rest_of_their_body_stays():
     hybrid = search.body["query"]["hybrid"]
     assert hybrid["queries"][0] == FILTERED
     assert hybrid["pagination_depth"] == neural(search)["k"] == 160
-    assert neural(search)["filter"] == {"bool": {"filter": [STOCKED, {"a": 1}]}}
+    assert neural(search)["filter"] == {"bool": {"must": [STOCKED, {"a": 1}]}}
     assert search.body.items() >= (rest | {"_source": ["name"]}).items()
     assert search.body["highlight"]["highlight_query"] == FILTERED
 
@@ -128,7 +163,38 @@ def test_their_own_hybrid_query_gives_its_keyword_clauses():
     }
     search = built({"query": theirs})
     assert search.body["query"]["hybrid"]["queries"][0] == FILTERED
-    assert neural(search)["filter"] == STOCKED
+    assert neural(search)["filter"] == {"bool": {"must": [STOCKED]}}
+
+
+@pytest.mark.parametrize(
+    ("filters", "inside_from"),
+    [
+        ([STOCKED], (2, 19)),
+        ([CHEAP, {"exists": {"field": "name"}}], (2, 19)),
+        ([STOCKED, OFFERED], (3, 0)),
+        ([OFFERED], (3, 5)),
+        ([{"exists": {"field": "name"}}], (3, 5)),
+        ([{"terms": {"price": [1, 2]}}], (3, 5)),
+        ([{"range": {"sku": {"gt": "a"}}}], (3, 5)),
+        ([{"term": {"sku": {"value": "a", "case_insensitive": True}}}], (3, 5)),
+    ],
+)
+def test_filters_go_inside_the_nearest_search_only_where_it_reads_them_right(filters, inside_from):
+    for version in ((2, 19), (3, 0), (3, 4), (3, 5)):
+        search = built({"query": {"bool": {"must": WORDS, "filter": filters}}}, version=version)
+        inside = neural(search).get("filter") == {"bool": {"must": filters}}
+        assert inside == (version >= inside_from) != said(search, "after the k-NN search")
+        assert search.body["query"]["hybrid"]["queries"][1]["bool"]["filter"] == filters
+
+
+def test_our_clause_leads_a_clause_at_which_the_pipeline_would_stop_naming_models():
+    sparse = {"neural_sparse": {"tokens": {"query_text": SEARCH_TEXT, "analyzer": "bert-uncased"}}}
+    theirs = {"bool": {"should": [WORDS, sparse]}}
+    assert built({"query": theirs}).body["query"]["hybrid"]["queries"][1] == theirs
+
+
+def test_script_fields_do_not_turn_the_source_on():
+    assert "_source" not in built({"script_fields": {"one": {"script": "1"}}}).body
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """The built bodies and their template on a cluster. The model is random, so only their mechanics show."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from deploy.cluster.calls import call
+from deploy.index.catalog import look_up
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.index.searching import search_cluster
 from deploy.query.body import recommended_search
@@ -83,12 +85,10 @@ def test_their_fusion_and_alias_filter_stay_and_the_template_survives_a_rollback
         "p9",
     ]
 
-    served = site.cluster.indices.get(index=site.name).popitem()[1]["mappings"]["_meta"]["searchfit"]["plan"]
+    served = look_up(site.cluster, site.name).note.plan
     for version in ((2, 19), (3, 5)):
         for floor, count in ((-0.5, 12), (0.9999, 3)):
-            again = SearchPlan(
-                FIELDS, query=QueryPlan(**served["query"] | {"version": version, "floor": floor})
-            )
+            again = replace(served, query=replace(served.query, version=version, floor=floor))
             assert len(found(site, recommended_search(again, size=40).body, "tent")) == count
 
     rollback(site.client, site.record)

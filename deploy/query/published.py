@@ -1,0 +1,91 @@
+"""Reading what is published for an alias: its template, and the record of the query behind that.
+
+The record outlasts the alias's indexes, so no rollback, cleanup or rebuild loses the application's filters.
+"""
+
+import json
+
+from pydantic import BaseModel
+
+from deploy.cluster.calls import escaped, get_if_allowed
+from deploy.cluster.connection import Client
+from deploy.cluster.records import read_records
+from deploy.index.catalog import Index, Note, our_indexes
+from deploy.index.plan import VECTORS, SearchPlan
+from deploy.query.parts import default_keywords
+from deploy.query.template import MARK
+from deploy.query.text import SEARCH_TEXT
+from searchfit_core.errors import SearchfitError
+
+
+class Published(BaseModel):
+    model_id: str
+    plan: SearchPlan
+    template: bool = True
+    """False if the cluster would not store one."""
+
+    def note(self) -> Note:
+        """As much of a note as a search is built from."""
+        return Note(model_id=self.model_id, plan=self.plan, source=None, origin="", joined=False)
+
+
+def published_name(alias: str) -> str:
+    return f"{alias}-searchfit"
+
+
+def record_name(alias: str) -> str:
+    return f"{published_name(alias)}-query"
+
+
+def template_path(alias: str) -> str:
+    return f"/_scripts/{escaped(published_name(alias))}"
+
+
+def read_published(client: Client, alias: str) -> Published | None:
+    stored = read_records(client, record_name(alias)).get(record_name(alias))
+    return Published.model_validate(stored) if stored else None
+
+
+def stored_script(client: Client, alias: str) -> str | None:
+    """The source of the script that has our template's name, whoever wrote it."""
+    return (get_if_allowed(client, template_path(alias)) or {}).get("script", {}).get("source")
+
+
+def has_our_template(client: Client, alias: str) -> bool:
+    return (stored_script(client, alias) or "").startswith(MARK)
+
+
+def deployed_query(client: Client, alias: str, serving: Index | None) -> str | None:
+    """The application's query as it was last deployed to the alias, if the cluster knows of one."""
+    if published := read_published(client, alias):
+        return published.plan.query.current
+    return next(
+        (note.plan.query.current for note in _notes(client, alias, serving) if note.plan.query.current), None
+    )
+
+
+def refuse_unknown_template(client: Client, alias: str, serving: Index | None) -> None:
+    """For a deployment that knows of no query: the template that it would replace may have held one."""
+    source = stored_script(client, alias) or ""
+    if not source.startswith(MARK) or read_published(client, alias):
+        return
+    if not any(_is_plain(source, note) for note in _notes(client, alias, serving)):
+        raise SearchfitError(
+            f"The template '{published_name(alias)}' may hold filters, and the query that it was built from "
+            "is no longer on the cluster. Give that query with --current-query. If it needs no filter, "
+            f"remove the template first: DELETE {template_path(alias)}"
+        )
+
+
+def _notes(client: Client, alias: str, serving: Index | None) -> list[Note]:
+    """Of the index that the alias serves, and then of its others, newest first."""
+    own = [it for it in our_indexes(client, alias) if it.name.rpartition("-searchfit-")[0] == alias]
+    return [note for index in (serving, *reversed(own)) if index and (note := index.note)]
+
+
+def _is_plain(source: str, note: Note) -> bool:
+    """Whether a template has the default keyword query of this note, with only the caller's filter on it."""
+    words = json.dumps(default_keywords(note.plan), ensure_ascii=False).replace(SEARCH_TEXT, "{{text}}")
+    beside = (f'"must": {words}, "filter": [{{{{#filter', f'"should": [{words}, {{"constant_score"')
+    whole_hits = f'"_source": {json.dumps({"excludes": [VECTORS]})}' in source and "post_filter" not in source
+    return whole_hits and any(one in source for one in beside)
