@@ -77,7 +77,7 @@ def _missing(client: Client, alias: str, serving: Index, published: Published) -
     name, note = published_name(alias), published.note()
     if serving.note and serving.note.model_id != published.model_id:
         yield f"The search of {alias} was published for another model than that of {serving.name}."
-    for request in pipeline_requests(note):
+    for request in pipeline_requests(client, note):
         if list((get_if_there(client, request.path) or {}).values()) != [request.body]:
             yield f"The search pipeline at {request.path} is gone or has been changed."
     if published.template and stored_script(client, alias) != template_source(note):

@@ -15,9 +15,8 @@ from deploy.index.search_pipeline import (
     stored_pipeline,
 )
 from deploy.query.allowed import check_pipeline
-from deploy.query.body import fusion_name
 from deploy.query.parts import model_leads
-from deploy.query.published import published_name
+from deploy.query.published import pipeline_names, published_name
 from searchfit_core.errors import SearchfitError
 
 SHARDS_AT_ONCE = 5
@@ -63,7 +62,7 @@ def with_pipelines(
     # Once there, our pipeline stays in step with the model, for bodies that were printed earlier.
     needed = named or keeps or many or theirs_serves or as_default.get(FUSION) or model_leads(plan)
     pipeline = ours if needed or is_ours(stored_pipeline(client, ours)) else None
-    for name in (ours, fusion_name(ours)) if pipeline else ():
+    for name in pipeline_names(alias) if pipeline else ():
         if (found := stored_pipeline(client, name)) and not is_ours(found):
             raise SearchfitError(f"The search pipeline '{name}' is not searchfit's. Rename it, or the alias.")
     copy = json.dumps(in_use, sort_keys=True)

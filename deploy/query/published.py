@@ -12,6 +12,7 @@ from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records
 from deploy.index.catalog import Index, Note, our_indexes
 from deploy.index.plan import VECTORS, SearchPlan
+from deploy.query.body import fusion_name
 from deploy.query.parts import default_keywords
 from deploy.query.template import MARK
 from deploy.query.text import SEARCH_TEXT
@@ -31,6 +32,11 @@ class Published(BaseModel):
 
 def published_name(alias: str) -> str:
     return f"{alias}-searchfit"
+
+
+def pipeline_names(alias: str) -> tuple[str, str]:
+    """Of the search pipelines that a body may name: the whole one, and the one with no `filter_query`."""
+    return published_name(alias), fusion_name(published_name(alias))
 
 
 def record_name(alias: str) -> str:
@@ -79,8 +85,9 @@ def refuse_unknown_template(client: Client, alias: str, serving: Index | None) -
 
 def _notes(client: Client, alias: str, serving: Index | None) -> list[Note]:
     """Of the index that the alias serves, and then of its others, newest first."""
-    own = [it for it in our_indexes(client, alias) if it.name.rpartition("-searchfit-")[0] == alias]
-    return [note for index in (serving, *reversed(own)) if index and (note := index.note)]
+    return [
+        note for index in (serving, *reversed(our_indexes(client, alias))) if index and (note := index.note)
+    ]
 
 
 def _is_plain(source: str, note: Note) -> bool:

@@ -19,6 +19,7 @@ from deploy.query.pipelines import is_ours, pipeline_in_use
 from deploy.query.published import (
     Published,
     has_our_template,
+    pipeline_names,
     published_name,
     read_published,
     record_name,
@@ -36,13 +37,13 @@ HIDES_EVERYTHING: Pipeline = {"request_processors": [{"filter_query": {"query": 
 
 def publish_requests(client: Client, alias: str, note: Note) -> list[Request]:
     """What `publish` sends. The record goes first, so that no template has filters that it lacks."""
-    return _requests(alias, _checked(client, alias, note))
+    return _requests(client, alias, _checked(client, alias, note))
 
 
 def publish(client: Client, alias: str, note: Note) -> str | None:
     """Store them for the index of this note. Gives the template's id, or None if it could not be stored."""
     note, name = _checked(client, alias, note), published_name(alias)
-    *others, template = _requests(alias, note)
+    *others, template = _requests(client, alias, note)
     for request in others:
         send(client, request)
     found = stored_script(client, alias)
@@ -63,13 +64,13 @@ def publish(client: Client, alias: str, note: Note) -> str | None:
     return None
 
 
-def pipeline_requests(note: Note) -> list[Request]:
-    """For the pipelines that a body names."""
+def pipeline_requests(client: Client, note: Note) -> list[Request]:
+    """For the pipelines that a body names, or that one which was printed earlier may."""
     query = note.plan.query
     if not query.pipeline:
         return []
     pipelines = {query.pipeline: named_pipeline(note)}
-    if query.pipeline_filters:
+    if query.pipeline_filters or is_ours(stored_pipeline(client, fusion_name(query.pipeline))):
         pipelines[fusion_name(query.pipeline)] = named_pipeline(note, filtering=False)
     return [Request("PUT", f"/_search/pipeline/{escaped(name)}", body) for name, body in pipelines.items()]
 
@@ -77,7 +78,7 @@ def pipeline_requests(note: Note) -> list[Request]:
 def published_paths(client: Client, alias: str) -> list[str]:
     """Where the template, the pipelines and the record are, as far as they exist and are ours."""
     paths = [template_path(alias)] if has_our_template(client, alias) else []
-    for name in (published_name(alias), fusion_name(published_name(alias))):
+    for name in pipeline_names(alias):
         if is_ours(stored_pipeline(client, name)):
             paths.append(f"/_search/pipeline/{escaped(name)}")
     return paths + [record_path(name) for name in read_records(client, record_name(alias))]
@@ -106,9 +107,13 @@ def served_note(client: Client, alias: str, note: Note) -> Note:
     return _checked(client, alias, note)
 
 
-def _requests(alias: str, note: Note) -> list[Request]:
+def _requests(client: Client, alias: str, note: Note) -> list[Request]:
     script = {"script": {"lang": "mustache", "source": template_source(note)}}
-    return [_record(alias, note), *pipeline_requests(note), Request("PUT", template_path(alias), script)]
+    return [
+        _record(alias, note),
+        *pipeline_requests(client, note),
+        Request("PUT", template_path(alias), script),
+    ]
 
 
 def _record(alias: str, note: Note, *, template: bool = True) -> Request:

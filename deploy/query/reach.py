@@ -11,7 +11,7 @@ from deploy.query.clauses import listed, under
 from deploy.query.filters import NOTHING, Reach, is_searched_under, model_reach
 from deploy.query.keywords import nested_path
 from deploy.query.mapping import Fields
-from deploy.query.shapes import FIELD_KINDS, USUAL_FORM, children, nodes, parse
+from deploy.query.shapes import FIELD_KINDS, USUAL_FORM, Group, Node, children, nodes, parse
 from deploy.query.text import SEARCH_TEXT, Query, has_text
 from searchfit_core.errors import SearchfitError
 
@@ -20,7 +20,7 @@ NUMBERS = ("long", "integer", "short", "byte", "double", "float", "half_float", 
 
 def within_reach(plan: SearchPlan, fields: Fields) -> tuple[SearchPlan, Reach | None]:
     """The plan with only those text fields that the application searches or returns, which may be none."""
-    tree, embedded = parse(plan.query.body["query"]), plan.text_fields
+    tree, embedded = _tree(plan), plan.text_fields
     while True:
         reach = model_reach(tree, fields, embedded)
         searched = reach.searched if reach else set()
@@ -50,7 +50,7 @@ def is_returned(plan: SearchPlan, fields: Fields, name: str) -> bool:
 
 def may_identify(plan: SearchPlan, fields: Fields, form: str) -> bool:
     """Whether an exact match on this keyword field tells a caller no more than the application does."""
-    source, tree = fields.sources(form)[0], parse(plan.query.body["query"])
+    source, tree = fields.sources(form)[0], _tree(plan)
     return (
         source in plan.text_fields
         or is_returned(plan, fields, source)
@@ -79,7 +79,7 @@ def refuse_no_part(plan: SearchPlan) -> None:
             "--neural-weight 0."
         )
     if NOTHING in json.loads(plan.query.filters):
-        clauses = (one.query for one in nodes(parse(plan.query.body["query"])) if not children(one))
+        clauses = (one.query for one in nodes(_tree(plan)) if not children(one))
         raise SearchfitError(
             f"The current query needs more of these clauses to match than the model can stand in for: "
             f"{listing([one for one in clauses if has_text(one)])}. Make each that is not a plain word "
@@ -103,6 +103,15 @@ def has_root_filter(filters: list[Query], fields: Fields) -> bool:
     """Whether a required filter is one that k-NN before 3.5 can prove to be on a field of the document."""
     plain = (one for one in filters if not any(under(one, "nested")))
     return any(_is_on_the_root(clause, fields) for clause in _required(plain))
+
+
+def _tree(plan: SearchPlan) -> Node:
+    """A `post_filter` holds for the model's hits by itself, unless the text can open it."""
+    body = plan.query.body
+    query = parse(body["query"])
+    if not has_text(late := body.get("post_filter")):
+        return query
+    return Group({"bool": {"must": [body["query"], late]}}, (query, parse(body["post_filter"])))
 
 
 def _has_sub_field(fields: Fields, name: str) -> bool:

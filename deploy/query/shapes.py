@@ -215,6 +215,8 @@ def _scoring(node: Node) -> Query | None:
         return {kind: {key: value for key, value in options.items() if key != WRAPPERS[kind][0]}}
     if len(node.optional) > node.least and (uneven := next(filter(is_conditional, node.optional), None)):
         return uneven.query
+    if kind == "bool" and (unscored := next(filter(has_words, _parsed(options.get("filter"))), None)):
+        return {"filter": unscored.query}
     scored = _parsed(options.get("must")) if kind == "bool" else node.required
     return next(filter(None, map(_scoring, (*scored, *node.optional))), None)
 
