@@ -11,7 +11,7 @@ from deploy.cluster.connection import Client
 from deploy.cluster.records import MARK, read_records, record_request
 from deploy.index.catalog import alias_of, our_indexes
 from deploy.index.pausing import drain_searches
-from deploy.query.publishing import published_name
+from deploy.query.published import pipeline_names
 from deploy.release.record import Entry
 from deploy.upload.serving import undeploy_model
 
@@ -71,7 +71,7 @@ def is_needed(client: Client, model_id: str, entries: list[Entry], leaving: str 
     try:
         idle = {index.name for index in our_indexes(client) if not index.aliases or index.name == leaving}
         # What is published for the alias changes its model as the alias moves.
-        published = [published_name(alias_of(leaving))] if leaving else []
+        published = pipeline_names(alias_of(leaving)) if leaving else ()
         used = names_in_use(client, idle, {*idle, *published})
     except ClusterError as error:
         if error.status != 403:
