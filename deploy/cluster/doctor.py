@@ -120,7 +120,12 @@ def _version(about: dict[str, Any], prefixed: bool) -> Iterator[Finding]:
     version = version_of(about)
     supported = about["version"].get("distribution") == "opensearch" and version >= OLDEST_VERSION
     remedy = "Use OpenSearch 2.19 or newer, with compatibility.override_main_response_version off."
-    yield _finding("version", supported, f"The cluster is version {number}.", remedy)
+    detail = f"The cluster is version {number}."
+    if supported and version < (3, 10):
+        detail += " Its hybrid query can fail on a shard that an alias's filter rules out."
+    if supported and (3, 1) <= version < (3, 9):
+        detail += " It may also score wrongly under document-level security."
+    yield _finding("version", supported, detail, remedy)
     if supported:
         yield from _known_faults(version)
     if prefixed:

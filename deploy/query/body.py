@@ -132,7 +132,7 @@ def _fit_to_hybrid(body: Body, parts: Parts) -> Iterator[str]:
     version = parts.plan.query.version
     yield (
         f"Paging by from ends after the best {parts.depth} hits of each part, and a page that starts past "
-        "the last hit is an error. For more, raise pagination_depth and k, to the same values on every page."
+        "the last hit is an error. For more, pass the template a larger depth, the same on every page."
     )
     if (3, 1) <= version < (3, 5):
         yield "On OpenSearch 3.1 to 3.4, a hybrid query can skip hits. --neural-weight 1 avoids that."

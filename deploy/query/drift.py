@@ -12,10 +12,10 @@ from deploy.query.pipelines import pipeline_in_use, their_default
 from deploy.query.published import (
     Published,
     has_our_template,
+    is_withheld,
     published_name,
     read_published,
     stored_script,
-    template_path,
 )
 from deploy.query.publishing import pipeline_requests
 from deploy.query.template import template_source
@@ -42,7 +42,7 @@ def search_faults(client: Client, alias: str, serving: Index) -> list[str]:
 def _changed(client: Client, alias: str, serving: Index, published: Published) -> Iterator[str]:
     """What the search holds a copy of, or was built for, and is otherwise now."""
     plan, query = published.plan, published.plan.query
-    default = their_default(serving)
+    default = their_default(client, serving)
     named = query.body.get("search_pipeline")
     in_use = pipeline_in_use(client, query, default)
     copied = plan.neural_weight or named
@@ -83,19 +83,8 @@ def _missing(client: Client, alias: str, serving: Index, published: Published) -
     if published.template and stored_script(client, alias) != template_source(note):
         if has_our_template(client, alias):
             yield f"The template '{name}' does not hold the query that was last deployed."
-        elif not _is_withheld(client, alias):
+        elif not is_withheld(client, alias):
             yield f"The template '{name}' is gone."
-
-
-def _is_withheld(client: Client, alias: str) -> bool:
-    """Whether this user may not read stored scripts."""
-    try:
-        get_if_there(client, template_path(alias))
-    except ClusterError as error:
-        if error.status not in (401, 403):
-            raise
-        return True
-    return False
 
 
 def _failure(client: Client, alias: str) -> ClusterError | None:

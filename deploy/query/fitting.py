@@ -181,6 +181,8 @@ def _with_index_names(
     """A copy beside a concrete index takes over its conditions. Behind an alias, the old query breaks."""
     query, published = plan.query, read_published(client, alias)
     beside = published.plan.query.beside if published else None
+    if source.note and (concrete := source.note.concrete):
+        beside = concrete.name
     if not source.note and (not serving or serving.name != source.name or alias == source.name):
         beside = source.name
     names = IndexNames(

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index
+from deploy.index.catalog import INFIX, Index, Note, read_note
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.index.search_pipeline import (
     DEFAULT_PIPELINE,
@@ -23,12 +23,12 @@ SHARDS_AT_ONCE = 5
 """How many shards of a node a search asks at once. Later ones may answer with nothing, which fails fusion."""
 
 
-def their_default(index: Index | None) -> str:
+def their_default(client: Client, index: Index | None) -> str:
     """The name of the application's default pipeline on an index, or of the one that ours is a copy of."""
     name = index.settings.get(DEFAULT_PIPELINE, NO_PIPELINE) if index else NO_PIPELINE
-    if index and name == index.name and (note := index.note):
-        return note.plan.query.default_pipeline or note.their_search_pipeline or NO_PIPELINE
-    return name
+    # A clone or a reindex of an index of ours has that one's pipeline.
+    note = index.note if index and name == index.name else read_note(client, name) if INFIX in name else None
+    return _noted_default(note) if note else name
 
 
 def pipeline_in_use(client: Client, query: QueryPlan, default: str) -> Pipeline | None:
@@ -45,7 +45,10 @@ def with_pipelines(
     client: Client, plan: SearchPlan, alias: str, serving: Index | None, source: Index | None
 ) -> SearchPlan:
     """The plan with a checked copy of the application's pipeline, and the name of ours if a body needs it."""
-    query, default = plan.query, their_default(serving if _was_set_on(serving) else source or serving)
+    query, default = plan.query, their_default(client, serving)
+    # The source's counts, unless the user has given the index of ours another.
+    if source and not (serving and serving.note and default != _noted_default(serving.note)):
+        default = their_default(client, source)
     named = query.body.get("search_pipeline")
     label = "in the body" if isinstance(named, dict) else f"'{named or default}'"
     as_default, in_use = stored_pipeline(client, default), pipeline_in_use(client, query, default)
@@ -77,10 +80,5 @@ def with_pipelines(
     return replace(plan, query=query)
 
 
-def _was_set_on(serving: Index | None) -> bool:
-    """Whether the user has given an index of ours another default pipeline."""
-    if not (serving and (note := serving.note)):
-        return False
-    return their_default(serving) != (
-        note.plan.query.default_pipeline or note.their_search_pipeline or NO_PIPELINE
-    )
+def _noted_default(note: Note) -> str:
+    return note.plan.query.default_pipeline or note.their_search_pipeline or NO_PIPELINE

@@ -7,7 +7,7 @@ import json
 
 from pydantic import BaseModel
 
-from deploy.cluster.calls import escaped, get_if_allowed
+from deploy.cluster.calls import ClusterError, escaped, get_if_allowed, get_if_there
 from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records
 from deploy.index.catalog import Index, Note, our_indexes
@@ -55,6 +55,17 @@ def read_published(client: Client, alias: str) -> Published | None:
 def stored_script(client: Client, alias: str) -> str | None:
     """The source of the script that has our template's name, whoever wrote it."""
     return (get_if_allowed(client, template_path(alias)) or {}).get("script", {}).get("source")
+
+
+def is_withheld(client: Client, alias: str) -> bool:
+    """Whether this user may not read stored scripts."""
+    try:
+        get_if_there(client, template_path(alias))
+    except ClusterError as error:
+        if error.status not in (401, 403):
+            raise
+        return True
+    return False
 
 
 def has_our_template(client: Client, alias: str) -> bool:

@@ -19,6 +19,7 @@ from deploy.query.pipelines import is_ours, pipeline_in_use
 from deploy.query.published import (
     Published,
     has_our_template,
+    is_withheld,
     pipeline_names,
     published_name,
     read_published,
@@ -49,6 +50,8 @@ def publish(client: Client, alias: str, note: Note) -> str | None:
     found = stored_script(client, alias)
     if found and not found.startswith(MARK):
         logger.warning("The stored script '%s' is not searchfit's, so no template was stored.", name)
+    elif not found and is_withheld(client, alias):
+        logger.warning("This user may not read stored scripts, so the template '%s' was not stored.", name)
     else:
         try:
             send(client, template)

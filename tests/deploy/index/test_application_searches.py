@@ -1,9 +1,12 @@
 """The application's own searches give the same hits and scores after a deployment."""
 
+import json
+
 import pytest
 
 from deploy.cluster.calls import call
-from deploy.index.plan import VECTOR, VECTORS, SearchPlan
+from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
+from deploy.query.text import SEARCH_TEXT, filled
 from tests.cluster.site import corpus
 
 CLAUSES = [
@@ -84,3 +87,12 @@ def test_its_semantic_field_and_sparse_queries_keep_their_own_models(site, expor
     site.use(exported_head())
     site.deploy(plan=SearchPlan(("text",)), index=site.name)
     assert [scores(site, query) for query in queries] == before
+
+    sparse = {"neural_sparse": {"tokens": {"query_text": SEARCH_TEXT, "analyzer": "bert-uncased"}}}
+    theirs = {"query": {"bool": {"should": [sparse, {"match": {"text": SEARCH_TEXT}}]}}}
+    for weight in (0.8, 1):
+        plan = SearchPlan(("text",), neural_weight=weight, query=QueryPlan(json.dumps(theirs)))
+        body = filled(site.deploy(plan=plan, index=site.name).query, "zebra crossing")
+        found = site.cluster.search(index=site.name, body=body)["hits"]
+        assert len(found["hits"]) == 10
+        assert weight == 1 or found["max_score"] == pytest.approx(weight)

@@ -4,7 +4,7 @@ import pytest
 
 from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
 from deploy.index.queries import search_body
-from deploy.query.body import recommended_search
+from deploy.query.body import ranking_body, recommended_search
 from deploy.query.clauses import under
 from deploy.query.filters import model_reach
 from deploy.query.keywords import keyword_query, with_word_fields
@@ -191,6 +191,16 @@ def test_our_clause_leads_a_clause_at_which_the_pipeline_would_stop_naming_model
     sparse = {"neural_sparse": {"tokens": {"query_text": SEARCH_TEXT, "analyzer": "bert-uncased"}}}
     theirs = {"bool": {"should": [WORDS, sparse]}}
     assert built({"query": theirs}).body["query"]["hybrid"]["queries"][1] == theirs
+
+
+def test_a_reranker_keeps_its_text_and_its_fields_when_a_search_is_judged():
+    rerank = {"ml_opensearch": {"model_id": "m"}, "context": {"document_fields": ["text"]}}
+    pipeline = json.dumps({"response_processors": [{"rerank": rerank}]})
+    by_path = {"rerank": {"query_context": {"query_text_path": "query.bool.must.multi_match.query"}}}
+    body = built({"ext": by_path, "_source": ["text"]}, their_pipeline=pipeline).body
+    judged = ranking_body(body, QueryPlan(their_pipeline=pipeline))
+    assert judged["ext"] == {"rerank": {"query_context": {"query_text": SEARCH_TEXT}}}
+    assert judged["_source"] == ["text"]
 
 
 def test_script_fields_do_not_turn_the_source_on():

@@ -112,6 +112,7 @@ WEIGHTED = {"query": WORDS, "functions": [{"filter": TENANT, "weight": 100}]}
             "min_score.*functions",
         ),
         ({"query": {"bool": {"must": WORDS, "should": TENANT}}, "min_score": 9}, "min_score.*tenant"),
+        ({"query": {"bool": {"filter": WORDS}}, "min_score": 1}, "min_score.*filter"),
         (BODY | {"terminate_after": 5}, "'terminate_after' in its body"),
         (BODY | {"ext": {"acl": {}}}, "'ext.acl' in its body"),
         (BODY | {"aggs": {"%SearchText%": {}}}, "in the name of a field"),

@@ -111,6 +111,7 @@ BODIES = {name: {"query": query} for name, query in QUERIES.items()} | {
         },
         "post_filter": {"bool": {"must": [TENANT]}},
     },
+    "a code in post_filter": {"query": WORDS, "post_filter": {"bool": {"should": [TENANT, CODE]}}},
     "a threshold on the words": {"query": TENANTS_WORDS, "min_score": 0.01},
 }
 
@@ -122,6 +123,7 @@ def test_known_shapes_and_ordinary_applications_deploy_safely(site, monkeypatch)
         candidate, allowed = library.Candidate(site, body), library.returnable(site, source, body)
         assert len(allowed) < 48, name
         assert set() < candidate.hits(UNSEEN) <= allowed, name
+        assert candidate.hits("SK-40") <= allowed | by_body(site, body, "SK-40", source), name
         assert candidate.hits("tent leather") >= by_body(site, body, "tent leather", source), name
         assert not search_fault(site.cluster, site.name, candidate.index, candidate.note), name
     assert library.Candidate(site, BODIES["a code beside the tenant's words"]).hits("SK-40") == {"d40"}
