@@ -3,8 +3,8 @@
     python benchmarks/pause.py URL [--documents 20000 200000] [--model NAME]
 
 For each size, an index of invented products with two shards is deployed and rolled back. Meanwhile four
-writers send 40 writes a second in all: 70% change a price, 15% add a product and 15% delete one. The exit
-status is 1 if a pause takes two seconds or more, or if the index ends up other than the writes say.
+writers send 40 writes a second in all: 70% change a price, 15% add a product with a new text and 15% delete
+one. The exit status is 1 if a pause takes two seconds or more, or if the index differs from the writes.
 """
 
 import argparse
@@ -21,18 +21,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from deploy.cluster.calls import call, delete_if_there
 from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
-from deploy.index.embedding import run_export
+from deploy.index.embedding import Encode, run_export
 from deploy.index.plan import SearchPlan
 from deploy.index.scanning import read_index
 from deploy.index.writing import batches, write
 from deploy.release.deployment import release
 from deploy.release.rollback import rollback
 from deploy.release.settings import DeploySettings
+from deploy.upload.package import Package
 from finetune.training.settings import ENGLISH_BASE
 
 TARGET_SECONDS = 2
@@ -45,9 +48,21 @@ WORDS = [
 ]
 
 
-def product(chance: random.Random) -> dict[str, Any]:
+def product(chance: random.Random, model: str = "") -> dict[str, Any]:
     words = [chance.choice(line.split()) for line in WORDS]
-    return {"text": f"{' '.join(words)} {chance.randrange(1000)}", "price": chance.randrange(500)}
+    return {"text": " ".join([*words, model]), "price": chance.randrange(500)}
+
+
+def remembering(package: Package) -> Encode:
+    """The export's model, run once for each text, which shortens the copy and not the pause."""
+    encode, known = run_export(package, "auto"), {}
+
+    def vectors(texts: list[str]) -> np.ndarray:
+        if new := list(set(texts) - known.keys()):
+            known.update(zip(new, encode(new), strict=True))
+        return np.array([known[text] for text in texts])
+
+    return vectors
 
 
 class Writer:
@@ -72,7 +87,7 @@ class Writer:
             return [{"update": {"_id": key}}, {"script": {"source": "ctx._source.price += 1"}}]
         if draw < 0.85:
             self.keys.append(key := uuid.UUID(int=self.chance.getrandbits(128)).hex)
-            self.products[key] = product(self.chance)
+            self.products[key] = product(self.chance, key[:6])
             return [{"index": {"_id": key}}, self.products[key]]
         del self.products[key := self.keys.pop(place)]
         return [{"delete": {"_id": key}}]
@@ -127,7 +142,7 @@ def main() -> None:
             for items in batches((item for writer in writers for item in writer.products.items()), 10_000):
                 write(client, alias, [("index", {"_id": key}, one) for key, one in items])
             settings, plan = DeploySettings(index=alias), SearchPlan(("text",))
-            loaders = [partial(run_export, device="auto")]
+            loaders = [remembering]
             commands: dict[str, Callable[[], Any]] = {
                 "deploy": partial(release, client, export, record, settings, plan, None, bool, None, loaders),
                 "rollback": partial(rollback, client, record),

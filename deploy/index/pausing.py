@@ -64,7 +64,7 @@ def planned_pause(client: Client, index: str, *, blocking: bool = False) -> Paus
     )
 
 
-def begin(client: Client, pause: Pause) -> None:
+def begin_pause(client: Client, pause: Pause) -> None:
     if WAIT in pause.usual:
         replicas = int(pause.usual[REPLICAS] or 0)
         tries: list[dict[str, Any]] = [HOLD | {REPLICAS: replicas + more + 1} for more in range(MOST_ZONES)]
@@ -72,7 +72,7 @@ def begin(client: Client, pause: Pause) -> None:
         tries = [BLOCK]
     for settings in tries:
         try:
-            return apply(client, settings_request(pause.index, settings))
+            return apply_everywhere(client, settings_request(pause.index, settings))
         except ClusterError as error:
             if error.status not in (400, 401, 403):
                 raise
@@ -87,7 +87,7 @@ def lift(client: Client, pause: Pause) -> None:
         return
     now = found[pause.index]["settings"]
     if now.get(RETRYABLE_BLOCK) == "true" and WAIT in pause.usual:  # Left by `turn_away`.
-        apply(client, settings_request(pause.index, {RETRYABLE_BLOCK: None}))
+        apply_everywhere(client, settings_request(pause.index, {RETRYABLE_BLOCK: None}))
     if all(now.get(key) == value for key, value in pause.usual.items()):
         return
     if WAIT in pause.usual:
@@ -95,16 +95,18 @@ def lift(client: Client, pause: Pause) -> None:
         replicas = min(_active_copies(client, pause.index), default=1) - 1
         if 0 <= replicas < int(pause.usual[REPLICAS] or 0):
             with suppress(SearchfitError):
-                apply(client, settings_request(pause.index, {WAIT: pause.usual[WAIT], REPLICAS: replicas}))
+                apply_everywhere(
+                    client, settings_request(pause.index, {WAIT: pause.usual[WAIT], REPLICAS: replicas})
+                )
                 drain_writes(client, [pause.index])
-    apply(client, settings_request(pause.index, pause.usual))
+    apply_everywhere(client, settings_request(pause.index, pause.usual))
 
 
 def turn_away(client: Client, pause: Pause) -> None:
     """Answer the writes that wait with 429, which clients retry. `lift` must follow."""
     tasks = _tasks(client, WRITES)
     if WAIT in pause.usual and (tasks is None or any(_names(task, [pause.index]) for task in tasks)):
-        apply(client, settings_request(pause.index, {RETRYABLE_BLOCK: "true"}))
+        apply_everywhere(client, settings_request(pause.index, {RETRYABLE_BLOCK: "true"}))
         drain_writes(client, [pause.index])
 
 
@@ -114,10 +116,10 @@ def held(client: Client, index: str, owner: str, note: Note) -> Iterator[None]:
     note.pause = pause = planned_pause(client, index)
     try:
         save_note(client, owner, note)
-        begin(client, pause)
+        begin_pause(client, pause)
         yield
     finally:
-        insist(lambda: end(client, owner, note))
+        insist(lambda: end_pause(client, owner, note))
 
 
 def insist(lifting: Callable[[], None]) -> None:
@@ -132,7 +134,7 @@ def insist(lifting: Callable[[], None]) -> None:
         raise
 
 
-def end(client: Client, owner: str, note: Note) -> None:
+def end_pause(client: Client, owner: str, note: Note) -> None:
     """Lift the pause that a note records, if any."""
     if note.pause:
         lift(client, note.pause)
@@ -140,7 +142,7 @@ def end(client: Client, owner: str, note: Note) -> None:
         save_note(client, owner, note)
 
 
-def apply(client: Client, request: Request) -> None:
+def apply_everywhere(client: Client, request: Request) -> None:
     """Send a change of the cluster's state until every node has it."""
 
     def attempt() -> None:

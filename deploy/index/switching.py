@@ -13,7 +13,6 @@ from typing import Any
 
 from deploy.cluster.calls import Request, call, call_once, retried, send
 from deploy.cluster.connection import Client
-from deploy.index import pausing
 from deploy.index.catalog import (
     Index,
     Move,
@@ -30,6 +29,20 @@ from deploy.index.catalog import (
 from deploy.index.following import Follower
 from deploy.index.ingest_pipeline import DIGEST, ingest_pipeline_request
 from deploy.index.layout import digest_mapping_request
+from deploy.index.pausing import (
+    LONGEST_DRAIN_SECONDS,
+    PauseRefused,
+    apply_everywhere,
+    begin_pause,
+    drain_writes,
+    end_pause,
+    held,
+    insist,
+    pause_requests,
+    planned_pause,
+    settings_request,
+    turn_away,
+)
 from deploy.index.plan import VECTORS
 from deploy.index.search_pipeline import search_pipeline_request
 from searchfit_core.errors import SearchfitError
@@ -37,7 +50,7 @@ from searchfit_core.errors import SearchfitError
 logger = logging.getLogger(__name__)
 
 # Embedding resumes by itself, in case we are killed while it is off.
-NO_EMBEDDING_SECONDS = pausing.LONGEST_DRAIN_SECONDS + 30
+NO_EMBEDDING_SECONDS = LONGEST_DRAIN_SECONDS + 30
 
 Confirm = Callable[[str], bool]
 
@@ -63,9 +76,9 @@ def must_block(
 ) -> bool:
     """Try a hold before the slow work. If the cluster allows none, ask whether writes may be refused."""
     try:
-        with pausing.held(client, incoming, owner, note):
+        with held(client, incoming, owner, note):
             return False
-    except pausing.PauseRefused as refusal:
+    except PauseRefused as refusal:
         question = (
             f"This cluster does not let writes wait while the alias moves. {refusal}\nThey can instead be "
             "refused with 403 for a few seconds, which clients do not retry, so it is best to stop the "
@@ -76,7 +89,7 @@ def must_block(
     # This changes nothing, but fails now if the block will not be allowed either.
     send(
         client,
-        pausing.settings_request(outgoing, pausing.planned_pause(client, outgoing, blocking=True).usual),
+        settings_request(outgoing, planned_pause(client, outgoing, blocking=True).usual),
     )
     return True
 
@@ -85,7 +98,7 @@ def switch_requests(alias: str, outgoing: Index | None, incoming: str | None) ->
     """What a switch sends, for a dry run."""
     requests = [move_request(alias, outgoing, incoming)]
     if outgoing and incoming:
-        requests = pausing.pause_requests(incoming, requests)
+        requests = pause_requests(incoming, requests)
     if outgoing and incoming and outgoing.note:
         pipeline = ingest_pipeline_request(outgoing.name, outgoing.note)
         paused = Request(pipeline.method, pipeline.path, "<the same, with embedding off>")
@@ -114,16 +127,14 @@ class Switch:
         """Move the alias, and return the seconds for which writes were paused."""
         client, move, follower = self.client, self.move, self.follower
         with self._embedding_off():
-            pause = pausing.planned_pause(
-                client, move.outgoing if blocking else move.incoming, blocking=blocking
-            )
+            pause = planned_pause(client, move.outgoing if blocking else move.incoming, blocking=blocking)
             self.note.pause = pause.model_copy(update={"move": move})
             try:
                 save_note(client, self.owner, self.note)
                 started = time.monotonic()
-                pausing.begin(client, pause)
+                begin_pause(client, pause)
                 if blocking:
-                    pausing.drain_writes(client, self._names(move.outgoing))
+                    drain_writes(client, self._names(move.outgoing))
                 if follower:
                     follower.catch_up()
                 self.trail.own = checkpoint(client, move.incoming)
@@ -139,7 +150,7 @@ class Switch:
                         move_alias(client, move.alias, move.outgoing, move.incoming)
                 raise
             finally:
-                pausing.insist(self.finish)
+                insist(self.finish)
             return time.monotonic() - started
 
     def finish(self) -> None:
@@ -156,12 +167,12 @@ class Switch:
                 raise
         elif not self.trail.settled:
             self._give_up()
-        pausing.end(self.client, self.owner, self.note)
+        end_pause(self.client, self.owner, self.note)
 
     def _settle(self) -> None:
         client, move = self.client, self.move
         names = {move.outgoing, *self._names(move.incoming)} - {move.incoming}
-        pausing.drain_writes(client, names, held_on=move.incoming)
+        drain_writes(client, names, held_on=move.incoming)
         if self.follower:
             self.follower.catch_up()
             # An `_update` that would change nothing is answered at once, from the copy as it then is.
@@ -180,9 +191,9 @@ class Switch:
         """Writes that wait on an index that will not serve would be lost there."""
         assert self.note.pause
         if self.trail.own:
-            pausing.turn_away(self.client, self.note.pause)
+            turn_away(self.client, self.note.pause)
         self.trail.own = None
-        pausing.end(self.client, self.owner, self.note)
+        end_pause(self.client, self.owner, self.note)
 
     def _serving(self) -> str | None:
         serving = look_up(self.client, self.move.alias)
@@ -206,8 +217,8 @@ class Switch:
         until = (int(clock["epoch"]) + NO_EMBEDDING_SECONDS) * 1000
         try:
             for request in (*_mapping_requests(index), ingest_pipeline_request(index.name, note, until)):
-                pausing.apply(client, request)
-            pausing.drain_writes(client, [index.name, *index.aliases])
+                apply_everywhere(client, request)
+            drain_writes(client, [index.name, *index.aliases])
             yield
         finally:
             send(client, ingest_pipeline_request(index.name, note))
@@ -228,7 +239,7 @@ def recover(client: Client, indexes: list[Index]) -> None:
                 Follower.of(client, index.name, note).catch_up()
             note.settled = True
             save_note(client, index.name, note)
-        pausing.end(client, index.name, note)
+        end_pause(client, index.name, note)
 
 
 def _follower(client: Client, move: Move, owner: str, note: Note) -> Follower | None:
