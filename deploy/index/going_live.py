@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from deploy.cluster.calls import Request
@@ -31,7 +32,7 @@ from deploy.index.switching import (
     warn_of_contested,
 )
 from deploy.index.writing import absent, bulk_path
-from deploy.query.publishing import publish, publish_requests
+from deploy.query.publishing import publish, publish_model, publish_requests
 from deploy.query.rehearsal import HAS_VECTOR, search_fault
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
@@ -184,7 +185,9 @@ class GoingLive:
         if outgoing := route.serving:
             move = Move(alias=route.alias, outgoing=outgoing.name, incoming=name)
             switch = Switch(client, move, name, note, follower if outgoing.name == note.source else None)
-            seconds = switch.run(blocking=blocking)
+            seconds = switch.run(
+                blocking=blocking, after_move=partial(publish_model, client, route.alias, note)
+            )
         else:
             note.own = checkpoint(client, name)
             save_note(client, name, note)

@@ -123,7 +123,7 @@ class Switch:
     def trail(self) -> Trail:
         return self.note.undo if self.note.undo and self.owner == self.move.outgoing else self.note
 
-    def run(self, *, blocking: bool) -> float:
+    def run(self, *, blocking: bool, after_move: Callable[[], object]) -> float:
         """Move the alias, and return the seconds for which writes were paused."""
         client, move, follower = self.client, self.move, self.follower
         with self._embedding_off():
@@ -142,6 +142,7 @@ class Switch:
                 self._noops = _noop_updates(client, move.incoming)
                 started = started if blocking else time.monotonic()  # No write meets a hold before the move.
                 move_alias(client, move.alias, move.outgoing, move.incoming)
+                after_move()
                 self._settle()
             except KeyboardInterrupt:
                 logger.warning("Ending the pause of writes first.")

@@ -12,6 +12,7 @@ from deploy.cluster.connection import Client
 from deploy.export.manifest import Manifest
 from deploy.index.catalog import Index, Note, look_up
 from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
+from deploy.index.route import beside_alias
 from deploy.index.scanning import RAW_SEARCH, whole_hits
 from deploy.query.body import Body, keyword_part, ranking_body, recommended_search, with_rerank_text
 from deploy.query.clauses import any_of, listed
@@ -168,7 +169,7 @@ def find_existing(
         if current:
             raise SearchfitError(f"The cluster has no index or alias '{name}' for --current-query to search.")
         return None
-    served = (alias or f"{name}-live") if index.name == name else name
+    served = (alias or beside_alias(name)) if index.name == name else name
     if current and current.index:
         refuse_other_alias(client, current.index, served)
     if index.name == name and (beside := look_up(client, served)) and beside.note:

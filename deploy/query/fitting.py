@@ -10,7 +10,7 @@ from deploy.cluster.connection import Client
 from deploy.index.catalog import Index, count, look_up
 from deploy.index.fields import corpus_plan, fitted_plan
 from deploy.index.plan import SearchPlan
-from deploy.index.route import Route
+from deploy.index.route import Route, beside_alias
 from deploy.query.allowed import check_body
 from deploy.query.body import keyword_part
 from deploy.query.changes import filters_in, listing
@@ -67,7 +67,7 @@ def check_before_training(
     `searched` is what the application's request names, if that is known.
     """
     source = look_up(client, name)
-    alias = (alias or f"{name}-live") if source and source.name == name else name
+    alias = (alias or beside_alias(name)) if source and source.name == name else name
     if searched:
         refuse_other_alias(client, searched, alias)
     servable(

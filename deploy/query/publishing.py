@@ -67,6 +67,12 @@ def publish(client: Client, alias: str, note: Note) -> str | None:
     return None
 
 
+def publish_model(client: Client, alias: str, note: Note) -> None:
+    """Publish as soon as the alias has moved, if the search names its model and not the index's pipeline."""
+    if note.plan.query.pipeline:
+        publish(client, alias, note)
+
+
 def pipeline_requests(client: Client, note: Note) -> list[Request]:
     """For the pipelines that a body names, or that one which was printed earlier may."""
     query = note.plan.query

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 
 from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
@@ -38,7 +39,7 @@ from deploy.index.switching import (
     warn_of_contested,
 )
 from deploy.index.writing import bulk_path, paired
-from deploy.query.publishing import after_rollback, publish, publish_requests
+from deploy.query.publishing import after_rollback, publish, publish_model, publish_requests
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
@@ -153,7 +154,8 @@ class RollbackPlan:
             follower.close_in()
         if self.live:
             move = Move(alias=self.alias, outgoing=name, incoming=previous.name)
-            seconds = Switch(client, move, name, note, follower).run(blocking=blocking)
+            after_move = partial(publish_model, client, self.alias, after_rollback(note, previous.note))
+            seconds = Switch(client, move, name, note, follower).run(blocking=blocking, after_move=after_move)
         elif self._moves:
             move_alias(client, self.alias, None, previous.name)
         if follower:

@@ -40,6 +40,7 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     )
     target = None if only_read else cluster
     if target:
+        deployment.lift_pause(target, settings)
         deployment.preflight(target, settings)
     if (current := wanted_query(options)) and target:
         try_query(target, str(settings.index), current.body)
