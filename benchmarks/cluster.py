@@ -18,8 +18,8 @@ from statistics import mean
 import searchfit
 from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
-from deploy.index.searching import rank_in_cluster
-from deploy.upload.vectors import agreement, embed
+from deploy.query.searching import rank_in_cluster
+from deploy.upload.lifecycle import agreement, embed
 from searchfit.evaluation.metrics import per_query
 from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS
 from searchfit_core.archive.loading import load_pairs

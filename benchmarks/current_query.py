@@ -21,7 +21,7 @@ from opensearchpy.helpers import bulk
 import searchfit
 from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
-from deploy.query.text import SEARCH_TEXT, filled
+from deploy.query.dsl import SEARCH_TEXT, filled
 from searchfit.evaluation.metrics import Interval, Qrels, per_query
 from searchfit_core.readers.judgments import read_judgments
 

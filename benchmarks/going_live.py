@@ -28,10 +28,10 @@ import searchfit
 from deploy.cluster.calls import call
 from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
-from deploy.index.catalog import count
-from deploy.index.writing import write
+from deploy.index.bulk import write
+from deploy.index.state import count
+from deploy.upload.lifecycle import undeploy_model
 from deploy.upload.package import Package, open_package
-from deploy.upload.serving import undeploy_model
 from searchfit.run_folder import EXPORT
 from searchfit_core.corpus.words import has_words
 from searchfit_core.files import fingerprint

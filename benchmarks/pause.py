@@ -28,10 +28,10 @@ from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
+from deploy.index.bulk import batches, write
 from deploy.index.embedding import Encode, run_export
 from deploy.index.plan import SearchPlan
 from deploy.index.scanning import read_index
-from deploy.index.writing import batches, write
 from deploy.release.deployment import release
 from deploy.release.rollback import rollback
 from deploy.release.settings import DeploySettings

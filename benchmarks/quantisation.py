@@ -25,11 +25,10 @@ from deploy.export.settings import ExportSettings
 from deploy.index.embedding import run_export
 from deploy.index.freshness import scan
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.searching import rank_in_cluster
+from deploy.query.searching import rank_in_cluster
 from deploy.release.deployment import release
 from deploy.release.settings import DeploySettings
-from deploy.upload.serving import undeploy_model
-from deploy.upload.vectors import embed
+from deploy.upload.lifecycle import embed, undeploy_model
 from finetune.training.settings import ENGLISH_BASE
 from searchfit.evaluation.metrics import per_query
 from searchfit_core.readers.judgments import read_judgments

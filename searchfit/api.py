@@ -10,8 +10,14 @@ from typing import TYPE_CHECKING, Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
-from deploy.query.settings import QuerySettings, WeightSettings
-from deploy.release.settings import AliasSettings, CleanupSettings, DeploySettings, RollbackSettings
+from deploy.release.settings import (
+    AliasSettings,
+    CleanupSettings,
+    DeploySettings,
+    QuerySettings,
+    RollbackSettings,
+    WeightSettings,
+)
 from finetune.encoder.settings import EncoderSettings
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings

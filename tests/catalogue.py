@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from deploy.query.text import SEARCH_TEXT
+from deploy.query.dsl import SEARCH_TEXT
 
 # Name, code, category, description, and what a customer might type who knows none of those words.
 KINDS = [

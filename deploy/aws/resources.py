@@ -9,8 +9,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from deploy.aws.plan import Plan
-from deploy.aws.tarball import write_package
+from deploy.aws.plan import Plan, write_package
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
 

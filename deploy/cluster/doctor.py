@@ -1,17 +1,19 @@
 """Checking, before any slow work, that a cluster can take a model."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from deploy.cluster.calls import ML, ClusterError, Request, call, send, version_of
+from deploy.cluster.calls import ML, ClusterError, Request, call, cluster_settings, send, version_of
 from deploy.cluster.connection import Client
-from deploy.cluster.heap import model_nodes
 from deploy.cluster.security import KEY_VARIABLES, connector_keys
 from searchfit_core.errors import SearchfitError
+
+logger = logging.getLogger(__name__)
 
 OLDEST_VERSION = (2, 19)
 PREFIXES_VERSION = (3, 5)
@@ -24,6 +26,11 @@ AMAZON_CLUSTER_NAME = re.compile(r"^\d{12}:")
 BYTE_UNITS = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40, "pb": 2**50}
 
 Status = Literal["ok", "fixed", "warning", "blocked"]
+
+HEAP_THRESHOLD = "plugins.ml_commons.jvm_heap_memory_threshold"
+# A rule of thumb: a chunk is copied several times on its way, and the copies of few chunks are alive at once.
+COPIES = 4
+MOST_BYTES = 400 * 2**20
 
 
 @dataclass(frozen=True)
@@ -206,3 +213,37 @@ def _room(nodes: list[dict[str, Any]], settings: dict[str, Any]) -> Iterator[Fin
     needed = float(number) * BYTE_UNITS[size[len(number) :].rstrip("b") + "b"]
     detail = f"The fullest disk has {free / 2**30:.1f} GB free, and models need {size}."
     yield _finding("disk", free >= needed, detail, f"Free some space, or lower {disk_key}.")
+
+
+def model_nodes(client: Client) -> list[dict[str, Any]]:
+    """The statistics of the nodes that run models: those with the ml role, or else the data nodes."""
+    nodes = call(client, "GET", "/_nodes/stats/jvm,fs")["nodes"].values()
+    return [node for node in nodes if "ml" in node["roles"]] or [it for it in nodes if "data" in it["roles"]]
+
+
+def check_heap(client: Client, zip_bytes: int) -> None:
+    """Raise if a model that is serving would be put at risk. Otherwise, only warn.
+
+    A model's weights live outside the heap, but its zip passes through it as base64. Above a threshold of
+    heap use, ml-commons fails every call of every model.
+    """
+    limit = int(cluster_settings(client).get(HEAP_THRESHOLD, 85))
+    room = min(_heap_room(node["jvm"]["mem"], limit) for node in model_nodes(client))
+    needed = min(COPIES * zip_bytes, MOST_BYTES)
+    if limit >= 100 or room >= needed:
+        return
+    message = (
+        f"Loading the model takes about {needed >> 20} MB of heap, and a node has {max(room, 0) >> 20} MB "
+        f"left before ml-commons stops its models. Give the nodes more heap, or raise {HEAP_THRESHOLD}."
+    )
+    nodes = call(client, "GET", f"{ML}/profile/models").get("nodes", {}).values()
+    if any("predictor" in model for node in nodes for model in node.get("models", {}).values()):
+        raise SearchfitError(f"{message} Searches that use the models that are loaded would fail.")
+    logger.warning(message)
+
+
+def _heap_room(memory: dict[str, Any], limit: int) -> int:
+    """Most of a heap in use is garbage, so this counts what the last collection left."""
+    old = memory["pools"].get("old", {})
+    kept = old.get("last_gc_stats", old).get("used_in_bytes", memory["heap_used_in_bytes"])
+    return memory["heap_max_in_bytes"] * limit // 100 - kept

@@ -5,10 +5,10 @@ from typing import Any
 
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
+from deploy.index.bulk import Action, Hit, address
 from deploy.index.ingest_pipeline import COPIED
 from deploy.index.numbers import with_numbers_as_text
 from deploy.index.plan import VECTORS
-from deploy.index.writing import Action, Hit, address
 
 Embed = Callable[[list[Hit]], list[Hit]]
 """Gives the hits back, with vectors under `OFFER` where it can make them."""

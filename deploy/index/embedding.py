@@ -14,13 +14,13 @@ import numpy as np
 from pydantic_core import to_json
 
 from deploy.cluster.connection import Client
+from deploy.index.bulk import Hit
 from deploy.index.copying import OFFER
 from deploy.index.ingest_pipeline import DIGEST, SEPARATOR
 from deploy.index.plan import SearchPlan
 from deploy.index.text import document_text, text_digest, text_passages
-from deploy.index.writing import Hit
+from deploy.upload.lifecycle import agreement, embed
 from deploy.upload.package import Package
-from deploy.upload.vectors import agreement, embed
 from searchfit_core.errors import first_line
 from searchfit_core.progress import unreported
 

@@ -1,15 +1,22 @@
-"""Which fields of a source index hold the text that a plan names."""
+"""Which fields of an index hold the text that a plan names, and how each can be searched."""
 
 import logging
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from deploy.index.catalog import Index
 from deploy.index.plan import VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
+from deploy.index.state import Index
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
+
+TEXT_TYPES = ("text", "match_only_text", "search_as_you_type")
+KEYWORD_TYPES = ("keyword", "wildcard")
+WORDS = "searchfit_words"
+"""The sub-field in which the words of a keyword field can be matched one by one."""
 
 
 def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
@@ -21,7 +28,7 @@ def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
             "Give --index a new name, and load your documents through it."
         )
     fields = dict(mapped_fields(source.mappings))
-    if source.note and source.note.joined:
+    if source.state and source.state.joined:
         return corpus_plan(plan)
     if VECTORS in fields and fields.get(VECTOR, {}).get("type") != "knn_vector":
         raise SearchfitError(f"'{source.name}' has a field '{VECTORS}', a name that searchfit needs.")
@@ -62,3 +69,38 @@ def holders(fields: dict[str, dict[str, Any]], name: str) -> list[str]:
     if last in fields.get(parent, {}).get("fields", {}):
         return holders(fields, parent)
     return [name, *(other for other, field in fields.items() if name in field.get("copy_to", ()))]
+
+
+def with_word_fields(mappings: dict[str, Any], plan: SearchPlan) -> dict[str, Any]:
+    """The mappings with a text sub-field for each keyword field of the plan that has none.
+
+    An application's own query is left the fields that it had, since it may name them by a wildcard.
+    """
+    if plan.query.current:
+        return mappings
+    mappings = deepcopy(mappings)
+    fields = dict(mapped_fields(mappings))
+    planned = [fields[name] for name in plan.text_fields if name in fields]
+    # cross_fields blends the statistics only of fields with one analyser.
+    like = next((field for field in planned if field.get("type") == "text"), {})
+    analysis = {key: like[key] for key in ("analyzer", "search_analyzer") if key in like}
+    for field in planned:
+        if field.get("type") in KEYWORD_TYPES and not searchable_as("", field, TEXT_TYPES):
+            field.setdefault("fields", {})[WORDS] = {"type": "text"} | analysis
+    return mappings
+
+
+def searchable_as(name: str, field: dict[str, Any], types: Sequence[str]) -> str | None:
+    """The name of the field itself or of its first sub-field that is indexed as one of `types`."""
+    forms = {name: field} | {f"{name}.{key}": sub for key, sub in field.get("fields", {}).items()}
+    return next(
+        (key for key, one in forms.items() if one.get("type") in types and one.get("index", True)), None
+    )
+
+
+def nested_path(fields: dict[str, dict[str, Any]], name: str) -> str | None:
+    """The innermost nested object that holds this field."""
+    paths = [
+        path for path, one in fields.items() if one.get("type") == "nested" and name.startswith(f"{path}.")
+    ]
+    return max(paths, key=len, default=None)

@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import Literal
 
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Checkpoint, Note, checkpoint, count, save_note, writes_between
+from deploy.index.bulk import Hit, batches, paired, write
 from deploy.index.copying import Embed, copy_action, on_the_cluster, same_version
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.paging import written
 from deploy.index.pausing import PauseRefused, drain_writes, held
 from deploy.index.plan import VECTORS
+from deploy.index.state import Checkpoint, IndexState, checkpoint, count, save_state, writes_between
 from deploy.index.text import document_text, text_digest
-from deploy.index.writing import Hit, batches, paired, write
 from searchfit_core.corpus.words import has_words
 from searchfit_core.progress import progress
 
@@ -24,12 +24,12 @@ REWRITTEN_AT_ONCE = 256
 State = Literal["fresh", "missing", "stale"]
 
 
-def vector_state(hit: Hit, note: Note) -> State:
+def vector_state(hit: Hit, state: IndexState) -> State:
     """Vectors from before digests were stored count as fresh."""
-    text, vectors = document_text(hit["_source"], note.plan), hit["_source"].get(VECTORS)
+    text, vectors = document_text(hit["_source"], state.plan), hit["_source"].get(VECTORS)
     if not vectors:
         return "missing" if has_words(text) else "fresh"
-    return "fresh" if vectors[0].get(DIGEST) in (None, text_digest(note.model_id, text)) else "stale"
+    return "fresh" if vectors[0].get(DIGEST) in (None, text_digest(state.model_id, text)) else "stale"
 
 
 def scan(client: Client, index: str, after: Checkpoint | None = None) -> Iterator[list[Hit]]:
@@ -43,18 +43,24 @@ def scan(client: Client, index: str, after: Checkpoint | None = None) -> Iterato
 
 
 def embed_again(
-    client: Client, index: str, note: Note, after: Checkpoint | None = None, embed: Embed = on_the_cluster
+    client: Client,
+    index: str,
+    state: IndexState,
+    after: Checkpoint | None = None,
+    embed: Embed = on_the_cluster,
 ) -> int:
     """Write such documents again at their own version, and return how many."""
-    worn = (hit for hits in scan(client, index, after) for hit in hits if vector_state(hit, note) != "fresh")
-    total = sum(_rewrite(client, index, note, embed(hits)) for hits in batches(worn, REWRITTEN_AT_ONCE))
-    if total and note.own and writes_between(note.own, now := checkpoint(client, index)) == total:
-        note.own = now
-        save_note(client, index, note)
+    stale = (
+        hit for hits in scan(client, index, after) for hit in hits if vector_state(hit, state) != "fresh"
+    )
+    total = sum(_rewrite(client, index, state, embed(hits)) for hits in batches(stale, REWRITTEN_AT_ONCE))
+    if total and state.own and writes_between(state.own, now := checkpoint(client, index)) == total:
+        state.own = now
+        save_state(client, index, state)
     return total
 
 
-def _rewrite(client: Client, index: str, note: Note, hits: list[Hit]) -> int:
+def _rewrite(client: Client, index: str, state: IndexState, hits: list[Hit]) -> int:
     """A write can keep its version or depend on a sequence number, but not both. So others wait meanwhile."""
 
     def unchanged() -> int:
@@ -66,7 +72,7 @@ def _rewrite(client: Client, index: str, note: Note, hits: list[Hit]) -> int:
         ]
         return len(due) - len(write(client, index, due))
 
-    with suppress(PauseRefused), held(client, index, index, note):
+    with suppress(PauseRefused), held(client, index, index, state):
         drain_writes(client, [index], held_on=index)
         return unchanged()
     return unchanged()

@@ -8,9 +8,9 @@ from typing import Any
 
 from deploy.cluster.calls import Request, escaped, get_if_there
 from deploy.cluster.connection import Client
-from deploy.index import painless
-from deploy.index.catalog import Note
+from deploy.index.painless import ACCEPT_OFFER, PARK, REPEAT_TITLE, UNPARK
 from deploy.index.plan import VECTORS
+from deploy.index.state import IndexState
 from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
 from searchfit_core.readers.markup import ENTITIES, INLINE_TAGS
 
@@ -31,15 +31,15 @@ METADATA = ["_index", "_id", "_routing", "_version", "_version_type", "_if_seq_n
 LONG_INTEGER = r'\G((?:"(?:[^"\\]++|\\.)*+"|(?!(?<=[:,\[])-?\d{19})[^"])*+)(-?\d++)'
 
 
-def ingest_pipeline_request(index: str, note: Note, paused_until: int = 0) -> Request:
+def ingest_pipeline_request(index: str, state: IndexState, paused_until: int = 0) -> Request:
     """Until `paused_until`, in milliseconds on the cluster's clock, documents pass without vectors."""
     restore = {"metadata": METADATA, "vectors": VECTORS, "digest": DIGEST}
     processors = [
-        _parking(index, note, paused_until),
+        _parking(index, state, paused_until),
         _rename("searchfit_parked", "_ingest.searchfit_parked"),
-        *_embedding(note),
+        *_embedding(state),
         _rename("_ingest.searchfit_parked", "searchfit_parked"),
-        {"script": {"source": painless.UNPARK, "params": restore}},
+        {"script": {"source": UNPARK, "params": restore}},
         {"json": {"field": "searchfit_json", "add_to_root": True, "if": "ctx.searchfit_json != null"}},
         {
             "json": {
@@ -50,8 +50,10 @@ def ingest_pipeline_request(index: str, note: Note, paused_until: int = 0) -> Re
         },
         {"remove": {"field": ["searchfit_json", "searchfit_offered"], "ignore_missing": True}},
     ]
-    if note.their_final_pipeline:
-        processors.insert(0, {"pipeline": {"name": note.their_final_pipeline, "if": f"ctx.{COPIED} == null"}})
+    if state.their_final_pipeline:
+        processors.insert(
+            0, {"pipeline": {"name": state.their_final_pipeline, "if": f"ctx.{COPIED} == null"}}
+        )
     body = {"description": DESCRIPTION, "processors": processors}
     return Request("PUT", f"/_ingest/pipeline/{escaped(index)}", body)
 
@@ -64,16 +66,16 @@ def users_pipeline(client: Client, name: str | None) -> str | None:
     return found[name]["processors"][0].get("pipeline", {}).get("name")
 
 
-def _parking(index: str, note: Note, paused_until: int) -> Processor:
+def _parking(index: str, state: IndexState, paused_until: int) -> Processor:
     """No script accepts a document with an integer beyond 64 bits, so that one waits as JSON text.
 
     The script then reads a copy in which such integers are quoted.
     """
-    plan = note.plan
+    plan = state.plan
     rules = {"inline": sorted(INLINE_TAGS), "entities": dict(ENTITIES)} if plan.markup_fields else {}
     params = {
         "index": index,
-        "model_id": note.model_id,
+        "model_id": state.model_id,
         "fields": plan.text_fields,
         "title": plan.repeated_title,
         "markup": {"fields": plan.markup_fields} | rules,
@@ -82,7 +84,7 @@ def _parking(index: str, note: Note, paused_until: int) -> Processor:
         "copied": COPIED,
         "paused_until": paused_until,
     }
-    script = {"source": painless.PARK, "params": params}
+    script = {"source": PARK, "params": params}
     exact, quoted = "_ingest.searchfit_json", "searchfit_quoted"
     as_text = [
         {"remove": {"field": [VECTORS, COPIED], "ignore_missing": True}},
@@ -95,16 +97,16 @@ def _parking(index: str, note: Note, paused_until: int) -> Processor:
     return {"script": script | {"on_failure": as_text}}
 
 
-def _embedding(note: Note) -> list[Processor]:
-    plan = note.plan
+def _embedding(state: IndexState) -> list[Processor]:
+    plan = state.plan
     chunking = {
         "token_limit": plan.passage_tokens,
         "overlap_rate": plan.passage_overlap,
         "tokenizer": "standard",
         "max_chunk_limit": -1,
     }
-    titling = {"source": painless.REPEAT_TITLE, "params": {"longest": LONGEST_REPEATED_TITLE}}
-    accepting = {"source": painless.ACCEPT_OFFER, "params": {"separator": SEPARATOR}}
+    titling = {"source": REPEAT_TITLE, "params": {"longest": LONGEST_REPEATED_TITLE}}
+    accepting = {"source": ACCEPT_OFFER, "params": {"separator": SEPARATOR}}
     return [
         {
             "text_chunking": {
@@ -114,7 +116,7 @@ def _embedding(note: Note) -> list[Processor]:
         },
         *([{"script": titling}] if plan.repeated_title else []),
         {"script": accepting | {"if": "ctx.searchfit_offer != null"}},
-        {"text_embedding": {"model_id": note.model_id, "field_map": {"searchfit_passages": VECTORS}}},
+        {"text_embedding": {"model_id": state.model_id, "field_map": {"searchfit_passages": VECTORS}}},
     ]
 
 

@@ -7,9 +7,9 @@ counts by range of sequence numbers with the index's. Only a range that has lost
 import sqlite3
 
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Checkpoint
+from deploy.index.bulk import Hit, batches
 from deploy.index.paging import search_shard
-from deploy.index.writing import Hit, batches
+from deploy.index.state import Checkpoint
 
 PARTS = 128
 # A query takes 1,024 clauses, and an answer 65,535 buckets.

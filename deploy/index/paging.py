@@ -12,10 +12,10 @@ from typing import Any
 
 from deploy.cluster.calls import call, call_once, escaped, retried
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Checkpoint
+from deploy.index.bulk import BATCH, Hit, batches
 from deploy.index.numbers import Number
 from deploy.index.scanning import RAW_SEARCH, whole_hits
-from deploy.index.writing import BATCH, Hit, batches
+from deploy.index.state import Checkpoint
 
 Documents = Callable[[], Iterable[dict[str, Any]]]
 Pages = Iterator[list[Hit]]

@@ -14,7 +14,7 @@ from typing import Any
 
 from deploy.cluster.calls import ClusterError, Request, call, escaped, get_if_allowed, retried, send, wait_for
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Note, Pause, save_note, shard_copies
+from deploy.index.state import IndexState, Pause, save_state, shard_copies
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
@@ -111,15 +111,15 @@ def turn_away(client: Client, pause: Pause) -> None:
 
 
 @contextmanager
-def held(client: Client, index: str, owner: str, note: Note) -> Iterator[None]:
-    """Hold the index's writes. The pause is saved in the note of the index `owner`, in case of a kill."""
-    note.pause = pause = planned_pause(client, index)
+def held(client: Client, index: str, owner: str, state: IndexState) -> Iterator[None]:
+    """Hold the index's writes. The pause is saved in the state of the index `owner`, in case of a kill."""
+    state.pause = pause = planned_pause(client, index)
     try:
-        save_note(client, owner, note)
+        save_state(client, owner, state)
         begin_pause(client, pause)
         yield
     finally:
-        insist(lambda: end_pause(client, owner, note))
+        insist(lambda: end_pause(client, owner, state))
 
 
 def insist(lifting: Callable[[], None]) -> None:
@@ -134,12 +134,12 @@ def insist(lifting: Callable[[], None]) -> None:
         raise
 
 
-def end_pause(client: Client, owner: str, note: Note) -> None:
-    """Lift the pause that a note records, if any."""
-    if note.pause:
-        lift(client, note.pause)
-        note.pause = None
-        save_note(client, owner, note)
+def end_pause(client: Client, owner: str, state: IndexState) -> None:
+    """Lift the pause that a state records, if any."""
+    if state.pause:
+        lift(client, state.pause)
+        state.pause = None
+        save_state(client, owner, state)
 
 
 def apply_everywhere(client: Client, request: Request) -> None:

@@ -6,12 +6,12 @@ from itertools import count as numbers
 
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
-from deploy.index.analysers import analyser_for
-from deploy.index.catalog import INFIX, Index, Note, checkpoint, look_up, read_note, users_writes
 from deploy.index.fields import corpus_plan, fitted_plan
 from deploy.index.ingest_pipeline import users_pipeline
+from deploy.index.mappings import analyser_for
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
+from deploy.index.state import INFIX, Index, IndexState, checkpoint, look_up, read_state, users_writes
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 
@@ -38,7 +38,7 @@ class Route:
 
     @property
     def quantised(self) -> bool:
-        live = self.serving.note if self.serving else None
+        live = self.serving.state if self.serving else None
         return bool(live and live.quantised) if self.quantise is None else self.quantise
 
 
@@ -67,7 +67,7 @@ def beside_alias(index: str) -> str:
 
 
 def _holds_only_a_corpus(client: Client, index: Index) -> bool:
-    if not index.note or index.note.source:
+    if not index.state or index.state.source:
         return False
     if users_writes(client, index):
         logger.warning(
@@ -83,7 +83,7 @@ def _beside(client: Client, source: Index, alias: str, plan: SearchPlan) -> Rout
     if serving and serving.name == alias:
         raise SearchfitError(f"'{alias}' is an index, so it cannot be the alias. Give another with --alias.")
     if serving and serving.name != source.name:
-        copy_of_source = serving.note and serving.note.source == source.name
+        copy_of_source = serving.state and serving.state.source == source.name
         if not copy_of_source or users_writes(client, serving):
             raise SearchfitError(
                 f"The alias '{alias}' serves documents that '{source.name}' may lack. "
@@ -117,9 +117,9 @@ def _survey(documents: Documents) -> tuple[str, int]:
     return digest, size
 
 
-def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, Note, bool]:
-    """The index to serve, its note, and whether it exists. Equal inputs give one name, so reruns resume."""
-    live = route.serving.note if route.serving else None
+def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, IndexState, bool]:
+    """The index to serve, its state, and whether it exists. Equal inputs give one name, so reruns resume."""
+    live = route.serving.state if route.serving else None
     if route.serving and live and _is_current(route, live, model_id):
         return route.serving.name, live.model_copy(update={"plan": route.plan}), True
     previous = route.serving or route.source
@@ -130,9 +130,9 @@ def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, Not
         name = f"{route.alias}{INFIX}{fingerprint(key, attempt)[:8]}"
         if not (found := look_up(client, name)):
             break
-        if (note := found.note) and not note.retired and not users_writes(client, found):
-            return name, note.model_copy(update={"plan": route.plan, "own": None, "settled": False}), True
-    return name, _first_note(client, route, model_id, previous), False
+        if (state := found.state) and not state.retired and not users_writes(client, found):
+            return name, state.model_copy(update={"plan": route.plan, "own": None, "settled": False}), True
+    return name, _first_state(client, route, model_id, previous), False
 
 
 def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
@@ -147,7 +147,7 @@ def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
     return *passages, None if route.source else analyser_for(plan.language)
 
 
-def _is_current(route: Route, live: Note, model_id: str) -> bool:
+def _is_current(route: Route, live: IndexState, model_id: str) -> bool:
     same_passages = _indexing(route, live.plan) == _indexing(route, route.plan)
     same_documents = route.source == route.serving or live.origin == route.origin
     return (
@@ -155,27 +155,29 @@ def _is_current(route: Route, live: Note, model_id: str) -> bool:
     )
 
 
-def _first_note(client: Client, route: Route, model_id: str, previous: Index | None) -> Note:
-    note = Note(model_id=model_id, plan=route.plan, source=None, origin=route.origin, joined=not route.source)
-    note.previous, note.quantised = previous.name if previous else None, route.quantised
+def _first_state(client: Client, route: Route, model_id: str, previous: Index | None) -> IndexState:
+    state = IndexState(
+        model_id=model_id, plan=route.plan, source=None, origin=route.origin, joined=not route.source
+    )
+    state.previous, state.quantised = previous.name if previous else None, route.quantised
     if source := route.source:
-        note.source, note.copied = source.name, checkpoint(client, source.name)
-        note.beside = route.beside
-        if older := source.note:
-            note.joined, note.first_source = older.joined, older.concrete
-            note.their_final_pipeline = older.their_final_pipeline
-            note.their_search_pipeline = older.their_search_pipeline
+        state.source, state.copied = source.name, checkpoint(client, source.name)
+        state.beside = route.beside
+        if older := source.state:
+            state.joined, state.first_source = older.joined, older.concrete
+            state.their_final_pipeline = older.their_final_pipeline
+            state.their_search_pipeline = older.their_search_pipeline
         else:
-            note.their_final_pipeline = users_pipeline(client, _pipeline(source, "index.final_pipeline"))
-            note.their_search_pipeline = users_search_pipeline(client, source)
-    return note
+            state.their_final_pipeline = users_pipeline(client, _pipeline(source, "index.final_pipeline"))
+            state.their_search_pipeline = users_search_pipeline(client, source)
+    return state
 
 
 def users_search_pipeline(client: Client, index: Index) -> str | None:
     """An index that was rebuilt with the settings of one of ours names that one's pipeline."""
     name = _pipeline(index, "index.search.default_pipeline")
-    note = read_note(client, name) if name and INFIX in name else None
-    return note.their_search_pipeline if note else name
+    state = read_state(client, name) if name and INFIX in name else None
+    return state.their_search_pipeline if state else name
 
 
 def _pipeline(index: Index, setting: str) -> str | None:

@@ -13,22 +13,8 @@ from typing import Any
 
 from deploy.cluster.calls import Request, call, call_once, retried, send
 from deploy.cluster.connection import Client
-from deploy.index.catalog import (
-    Index,
-    Move,
-    Note,
-    Trail,
-    checkpoint,
-    is_emptied,
-    look_up,
-    save_note,
-    shard_copies,
-    source_of,
-    users_writes,
-)
-from deploy.index.following import Follower
-from deploy.index.ingest_pipeline import DIGEST, ingest_pipeline_request
-from deploy.index.layout import digest_mapping_request
+from deploy.index.ingest_pipeline import ingest_pipeline_request
+from deploy.index.mappings import digest_mapping_requests
 from deploy.index.pausing import (
     LONGEST_DRAIN_SECONDS,
     PauseRefused,
@@ -43,8 +29,20 @@ from deploy.index.pausing import (
     settings_request,
     turn_away,
 )
-from deploy.index.plan import VECTORS
-from deploy.index.search_pipeline import search_pipeline_request
+from deploy.index.state import (
+    Index,
+    IndexState,
+    Move,
+    SyncState,
+    checkpoint,
+    is_emptied,
+    look_up,
+    save_state,
+    shard_copies,
+    source_of,
+    users_writes,
+)
+from deploy.index.sync import Follower
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
@@ -55,28 +53,12 @@ NO_EMBEDDING_SECONDS = LONGEST_DRAIN_SECONDS + 30
 Confirm = Callable[[str], bool]
 
 
-def pipeline_requests(client: Client, index: str, note: Note) -> list[Request]:
-    requests = [ingest_pipeline_request(index, note), search_pipeline_request(client, index, note)]
-    return [*_mapping_requests(look_up(client, index)), *requests]
-
-
-def install_pipelines(client: Client, index: str, note: Note) -> None:
-    for request in pipeline_requests(client, index, note):
-        send(client, request)
-
-
-def _mapping_requests(index: Index | None) -> list[Request]:
-    if index and DIGEST not in index.mappings["properties"][VECTORS]["properties"]:
-        return [digest_mapping_request(index.name)]
-    return []
-
-
 def must_block(
-    client: Client, outgoing: str, incoming: str, owner: str, note: Note, confirm: Confirm
+    client: Client, outgoing: str, incoming: str, owner: str, state: IndexState, confirm: Confirm
 ) -> bool:
     """Try a hold before the slow work. If the cluster allows none, ask whether writes may be refused."""
     try:
-        with held(client, incoming, owner, note):
+        with held(client, incoming, owner, state):
             return False
     except PauseRefused as refusal:
         question = (
@@ -99,46 +81,46 @@ def switch_requests(alias: str, outgoing: Index | None, incoming: str | None) ->
     requests = [move_request(alias, outgoing, incoming)]
     if outgoing and incoming:
         requests = pause_requests(incoming, requests)
-    if outgoing and incoming and outgoing.note:
-        pipeline = ingest_pipeline_request(outgoing.name, outgoing.note)
+    if outgoing and incoming and outgoing.state:
+        pipeline = ingest_pipeline_request(outgoing.name, outgoing.state)
         paused = Request(pipeline.method, pipeline.path, "<the same, with embedding off>")
-        requests = [*_mapping_requests(outgoing), paused, *requests, pipeline]
+        requests = [*digest_mapping_requests(outgoing), paused, *requests, pipeline]
     return requests
 
 
 @dataclass
 class Switch:
-    """A move between two indexes, of which `owner` is ours and records the move in its `note`."""
+    """A move between two indexes, of which `owner` is ours and records the move in its `state`."""
 
     client: Client
     move: Move
     owner: str
-    note: Note
+    state: IndexState
     follower: Follower | None
     """From the outgoing index. Without one, the incoming index has other documents, and no write may come."""
     _noops: int | None = None
     """How many updates had changed nothing in the incoming index, when this process began the move."""
 
     @property
-    def trail(self) -> Trail:
-        return self.note.undo if self.note.undo and self.owner == self.move.outgoing else self.note
+    def sync(self) -> SyncState:
+        return self.state.undo if self.state.undo and self.owner == self.move.outgoing else self.state
 
     def run(self, *, blocking: bool, after_move: Callable[[], object]) -> float:
         """Move the alias, and return the seconds for which writes were paused."""
         client, move, follower = self.client, self.move, self.follower
         with self._embedding_off():
             pause = planned_pause(client, move.outgoing if blocking else move.incoming, blocking=blocking)
-            self.note.pause = pause.model_copy(update={"move": move})
+            self.state.pause = pause.model_copy(update={"move": move})
             try:
-                save_note(client, self.owner, self.note)
+                save_state(client, self.owner, self.state)
                 started = time.monotonic()
                 begin_pause(client, pause)
                 if blocking:
                     drain_writes(client, self._names(move.outgoing))
                 if follower:
                     follower.catch_up()
-                self.trail.own = checkpoint(client, move.incoming)
-                save_note(client, self.owner, self.note)
+                self.sync.own = checkpoint(client, move.incoming)
+                save_state(client, self.owner, self.state)
                 self._noops = _noop_updates(client, move.incoming)
                 started = started if blocking else time.monotonic()  # No write meets a hold before the move.
                 move_alias(client, move.alias, move.outgoing, move.incoming)
@@ -157,18 +139,18 @@ class Switch:
     def finish(self) -> None:
         """End the pause, wherever the switch stopped. The alias is left on an index that has every write."""
         move = self.move
-        if not self.note.pause:
+        if not self.state.pause:
             return
-        if not self.trail.settled and self._serving() == move.incoming:
+        if not self.sync.settled and self._serving() == move.incoming:
             try:
                 self._settle()
             except SearchfitError:
                 move_alias(self.client, move.alias, move.incoming, move.outgoing)
                 self._give_up()
                 raise
-        elif not self.trail.settled:
+        elif not self.sync.settled:
             self._give_up()
-        end_pause(self.client, self.owner, self.note)
+        end_pause(self.client, self.owner, self.state)
 
     def _settle(self) -> None:
         client, move = self.client, self.move
@@ -181,20 +163,20 @@ class Switch:
                 self.follower.contest(self.follower.changed)
         elif (outgoing := look_up(client, move.outgoing)) and users_writes(client, outgoing):
             raise took_writes(move.alias)
-        self.trail.settled = True
+        self.sync.settled = True
         try:
-            save_note(client, self.owner, self.note)
+            save_state(client, self.owner, self.state)
         except BaseException:  # Unless this is saved, a later command would carry those writes again.
-            self.trail.settled = False
+            self.sync.settled = False
             raise
 
     def _give_up(self) -> None:
         """Writes that wait on an index that will not serve would be lost there."""
-        assert self.note.pause
-        if self.trail.own:
-            turn_away(self.client, self.note.pause)
-        self.trail.own = None
-        end_pause(self.client, self.owner, self.note)
+        assert self.state.pause
+        if self.sync.own:
+            turn_away(self.client, self.state.pause)
+        self.sync.own = None
+        end_pause(self.client, self.owner, self.state)
 
     def _serving(self) -> str | None:
         serving = look_up(self.client, self.move.alias)
@@ -211,44 +193,51 @@ class Switch:
         One that is being embedded as the alias moves would take the old model's vectors into the other index.
         """
         client, index = self.client, look_up(self.client, self.move.outgoing)
-        if not (index and (note := index.note)):
+        if not (index and (state := index.state)):
             yield
             return
         (clock,) = call(client, "GET", "/_cat/health?format=json&h=epoch")
         until = (int(clock["epoch"]) + NO_EMBEDDING_SECONDS) * 1000
         try:
-            for request in (*_mapping_requests(index), ingest_pipeline_request(index.name, note, until)):
+            for request in (
+                *digest_mapping_requests(index),
+                ingest_pipeline_request(index.name, state, until),
+            ):
                 apply_everywhere(client, request)
             drain_writes(client, [index.name, *index.aliases])
             yield
         finally:
-            send(client, ingest_pipeline_request(index.name, note))
+            send(client, ingest_pipeline_request(index.name, state))
 
 
 def recover(client: Client, indexes: list[Index]) -> None:
     """Finish or undo the switch that a killed command was making with one of these, and lift its pause."""
     for index in indexes:
-        note = index.note
-        assert note
-        if note.pause and note.pause.move:
-            move = note.pause.move
-            logger.warning("Ending the pause of writes that an earlier command left on %s.", note.pause.index)
-            Switch(client, move, index.name, note, _follower(client, move, index.name, note)).finish()
-        elif index.aliases and not note.settled:
-            source = source_of(client, note)
+        state = index.state
+        assert state
+        if state.pause and state.pause.move:
+            move = state.pause.move
+            logger.warning(
+                "Ending the pause of writes that an earlier command left on %s.", state.pause.index
+            )
+            Switch(client, move, index.name, state, _follower(client, move, index.name, state)).finish()
+        elif index.aliases and not state.settled:
+            source = source_of(client, state)
             if source and not is_emptied(client, source.name, index.name):
-                Follower.of(client, index.name, note).catch_up()
-            note.settled = True
-            save_note(client, index.name, note)
-        end_pause(client, index.name, note)
+                Follower.of(client, index.name, state).catch_up()
+            state.settled = True
+            save_state(client, index.name, state)
+        end_pause(client, index.name, state)
 
 
-def _follower(client: Client, move: Move, owner: str, note: Note) -> Follower | None:
+def _follower(client: Client, move: Move, owner: str, state: IndexState) -> Follower | None:
     if owner == move.outgoing:
         previous = look_up(client, move.incoming)
-        return Follower.back(client, owner, note, previous) if previous else None
+        return Follower.back(client, owner, state, previous) if previous else None
     return (
-        Follower.of(client, owner, note) if note.source == move.outgoing and source_of(client, note) else None
+        Follower.of(client, owner, state)
+        if state.source == move.outgoing and source_of(client, state)
+        else None
     )
 
 
@@ -259,12 +248,12 @@ def took_writes(alias: str) -> SearchfitError:
     )
 
 
-def warn_of_contested(trail: Trail, outgoing: str, incoming: str) -> None:
-    if trail.contested:
+def warn_of_contested(sync: SyncState, outgoing: str, incoming: str) -> None:
+    if sync.contested:
         logger.warning(
             "Writes to %s did not wait for the last ones to %s, so these documents may lack one. Compare "
             "them in the two indexes, or write them again: %s",
-            *(incoming, outgoing, ", ".join(trail.contested)),
+            *(incoming, outgoing, ", ".join(sync.contested)),
         )
 
 

@@ -1,21 +1,23 @@
-"""The recommended search as a request body: the application's own, with another query in it."""
+"""A search as a request body: the application's own with another query in it, and what then differs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from deploy.index.plan import DEPTH, VECTORS, QueryPlan, SearchPlan
-from deploy.query.changes import fixed_in_the_template, side_effects
-from deploy.query.clauses import any_of, listed, under
+from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
+from deploy.query.filters import fixed_filters
 from deploy.query.mapping import source_filter
 from deploy.query.parts import Parts, default_keywords, without_fusion
-from deploy.query.text import SEARCH_TEXT, Query
+from deploy.query.shapes import parse, shown
+from searchfit_core.errors import SearchfitError
 
 Body = dict[str, Any]
 
 # What decides which documents a search finds and their order of relevance.
 RANKING = ("query", "post_filter", "rescore", "min_score", "search_pipeline", "derived", "ext")
 RETURNED = ("_source", "fields", "docvalue_fields")
+LONGEST_FILTER = 600
 
 
 @dataclass(frozen=True)
@@ -158,3 +160,56 @@ def _fit_to_hybrid(body: Body, parts: Parts) -> Iterator[str]:
         yield "collapse is kept, but before OpenSearch 3.6 a hybrid query can misorder and miscount groups."
     if version < (3, 0) and any(under(parts.words, "inner_hits")):
         yield "inner_hits come back from a hybrid query only from OpenSearch 3.0."
+
+
+def filters_in(body: dict[str, Any]) -> list[Query]:
+    """The fixed filters of a search body. One that is not understood is a filter as a whole."""
+    if not body:
+        return []
+    try:
+        own = fixed_filters(parse(body["query"]))
+    except SearchfitError:
+        own = [body["query"]]
+    return own + listed(body.get("post_filter"))
+
+
+def listing(filters: list[Query]) -> str:
+    return "; ".join(shown(one, LONGEST_FILTER) for one in filters)
+
+
+def fixed_in_the_template(query: QueryPlan) -> Iterator[str]:
+    if filters := filters_in(query.body):
+        yield (
+            f"These filters are now fixed in the template, for every caller: {listing(filters)}. Take any "
+            "that differs by user or request out of --current-query, and pass it as the template's `filter`."
+        )
+    if query.pipeline_filters:
+        yield (
+            f"The new search holds a copy of your pipeline's filter: {listing(query.pipeline_filters)}. "
+            "After you change the pipeline, deploy again. Until then, status fails."
+        )
+
+
+def side_effects(theirs: dict[str, Any], parts: Parts) -> Iterator[str]:
+    yield "Scores are on a new scale, and boosts in your query count only in the keyword part."
+    yield "An empty text gives what it gives today through the template. The body itself refuses it."
+    facets = [theirs[key] for key in ("aggs", "aggregations") if key in theirs]
+    if facets:
+        yield f"Facets and the total count your hits and the model's, up to {parts.depth} more a shard."
+    if facets and "post_filter" in theirs:
+        yield (
+            "post_filter applies after the nearest documents are chosen, so that facets ignore it as they "
+            "do now. A narrow one leaves few of them."
+        )
+    if "suggest" in theirs or any(one == {} for one in under(facets, "global")):
+        yield "Suggesters and global aggregations ignore the query, so the template's `filter` misses them."
+    if parts.filters_while_searching != parts.filters + parts.later_filters:
+        yield (
+            "Filters apply after the k-NN search and may leave few of its hits. Before OpenSearch 3.5 they "
+            "go inside it only beside a term, a terms on a keyword or a range on a number, and before 3.0 a "
+            "nested one never does."
+        )
+    if "hybrid" in theirs["query"]:
+        yield "Your hybrid query's keyword clauses are now one, and the model replaces its vector clauses."
+    if any(under(theirs["query"], "query_string")):
+        yield "query_string still reads the text as syntax, so escape it, or use simple_query_string."

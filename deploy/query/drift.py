@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from deploy.cluster.calls import ClusterError, call, escaped, get_if_there, version_of
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index
-from deploy.index.search_pipeline import DEFAULT_PIPELINE, search_pipeline_request, stored_pipeline
+from deploy.index.state import Index
+from deploy.query.dsl import TRIAL_TEXT
 from deploy.query.pipelines import pipeline_in_use, their_default
 from deploy.query.published import (
     Published,
@@ -18,8 +18,8 @@ from deploy.query.published import (
     stored_script,
 )
 from deploy.query.publishing import pipeline_requests
+from deploy.query.search_pipeline import DEFAULT_PIPELINE, search_pipeline_request, stored_pipeline
 from deploy.query.template import template_source
-from deploy.query.text import TRIAL_TEXT
 
 
 def search_faults(client: Client, alias: str, serving: Index) -> list[str]:
@@ -27,14 +27,14 @@ def search_faults(client: Client, alias: str, serving: Index) -> list[str]:
     name = published_name(alias)
     if published := read_published(client, alias):
         faults = [*_changed(client, alias, serving, published), *_missing(client, alias, serving, published)]
-    elif serving.note or has_our_template(client, alias):
+    elif serving.state or has_our_template(client, alias):
         faults = [
             f"The template '{name}' has not been checked for hidden documents that the model could show."
         ]
     else:
         faults = []
     if has_our_template(client, alias) and (error := _failure(client, alias)):
-        cause = "" if serving.note else ", which has no vectors"
+        cause = "" if serving.state else ", which has no vectors"
         faults.append(f"The template '{name}' fails on {serving.name}{cause}. {error}")
     return faults
 
@@ -60,27 +60,27 @@ def _changed(client: Client, alias: str, serving: Index, published: Published) -
     upgraded = published.model_copy(
         update={"plan": replace(plan, query=replace(query, version=(major, minor)))}
     )
-    if template_source(upgraded.note()) != template_source(published.note()):
+    if template_source(upgraded.state()) != template_source(published.state()):
         built = ".".join(map(str, query.version))
         yield f"The search was built for OpenSearch {built}, and needs another form on {major}.{minor}."
 
 
 def _has_old_copy(client: Client, serving: Index) -> bool:
-    if not (serving.note and serving.settings.get(DEFAULT_PIPELINE) == serving.name):
+    if not (serving.state and serving.settings.get(DEFAULT_PIPELINE) == serving.name):
         return False
-    wanted = search_pipeline_request(client, serving.name, serving.note).body
+    wanted = search_pipeline_request(client, serving.name, serving.state).body
     stored = stored_pipeline(client, serving.name) or {}
     return any(stored.get(key) != wanted.get(key) for key in ("request_processors", "response_processors"))
 
 
 def _missing(client: Client, alias: str, serving: Index, published: Published) -> Iterator[str]:
-    name, note = published_name(alias), published.note()
-    if serving.note and serving.note.model_id != published.model_id:
+    name, state = published_name(alias), published.state()
+    if serving.state and serving.state.model_id != published.model_id:
         yield f"The search of {alias} was published for another model than that of {serving.name}."
-    for request in pipeline_requests(client, note):
+    for request in pipeline_requests(client, state):
         if list((get_if_there(client, request.path) or {}).values()) != [request.body]:
             yield f"The search pipeline at {request.path} is gone or has been changed."
-    if published.template and stored_script(client, alias) != template_source(note):
+    if published.template and stored_script(client, alias) != template_source(state):
         if has_our_template(client, alias):
             yield f"The template '{name}' does not hold the query that was last deployed."
         elif not is_withheld(client, alias):

@@ -10,24 +10,22 @@ from typing import Any
 from deploy.cluster.calls import ML, ClusterError, call, escaped, get_if_there
 from deploy.cluster.connection import Client
 from deploy.export.manifest import Manifest
-from deploy.index.catalog import Index, Note, look_up
 from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
 from deploy.index.route import beside_alias
 from deploy.index.scanning import RAW_SEARCH, whole_hits
+from deploy.index.state import Index, IndexState, look_up
 from deploy.query.body import Body, keyword_part, ranking_body, recommended_search, with_rerank_text
-from deploy.query.clauses import any_of, listed
-from deploy.query.codes import sampled_codes
 from deploy.query.current import CurrentQuery
+from deploy.query.dsl import TRIAL_TEXT, any_of, filled, listed
 from deploy.query.filters import word_filters
 from deploy.query.fitting import fields_of, fitted
-from deploy.query.identifiers import NEURAL_BOOST, exact_match
 from deploy.query.index_names import refuse_other_alias
-from deploy.query.parts import Parts
+from deploy.query.mapping import sampled_codes
+from deploy.query.parts import NEURAL_BOOST, Parts, exact_match
 from deploy.query.published import deployed_query
-from deploy.query.publishing import served_note
+from deploy.query.publishing import served_state
 from deploy.query.rehearsal import rehearse
 from deploy.query.shapes import parse
-from deploy.query.text import TRIAL_TEXT, filled
 from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.existing_search import CURRENT, EXACT, LIVE
@@ -48,7 +46,7 @@ class Existing:
     Attributes:
         target: The alias, or the index while it has none.
         plan: With the application's query, if it is known, fitted to the index.
-        live: The note of the index that searchfit serves there, if it does.
+        live: The state of the index that searchfit serves there, if it does.
         own: That index has the very model that is being judged.
     """
 
@@ -56,7 +54,7 @@ class Existing:
     target: str
     index: Index
     plan: SearchPlan
-    live: Note | None
+    live: IndexState | None
     own: bool
 
     @property
@@ -172,9 +170,9 @@ def find_existing(
     served = (alias or beside_alias(name)) if index.name == name else name
     if current and current.index:
         refuse_other_alias(client, current.index, served)
-    if index.name == name and (beside := look_up(client, served)) and beside.note:
+    if index.name == name and (beside := look_up(client, served)) and beside.state:
         name, index = served, beside
-    live = index.note and served_note(client, name, index.note)
+    live = index.state and served_state(client, name, index.state)
     earlier = deployed_query(client, served, index) or manifest.current_queries.get(name)
     if earlier and not current:
         logger.info("Going on with the --current-query that was given for %s before.", name)

@@ -7,7 +7,7 @@ mixes all the embedded fields, so a document must pass the conditions on each of
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from deploy.query.clauses import all_of
+from deploy.query.dsl import Query, all_of, has_text
 from deploy.query.mapping import Fields
 from deploy.query.shapes import (
     TERM_LEVEL,
@@ -21,7 +21,6 @@ from deploy.query.shapes import (
     has_words,
     is_conditional,
 )
-from deploy.query.text import Query, has_text
 
 Filters = list[Query]
 ELSEWHERE = ""

@@ -7,19 +7,16 @@ from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, cluster_settings, escaped, version_of
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index, count, look_up
-from deploy.index.fields import corpus_plan, fitted_plan
+from deploy.index.fields import corpus_plan, fitted_plan, with_word_fields
 from deploy.index.plan import SearchPlan
 from deploy.index.route import Route, beside_alias
-from deploy.query.allowed import check_body
-from deploy.query.body import keyword_part
-from deploy.query.changes import filters_in, listing
-from deploy.query.clauses import all_of
-from deploy.query.codes import sampled_codes
+from deploy.index.state import Index, count, look_up
+from deploy.query.body import filters_in, keyword_part, listing
+from deploy.query.current import check_body
+from deploy.query.dsl import TRIAL_TEXT, Query, all_of, filled, has_text
 from deploy.query.index_names import IndexNames, check_lookups, refuse_other_alias
-from deploy.query.keywords import keyword_query, with_word_fields
-from deploy.query.mapping import Fields
-from deploy.query.parts import Parts
+from deploy.query.mapping import Fields, sampled_codes
+from deploy.query.parts import Parts, keyword_query
 from deploy.query.pipelines import with_pipelines
 from deploy.query.published import (
     Published,
@@ -38,7 +35,6 @@ from deploy.query.reach import (
     within_reach,
 )
 from deploy.query.template import template_source
-from deploy.query.text import TRIAL_TEXT, Query, filled, has_text
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
@@ -124,7 +120,7 @@ def fitted(
         plan.query,
         version=(major, minor),
         alias_filter=json.dumps(narrowed) if narrowed else None,
-        from_corpus=not source or bool(source.note and source.note.joined),
+        from_corpus=not source or bool(source.state and source.state.joined),
         adapted=None,
         filters=None if plan.query.current else "[]",
         notices=(),
@@ -181,9 +177,9 @@ def _with_index_names(
     """A copy beside a concrete index takes over its conditions. Behind an alias, the old query breaks."""
     query, published = plan.query, read_published(client, alias)
     beside = published.plan.query.beside if published else None
-    if source.note and (concrete := source.note.concrete):
+    if source.state and (concrete := source.state.concrete):
         beside = concrete.name
-    if not source.note and (not serving or serving.name != source.name or alias == source.name):
+    if not source.state and (not serving or serving.name != source.name or alias == source.name):
         beside = source.name
     names = IndexNames(
         [source.name, *source.aliases, *filter(None, [beside])],
@@ -243,7 +239,7 @@ def _refuse_empty_filters(client: Client, plan: SearchPlan, source: Index) -> No
 
 def _refuse_long_template(client: Client, plan: SearchPlan, alias: str) -> None:
     """The template that is there would stay, with the filters of an earlier query."""
-    size = len(template_source(Published(model_id="m" * 20, plan=plan).note()).encode())
+    size = len(template_source(Published(model_id="m" * 20, plan=plan).state()).encode())
     if size > USUAL_SCRIPT_LIMIT and has_our_template(client, alias):
         limit = int(cluster_settings(client).get(SCRIPT_LIMIT, USUAL_SCRIPT_LIMIT))
         if size > limit:

@@ -7,10 +7,9 @@ from typing import Any
 
 from deploy.cluster.calls import escaped, get_if_allowed
 from deploy.cluster.connection import Client
-from deploy.query.clauses import listed, under
+from deploy.query.dsl import Query, listed, under
 from deploy.query.mapping import fits
 from deploy.query.shapes import refusal, shown
-from deploy.query.text import Query
 
 INDEX_FIELD = "_index"
 MENTION = re.compile(r"(?<![\w.])_index(?!\w)")

@@ -1,4 +1,4 @@
-"""Which of an index's fields a search looks into, and which it gives back."""
+"""Which of an index's fields a search looks into, which it gives back, and which name a document."""
 
 import re
 from collections.abc import Iterable
@@ -6,14 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from deploy.index.fields import holders
-from deploy.index.scanning import mapped_fields
-from deploy.query.clauses import listed
-from deploy.query.keywords import TEXT_TYPES, nested_path
-from deploy.query.text import Query
+from deploy.cluster.calls import call, escaped
+from deploy.cluster.connection import Client
+from deploy.index.fields import TEXT_TYPES, holders, nested_path, searchable_as
+from deploy.index.plan import SearchPlan
+from deploy.index.scanning import RAW_SEARCH, mapped_fields, whole_hits
+from deploy.index.state import Index
+from deploy.index.text import field_values
+from deploy.query.dsl import Query, listed
+from deploy.query.shapes import Words, nodes, parse
 
 # The sub-fields that a search_as_you_type field has without their being mapped.
 IMPLICIT_SUB_FIELD = re.compile(r"\._(\dgram|index_prefix)$")
+SAMPLED_DOCUMENTS = 500
+# One word, or a few with a digit among them.
+CODE = re.compile(r"\S+|(?=.*\d)\S+( \S+){1,2}")
 
 
 def fits(name: str, pattern: str) -> bool:
@@ -121,3 +128,31 @@ def _in_source(source: Any, name: str) -> bool:
         return any(fits(path, pattern) for path in paths for pattern in patterns)
 
     return (not includes or named(includes)) and not named(excludes)
+
+
+def sampled_codes(client: Client, index: Index, plan: SearchPlan) -> dict[str, list[tuple[str, str]]]:
+    """The identifier fields, each with the ids and values of some documents.
+
+    They are the searched fields that are indexed as keywords, and whose values are short and mostly differ.
+    """
+    fields = dict(mapped_fields(index.mappings))
+    clauses = nodes(parse(plan.query.body["query"])) if plan.query.current else ()
+    names = [*plan.text_fields, *(name for one in clauses if isinstance(one, Words) for name in one.fields)]
+    exact = {
+        name: form
+        for name in (name if name in fields else name.rpartition(".")[0] for name in names)
+        if name in fields and not nested_path(fields, name)
+        if (form := searchable_as(name, fields[name], ("keyword",)))
+    }
+    if not exact:
+        return {}
+    shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}}}
+    body = {"size": SAMPLED_DOCUMENTS, "query": shuffled, "_source": list(exact)}
+    hits = whole_hits(call(client, "POST", f"/{escaped(index.name)}/{RAW_SEARCH}", body))
+    found = {}
+    for name, form in exact.items():
+        values = [(hit["_id"], one) for hit in hits for one in field_values(hit.get("_source"), name) if one]
+        codes = [(key, value) for key, value in values if CODE.fullmatch(value)]
+        if 2 * len({code for _, code in codes}) > len(values):
+            found[form] = codes
+    return found

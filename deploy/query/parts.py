@@ -1,16 +1,17 @@
-"""The keyword part and the neural part of the recommended search."""
+"""The keyword part and the neural part of a search, and the clauses that keep a code's document first."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from deploy.index.fields import TEXT_TYPES, nested_path, searchable_as
 from deploy.index.plan import DEPTH, VECTOR, VECTORS, SearchPlan
-from deploy.query.clauses import any_of, listed, under
-from deploy.query.identifiers import IS_IDENTIFIER, KEYWORD_BOOST, NEURAL_BOOST, exact_match
-from deploy.query.keywords import match_words
-from deploy.query.text import SEARCH_TEXT, Query
+from deploy.index.scanning import mapped_fields
+from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
+from searchfit_core.search.identifiers import SHORTEST, SHORTEST_IN_CAPITALS
 
 T = TypeVar("T")
 
@@ -19,6 +20,19 @@ ROOT_FILTERS_VERSION = (3, 5)
 """From here on, k-NN reads any filter as one on whole documents."""
 BEHIND = 1e-6
 """Takes any keyword score below any k-NN score."""
+# `is_identifier`, by character codes because a cluster may forbid regular expressions.
+_RULE = (
+    "String t = params.text.trim(); boolean code = false, capitals = true; "
+    "for (int i = 0; i < t.length(); i++) { int c = t.charAt(i); "
+    "if (c < 33 || c > 126) { return false; } "
+    "code |= c >= 48 && c <= 57 || c == 95; capitals &= c >= 65 && c <= 90; } "
+    f"return code && t.length() >= {SHORTEST} || capitals && t.length() >= {SHORTEST_IN_CAPITALS};"
+)
+IS_IDENTIFIER: Query = {"script": {"script": {"source": _RULE, "params": {"text": SEARCH_TEXT}}}}
+"""Matches every document if the search text looks like an identifier, and otherwise none."""
+
+# Far above any score of that side of the search, and in the ratio of the two sides' usual ranges.
+KEYWORD_BOOST, NEURAL_BOOST = 10_000, 100
 
 
 def default_keywords(plan: SearchPlan) -> Query:
@@ -130,3 +144,35 @@ class Parts:
         if plan.version < (3, 0):  # The pipeline cannot yet name a model inside function_score.
             return nearest_passages(least | options)
         return {"function_score": {"query": nearest} | least}
+
+
+def exact_match(fields: Sequence[str], boost: int) -> list[Query]:
+    """A clause, if there are fields for one, that lifts the documents whose code is the whole text."""
+    terms = [{"term": {field: {"value": SEARCH_TEXT, "case_insensitive": True}}} for field in fields]
+    return [{"constant_score": {"filter": any_of(terms), "boost": boost}}] if terms else []
+
+
+def match_words(fields: Sequence[str]) -> Query:
+    if len(fields) == 1:
+        return {"match": {fields[0]: {"query": SEARCH_TEXT}}}
+    options = {"query": SEARCH_TEXT, "fields": list(fields), "type": "cross_fields", "lenient": True}
+    return {"multi_match": options}
+
+
+def keyword_query(mappings: dict[str, Any], names: Sequence[str]) -> Query:
+    """Words go to text fields and sub-fields, and into nested objects. Others can match only the whole."""
+    fields = dict(mapped_fields(mappings))
+    by_path, whole = defaultdict(list), []
+    for name in names:
+        field = fields.get(name, {"type": "text"})
+        if found := searchable_as(name, field, TEXT_TYPES):
+            by_path[nested_path(fields, name)].append(found)
+        elif field.get("type") not in (None, "nested") and field.get("index", True):
+            whole.append({"match": {name: {"query": SEARCH_TEXT, "lenient": True}}})
+    queries = [
+        {"nested": {"path": path, "score_mode": "max", "query": match_words(found)}}
+        if path
+        else match_words(found)
+        for path, found in by_path.items()
+    ]
+    return any_of(queries + whole or [{"match_none": {}}])

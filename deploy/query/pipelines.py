@@ -4,9 +4,12 @@ import json
 from dataclasses import replace
 
 from deploy.cluster.connection import Client
-from deploy.index.catalog import INFIX, Index, Note, read_note
 from deploy.index.plan import QueryPlan, SearchPlan
-from deploy.index.search_pipeline import (
+from deploy.index.state import INFIX, Index, IndexState, read_state
+from deploy.query.current import check_pipeline
+from deploy.query.parts import model_leads
+from deploy.query.published import pipeline_names, published_name
+from deploy.query.search_pipeline import (
     DEFAULT_PIPELINE,
     FUSION,
     NO_PIPELINE,
@@ -14,9 +17,6 @@ from deploy.index.search_pipeline import (
     only_ranks,
     stored_pipeline,
 )
-from deploy.query.allowed import check_pipeline
-from deploy.query.parts import model_leads
-from deploy.query.published import pipeline_names, published_name
 from searchfit_core.errors import SearchfitError
 
 SHARDS_AT_ONCE = 5
@@ -27,8 +27,10 @@ def their_default(client: Client, index: Index | None) -> str:
     """The name of the application's default pipeline on an index, or of the one that ours is a copy of."""
     name = index.settings.get(DEFAULT_PIPELINE, NO_PIPELINE) if index else NO_PIPELINE
     # A clone or a reindex of an index of ours has that one's pipeline.
-    note = index.note if index and name == index.name else read_note(client, name) if INFIX in name else None
-    return _noted_default(note) if note else name
+    state = (
+        index.state if index and name == index.name else read_state(client, name) if INFIX in name else None
+    )
+    return _noted_default(state) if state else name
 
 
 def pipeline_in_use(client: Client, query: QueryPlan, default: str) -> Pipeline | None:
@@ -47,7 +49,7 @@ def with_pipelines(
     """The plan with a checked copy of the application's pipeline, and the name of ours if a body needs it."""
     query, default = plan.query, their_default(client, serving)
     # The source's counts, unless the user has given the index of ours another.
-    if source and not (serving and serving.note and default != _noted_default(serving.note)):
+    if source and not (serving and serving.state and default != _noted_default(serving.state)):
         default = their_default(client, source)
     named = query.body.get("search_pipeline")
     label = "in the body" if isinstance(named, dict) else f"'{named or default}'"
@@ -60,7 +62,7 @@ def with_pipelines(
     check_pipeline(label, in_use)
     ours = published_name(alias)
     keeps = not only_ranks(as_default)
-    theirs_serves = serving and serving.note and serving.settings.get(DEFAULT_PIPELINE) != serving.name
+    theirs_serves = serving and serving.state and serving.settings.get(DEFAULT_PIPELINE) != serving.name
     many = bool(source and int(source.settings["index.number_of_shards"]) > SHARDS_AT_ONCE)
     # Once there, our pipeline stays in step with the model, for bodies that were printed earlier.
     needed = named or keeps or many or theirs_serves or as_default.get(FUSION) or model_leads(plan)
@@ -80,5 +82,5 @@ def with_pipelines(
     return replace(plan, query=query)
 
 
-def _noted_default(note: Note) -> str:
-    return note.plan.query.default_pipeline or note.their_search_pipeline or NO_PIPELINE
+def _noted_default(state: IndexState) -> str:
+    return state.plan.query.default_pipeline or state.their_search_pipeline or NO_PIPELINE

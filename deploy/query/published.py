@@ -10,12 +10,12 @@ from pydantic import BaseModel
 from deploy.cluster.calls import ClusterError, escaped, get_if_allowed, get_if_there
 from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records
-from deploy.index.catalog import Index, Note, our_indexes
 from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.state import Index, IndexState, our_indexes
 from deploy.query.body import fusion_name
+from deploy.query.dsl import SEARCH_TEXT
 from deploy.query.parts import default_keywords
 from deploy.query.template import MARK
-from deploy.query.text import SEARCH_TEXT
 from searchfit_core.errors import SearchfitError
 
 
@@ -25,9 +25,9 @@ class Published(BaseModel):
     template: bool = True
     """False if the cluster would not store one."""
 
-    def note(self) -> Note:
-        """As much of a note as a search is built from."""
-        return Note(model_id=self.model_id, plan=self.plan, source=None, origin="", joined=False)
+    def state(self) -> IndexState:
+        """As much of a state as a search is built from."""
+        return IndexState(model_id=self.model_id, plan=self.plan, source=None, origin="", joined=False)
 
 
 def published_name(alias: str) -> str:
@@ -77,7 +77,8 @@ def deployed_query(client: Client, alias: str, serving: Index | None) -> str | N
     if published := read_published(client, alias):
         return published.plan.query.current
     return next(
-        (note.plan.query.current for note in _notes(client, alias, serving) if note.plan.query.current), None
+        (state.plan.query.current for state in _states(client, alias, serving) if state.plan.query.current),
+        None,
     )
 
 
@@ -86,7 +87,7 @@ def refuse_unknown_template(client: Client, alias: str, serving: Index | None) -
     source = stored_script(client, alias) or ""
     if not source.startswith(MARK) or read_published(client, alias):
         return
-    if not any(_is_plain(source, note) for note in _notes(client, alias, serving)):
+    if not any(_is_plain(source, state) for state in _states(client, alias, serving)):
         raise SearchfitError(
             f"The template '{published_name(alias)}' may hold filters, and the query that it was built from "
             "is no longer on the cluster. Give that query with --current-query. If it needs no filter, "
@@ -94,16 +95,18 @@ def refuse_unknown_template(client: Client, alias: str, serving: Index | None) -
         )
 
 
-def _notes(client: Client, alias: str, serving: Index | None) -> list[Note]:
+def _states(client: Client, alias: str, serving: Index | None) -> list[IndexState]:
     """Of the index that the alias serves, and then of its others, newest first."""
     return [
-        note for index in (serving, *reversed(our_indexes(client, alias))) if index and (note := index.note)
+        state
+        for index in (serving, *reversed(our_indexes(client, alias)))
+        if index and (state := index.state)
     ]
 
 
-def _is_plain(source: str, note: Note) -> bool:
-    """Whether a template has the default keyword query of this note, with only the caller's filter on it."""
-    words = json.dumps(default_keywords(note.plan), ensure_ascii=False).replace(SEARCH_TEXT, "{{text}}")
+def _is_plain(source: str, state: IndexState) -> bool:
+    """Whether a template has the default keyword query of this state, with only the caller's filter on it."""
+    words = json.dumps(default_keywords(state.plan), ensure_ascii=False).replace(SEARCH_TEXT, "{{text}}")
     beside = (f'"must": {words}, "filter": [{{{{#filter', f'"should": [{words}, {{"constant_score"')
     whole_hits = f'"_source": {json.dumps({"excludes": [VECTORS]})}' in source and "post_filter" not in source
     return whole_hits and any(one in source for one in beside)

@@ -10,9 +10,8 @@ from dataclasses import replace
 from deploy.cluster.calls import ClusterError, Request, escaped, send
 from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records, record_path, record_request
-from deploy.index.catalog import Note, look_up
 from deploy.index.plan import SearchPlan
-from deploy.index.search_pipeline import NO_PIPELINE, Pipeline, named_pipeline, stored_pipeline
+from deploy.index.state import IndexState, look_up
 from deploy.query.body import fusion_name
 from deploy.query.fitting import fitted
 from deploy.query.pipelines import is_ours, pipeline_in_use
@@ -28,6 +27,7 @@ from deploy.query.published import (
     template_path,
 )
 from deploy.query.reach import refuse_no_part
+from deploy.query.search_pipeline import NO_PIPELINE, Pipeline, named_pipeline, stored_pipeline
 from deploy.query.template import MARK, template_source
 from searchfit_core.errors import SearchfitError
 
@@ -36,15 +36,15 @@ logger = logging.getLogger(__name__)
 HIDES_EVERYTHING: Pipeline = {"request_processors": [{"filter_query": {"query": {"match_none": {}}}}]}
 
 
-def publish_requests(client: Client, alias: str, note: Note) -> list[Request]:
+def publish_requests(client: Client, alias: str, state: IndexState) -> list[Request]:
     """What `publish` sends. The record goes first, so that no template has filters that it lacks."""
-    return _requests(client, alias, _checked(client, alias, note))
+    return _requests(client, alias, _checked(client, alias, state))
 
 
-def publish(client: Client, alias: str, note: Note) -> str | None:
-    """Store them for the index of this note. Gives the template's id, or None if it could not be stored."""
-    note, name = _checked(client, alias, note), published_name(alias)
-    *others, template = _requests(client, alias, note)
+def publish(client: Client, alias: str, state: IndexState) -> str | None:
+    """Store them for the index of this state. Gives the template's id, or None if it could not be stored."""
+    state, name = _checked(client, alias, state), published_name(alias)
+    *others, template = _requests(client, alias, state)
     for request in others:
         send(client, request)
     found = stored_script(client, alias)
@@ -63,24 +63,24 @@ def publish(client: Client, alias: str, note: Note) -> str | None:
             logger.warning("The search template '%s' was not stored. %s%s", name, error, stays)
             if found:
                 return None
-    send(client, _record(alias, note, template=False))
+    send(client, _record(alias, state, template=False))
     return None
 
 
-def publish_model(client: Client, alias: str, note: Note) -> None:
+def publish_model(client: Client, alias: str, state: IndexState) -> None:
     """Publish as soon as the alias has moved, if the search names its model and not the index's pipeline."""
-    if note.plan.query.pipeline:
-        publish(client, alias, note)
+    if state.plan.query.pipeline:
+        publish(client, alias, state)
 
 
-def pipeline_requests(client: Client, note: Note) -> list[Request]:
+def pipeline_requests(client: Client, state: IndexState) -> list[Request]:
     """For the pipelines that a body names, or that one which was printed earlier may."""
-    query = note.plan.query
+    query = state.plan.query
     if not query.pipeline:
         return []
-    pipelines = {query.pipeline: named_pipeline(note)}
+    pipelines = {query.pipeline: named_pipeline(state)}
     if query.pipeline_filters or is_ours(stored_pipeline(client, fusion_name(query.pipeline))):
-        pipelines[fusion_name(query.pipeline)] = named_pipeline(note, filtering=False)
+        pipelines[fusion_name(query.pipeline)] = named_pipeline(state, filtering=False)
     return [Request("PUT", f"/_search/pipeline/{escaped(name)}", body) for name, body in pipelines.items()]
 
 
@@ -93,7 +93,7 @@ def published_paths(client: Client, alias: str) -> list[str]:
     return paths + [record_path(name) for name in read_records(client, record_name(alias))]
 
 
-def after_rollback(outgoing: Note, earlier: Note | None) -> Note:
+def after_rollback(outgoing: IndexState, earlier: IndexState | None) -> IndexState:
     """What to publish. An index with no vectors gets the keyword query, so that callers go on working.
 
     Callers keep the application's latest query, whose filters `publish` works out again for that index.
@@ -108,47 +108,47 @@ def after_rollback(outgoing: Note, earlier: Note | None) -> Note:
     return (earlier or outgoing).model_copy(update={"plan": plan})
 
 
-def served_note(client: Client, alias: str, note: Note) -> Note:
-    """The note of the alias's index, with the search that is published for it."""
+def served_state(client: Client, alias: str, state: IndexState) -> IndexState:
+    """The state of the alias's index, with the search that is published for it."""
     published = read_published(client, alias)
-    if published and published.model_id == note.model_id:
-        return note.model_copy(update={"plan": published.plan})
-    return _checked(client, alias, note)
+    if published and published.model_id == state.model_id:
+        return state.model_copy(update={"plan": published.plan})
+    return _checked(client, alias, state)
 
 
-def _requests(client: Client, alias: str, note: Note) -> list[Request]:
-    script = {"script": {"lang": "mustache", "source": template_source(note)}}
+def _requests(client: Client, alias: str, state: IndexState) -> list[Request]:
+    script = {"script": {"lang": "mustache", "source": template_source(state)}}
     return [
-        _record(alias, note),
-        *pipeline_requests(client, note),
+        _record(alias, state),
+        *pipeline_requests(client, state),
         Request("PUT", template_path(alias), script),
     ]
 
 
-def _record(alias: str, note: Note, *, template: bool = True) -> Request:
-    published = Published(model_id=note.model_id, plan=note.plan, template=template)
+def _record(alias: str, state: IndexState, *, template: bool = True) -> Request:
+    published = Published(model_id=state.model_id, plan=state.plan, template=template)
     return record_request(record_name(alias), published.model_dump(mode="json"))
 
 
-def _checked(client: Client, alias: str, note: Note) -> Note:
-    """The note with its filters worked out, if they are not. Where that fails, the model is left out."""
-    plan = note.plan
+def _checked(client: Client, alias: str, state: IndexState) -> IndexState:
+    """The state with its filters worked out, if they are not. Where that fails, the model is left out."""
+    plan = state.plan
     if plan.query.filters is not None:
-        return note
-    # An index's note may predate a rollback, which keeps the later query.
+        return state
+    # An index's state may predate a rollback, which keeps the later query.
     if (published := read_published(client, alias)) and published.plan.query.current:
         own, last = plan.query, published.plan.query
         plan = replace(plan, query=replace(last, floor=own.floor, pipeline=own.pipeline, filters=None))
     if not plan.neural_weight:
-        return note.model_copy(update={"plan": _keywords_alone(client, plan, note)})
+        return state.model_copy(update={"plan": _keywords_alone(client, plan, state)})
     try:
         plan = _fitted_again(client, alias, plan)
     except ClusterError:
         raise
     except SearchfitError as error:
         logger.warning("%s serves your query without the model until you deploy again. %s", alias, error)
-        plan = _keywords_alone(client, plan, note)
-    return note.model_copy(update={"plan": plan})
+        plan = _keywords_alone(client, plan, state)
+    return state.model_copy(update={"plan": plan})
 
 
 def _fitted_again(client: Client, alias: str, plan: SearchPlan) -> SearchPlan:
@@ -162,9 +162,9 @@ def _fitted_again(client: Client, alias: str, plan: SearchPlan) -> SearchPlan:
     return again
 
 
-def _keywords_alone(client: Client, plan: SearchPlan, note: Note) -> SearchPlan:
+def _keywords_alone(client: Client, plan: SearchPlan, state: IndexState) -> SearchPlan:
     """The application's query as it is. A pipeline that it names and that is gone hides what it last did."""
-    default = plan.query.default_pipeline or note.their_search_pipeline or NO_PIPELINE
+    default = plan.query.default_pipeline or state.their_search_pipeline or NO_PIPELINE
     in_use = pipeline_in_use(client, plan.query, default)
     last = plan.query.their_pipeline or json.dumps(HIDES_EVERYTHING)
     copy = last if in_use is None else json.dumps(in_use, sort_keys=True)

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from deploy.index.fields import nested_path
 from deploy.index.plan import SearchPlan
-from deploy.query.changes import listing
-from deploy.query.clauses import listed, under
+from deploy.query.body import listing
+from deploy.query.dsl import SEARCH_TEXT, Query, has_text, listed, under
 from deploy.query.filters import NOTHING, Reach, is_searched_under, model_reach
-from deploy.query.keywords import nested_path
 from deploy.query.mapping import Fields
 from deploy.query.shapes import FIELD_KINDS, USUAL_FORM, Group, Node, children, nodes, parse
-from deploy.query.text import SEARCH_TEXT, Query, has_text
 from searchfit_core.errors import SearchfitError
 
 NUMBERS = ("long", "integer", "short", "byte", "double", "float", "half_float", "scaled_float")

@@ -5,19 +5,17 @@ from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, escaped
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Note, count, look_up
 from deploy.index.plan import DEPTH, VECTOR, VECTORS
 from deploy.index.scanning import whole_hits
-from deploy.index.search_pipeline import FUSION, named_pipeline
+from deploy.index.state import IndexState, count, look_up
 from deploy.index.text import document_passages
-from deploy.query.body import keyword_part, recommended_search
-from deploy.query.changes import listing
-from deploy.query.clauses import all_of, any_of, listed, under
+from deploy.query.body import keyword_part, listing, recommended_search
+from deploy.query.dsl import TRIAL_TEXT, Query, all_of, any_of, filled, has_text, listed, under
 from deploy.query.fitting import hit_filters
 from deploy.query.parts import Parts, default_keywords
+from deploy.query.search_pipeline import FUSION, named_pipeline
 from deploy.query.shapes import JOINS, TEXT_KINDS, WRAPPERS
 from deploy.query.template import self_contained
-from deploy.query.text import TRIAL_TEXT, Query, filled, has_text
 
 SAMPLES = 3
 SAMPLE_WORDS = 40
@@ -26,23 +24,23 @@ HAS_VECTOR = {"nested": {"path": VECTORS, "query": {"exists": {"field": VECTOR}}
 Hit = dict[str, Any]
 
 
-def search_fault(client: Client, alias: str, name: str, note: Note) -> str | None:
-    """Why the index must not serve the note's search, if it must not."""
+def search_fault(client: Client, alias: str, name: str, state: IndexState) -> str | None:
+    """Why the index must not serve the state's search, if it must not."""
     if count(client, name) and not count(client, name, HAS_VECTOR):
-        return f"No document of '{name}' has any text in {', '.join(note.plan.text_fields)}."
-    if fault := rehearse(client, name, note):
+        return f"No document of '{name}' has any text in {', '.join(state.plan.text_fields)}."
+    if fault := rehearse(client, name, state):
         return fault
     try:
-        return _model_fault(client, name, note) or _hidden_hit(client, alias, name, note)
+        return _model_fault(client, name, state) or _hidden_hit(client, alias, name, state)
     except ClusterError as error:
         if error.transient:
             raise
         return f"A trial search of '{name}' fails. {error}"
 
 
-def rehearse(client: Client, index: str, note: Note) -> str | None:
+def rehearse(client: Client, index: str, state: IndexState) -> str | None:
     """Why the recommended search fails on an index, live or not, if it does."""
-    body = self_contained(filled(recommended_search(note.plan).body, TRIAL_TEXT), note)
+    body = self_contained(filled(recommended_search(state.plan).body, TRIAL_TEXT), state)
     try:
         call(client, "POST", f"/{escaped(index)}/_search", body | {"from": 0})
     except ClusterError as error:
@@ -52,13 +50,13 @@ def rehearse(client: Client, index: str, note: Note) -> str | None:
     return None
 
 
-def _model_fault(client: Client, name: str, note: Note) -> str | None:
+def _model_fault(client: Client, name: str, state: IndexState) -> str | None:
     """The model alone must find something by the words of a document that the filters let through."""
-    plan = note.plan
+    plan = state.plan
     if not plan.neural_weight:  # Its vectors must work all the same, but the query's filters play no part.
         plan = replace(plan, query=replace(plan.query, current=None, adapted=None))
     filters = hit_filters(plan)
-    texts = _sample_texts(client, name, note, {"query": filled(all_of([HAS_VECTOR, *filters]), TRIAL_TEXT)})
+    texts = _sample_texts(client, name, state, {"query": filled(all_of([HAS_VECTOR, *filters]), TRIAL_TEXT)})
     if not texts:
         if plan.query.current and not has_text(filters) and count(client, name):
             return f"No document of '{name}' that has a vector passes the filters: {listing(filters)}."
@@ -70,31 +68,31 @@ def _model_fault(client: Client, name: str, note: Note) -> str | None:
     for text in texts:
         for clause in under(query, VECTOR):
             clause["query_text"] = text
-        if _hits(client, name, note, {"query": query}):
+        if _hits(client, name, state, {"query": query}):
             return None
     return f"The model finds nothing in '{name}' for '{texts[0][:80]}' under the filters {listing(filters)}."
 
 
-def _hidden_hit(client: Client, alias: str, name: str, note: Note) -> str | None:
+def _hidden_hit(client: Client, alias: str, name: str, state: IndexState) -> str | None:
     """Search for the words of shown and of hidden documents, and put each hit to the application's query.
 
     That runs on the index that the application has now, with its words taken as matching.
     """
-    query = note.plan.query
+    query = state.plan.query
     theirs = query.body
     limits = [*query.alias_filters, *query.pipeline_filters, *listed(theirs.get("post_filter"))]
     limits += [_without_words(theirs["query"])] if theirs else []
-    if not (limits and note.plan.neural_weight):
+    if not (limits and state.plan.neural_weight):
         return None
     serving = look_up(client, alias)
-    source = None if serving and serving.name == name else look_up(client, note.source or name)
-    body = recommended_search(note.plan, query.alias_filters, size=DEPTH).body
+    source = None if serving and serving.name == name else look_up(client, state.source or name)
+    body = recommended_search(state.plan, query.alias_filters, size=DEPTH).body
     ranking = {key: body[key] for key in ("query", "post_filter") if key in body}
     shown_first = _scored_by(HAS_VECTOR, filled(limits, TRIAL_TEXT))
     samples = ({"query": shown_first, "sort": {"_score": order}} for order in ("asc", "desc"))
-    for text in (text for search in samples for text in _sample_texts(client, name, note, search)):
-        hits = _hits(client, name, note, filled(ranking, text))
-        if shown := _not_allowed(client, source.name if source else name, note, hits, filled(limits, text)):
+    for text in (text for search in samples for text in _sample_texts(client, name, state, search)):
+        hits = _hits(client, name, state, filled(ranking, text))
+        if shown := _not_allowed(client, source.name if source else name, state, hits, filled(limits, text)):
             return (
                 f"The new search of '{name}' shows the document '{shown[0]}', which your query hides. Put "
                 "its restrictions in the filter of a bool query around the rest, and deploy again."
@@ -121,11 +119,13 @@ def _without_words(query: Query) -> Query:
     return {kind: opened}
 
 
-def _not_allowed(client: Client, index: str, note: Note, hits: list[Hit], limits: list[Query]) -> list[str]:
+def _not_allowed(
+    client: Client, index: str, state: IndexState, hits: list[Hit], limits: list[Query]
+) -> list[str]:
     """The ids of the hits that fail the limits on `index`. One that has been written since proves nothing."""
     versions = {(hit["_id"], hit.get("_routing")): hit["_version"] for hit in hits}
     query = _scored_by({"ids": {"values": [key for key, _ in versions]}}, limits)
-    failing = (hit for hit in _hits(client, index, note, {"query": query}) if not hit["_score"])
+    failing = (hit for hit in _hits(client, index, state, {"query": query}) if not hit["_score"])
     return [
         hit["_id"] for hit in failing if versions.get((hit["_id"], hit.get("_routing"))) == hit["_version"]
     ]
@@ -136,19 +136,19 @@ def _scored_by(among: Query, limits: list[Query]) -> Query:
     return {"bool": {"filter": among, "should": {"constant_score": {"filter": all_of(limits)}}}}
 
 
-def _hits(client: Client, index: str, note: Note, search: dict[str, Any]) -> list[Hit]:
+def _hits(client: Client, index: str, state: IndexState, search: dict[str, Any]) -> list[Hit]:
     """Through a pipeline that names the models and fuses, and does nothing else."""
-    pipeline = named_pipeline(note, filtering=False)
+    pipeline = named_pipeline(state, filtering=False)
     pipeline.pop("response_processors", None)
     if "hybrid" not in search["query"]:  # Fusion fails any other query that some shard rules out.
         del pipeline[FUSION]
-    search = search | {key: one for key, one in note.plan.query.body.items() if key == "derived"}
+    search = search | {key: one for key, one in state.plan.query.body.items() if key == "derived"}
     body = {"size": DEPTH, "_source": False, "version": True, "search_pipeline": pipeline} | search
     return whole_hits(call(client, "POST", f"/{escaped(index)}/_search?preference=_primary", body))
 
 
-def _sample_texts(client: Client, index: str, note: Note, search: dict[str, Any]) -> list[str]:
+def _sample_texts(client: Client, index: str, state: IndexState, search: dict[str, Any]) -> list[str]:
     """The first words of the first few documents that a search finds."""
-    hits = _hits(client, index, note, search | {"size": SAMPLES, "_source": {"excludes": [VECTORS]}})
-    firsts = (next(iter(document_passages(hit["_source"], note.plan)), "") for hit in hits)
+    hits = _hits(client, index, state, search | {"size": SAMPLES, "_source": {"excludes": [VECTORS]}})
+    firsts = (next(iter(document_passages(hit["_source"], state.plan)), "") for hit in hits)
     return [" ".join(text.split()[:SAMPLE_WORDS]) or "test" for text in firsts]

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from deploy.query.clauses import listed
-from deploy.query.text import SEARCH_TEXT, Query, has_text
+from deploy.query.dsl import SEARCH_TEXT, Query, has_text, listed
 from searchfit_core.errors import SearchfitError
 
 USUAL_FORM = json.dumps(

@@ -1,17 +1,17 @@
-"""The recommended search as the source of a Mustache search template."""
+"""The recommended search as a Mustache template, and as a configuration of the Search Relevance Workbench."""
 
 import json
 import re
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from deploy.index.catalog import Note
 from deploy.index.plan import VECTOR
-from deploy.index.search_pipeline import named_pipeline
+from deploy.index.state import IndexState
 from deploy.query.body import Body, recommended_search
-from deploy.query.clauses import under
+from deploy.query.dsl import SEARCH_TEXT, Query, under
+from deploy.query.search_pipeline import named_pipeline
 from deploy.query.shapes import FIELD_KINDS
-from deploy.query.text import SEARCH_TEXT, Query
 
 MARK = "{{! written by searchfit }}"
 CALLERS_FILTER: Query = {"searchfit": "filter"}
@@ -44,33 +44,33 @@ _GUARD = json.dumps(
 _OPENS_A_TAG = re.compile(rf"\{{(?=\{{|{SEARCH_TEXT})")
 
 
-def self_contained(body: Body, note: Note) -> Body:
+def self_contained(body: Body, state: IndexState) -> Body:
     """The body with its pipeline's definition in place of its name, which a template would ignore."""
-    query = note.plan.query
+    query = state.plan.query
     if not isinstance(name := body.get("search_pipeline"), str):
         return body
     if name == query.body.get("search_pipeline"):
         return body | {"search_pipeline": json.loads(query.their_pipeline or "{}")}
-    return body | {"search_pipeline": named_pipeline(note, filtering=name == query.pipeline)}
+    return body | {"search_pipeline": named_pipeline(state, filtering=name == query.pipeline)}
 
 
-def template_source(note: Note) -> str:
+def template_source(state: IndexState) -> str:
     """It takes `text`, which the server escapes for JSON, and optionally `from`, `size`, `depth`, `filter`.
 
     The model cannot embed a blank text, so that gets the keyword query alone.
     """
-    keywords = _source(note, 0)
-    if not note.plan.neural_weight:
+    keywords = _source(state, 0)
+    if not state.plan.neural_weight:
         return MARK + keywords
-    whole = _source(note, note.plan.neural_weight)
+    whole = _source(state, state.plan.neural_weight)
     return (
         MARK + "{{#text.blank}}" + keywords + " {{/text.blank}}{{^text.blank}}" + whole + " {{/text.blank}}"
     )
 
 
-def _source(note: Note, weight: float) -> str:
-    plan = replace(note.plan, neural_weight=weight)
-    body = self_contained(recommended_search(plan, [CALLERS_FILTER]).body, note)
+def _source(state: IndexState, weight: float) -> str:
+    plan = replace(state.plan, neural_weight=weight)
+    body = self_contained(recommended_search(plan, [CALLERS_FILTER]).body, state)
     page = {"from": body.pop("from", 0), "size": body.pop("size", 10)}
     depth = _open_depth(body) if weight else 0
     rest = _OPENS_A_TAG.sub(r"\\u007b", json.dumps(body, ensure_ascii=False)).replace(SEARCH_TEXT, "{{text}}")
@@ -97,3 +97,16 @@ def _open_depth(body: Body) -> int:
 
 def _parameter(name: str, default: int) -> str:
     return "{{NAME}}{{^NAME}}".replace("NAME", name) + f"{default}{{{{/{name}}}}}"
+
+
+def search_configuration(body: Body, alias: str, model_id: str) -> dict[str, Any]:
+    """It names the model, because the Workbench wraps a query where no pipeline can reach into it."""
+    body = deepcopy(body)
+    for clause in under(body["query"], VECTOR):
+        clause["model_id"] = model_id
+    named = (
+        {"searchPipeline": body.pop("search_pipeline")}
+        if isinstance(body.get("search_pipeline"), str)
+        else {}
+    )
+    return {"name": f"searchfit {model_id}"[:50], "index": alias, "query": json.dumps(body)} | named

@@ -7,25 +7,25 @@ from urllib.parse import unquote
 from deploy.cluster.calls import ML, delete_if_there, escaped, get_if_there, wait_for
 from deploy.cluster.connection import Client
 from deploy.cluster.records import delete_record, read_records
-from deploy.index.catalog import (
+from deploy.index.reindex import holds_all
+from deploy.index.state import (
     INFIX,
     Index,
-    Note,
+    IndexState,
     alias_of,
     checkpoint,
     indexes_of,
     is_emptied,
     last_deployed,
-    note_name,
     our_indexes,
     source_of,
+    state_name,
     users_writes,
 )
-from deploy.index.comparing import holds_all
 from deploy.query.publishing import published_paths
 from deploy.release.models import alone_name, is_alone, names_in_use
 from deploy.release.record import Record
-from deploy.upload.serving import model_state, undeploy_model
+from deploy.upload.lifecycle import model_state, undeploy_model
 
 UNDEPLOYED_WITHIN_SECONDS = 60
 BUSY_STATES = ("DEPLOYING", "DEPLOYED", "PARTIALLY_DEPLOYED")
@@ -75,7 +75,7 @@ def find_leftovers(
                 found.indexes.append(index.name)
         if not serving and all(index.name in found.indexes for index in family):
             found.published += published_paths(client, alias)
-        built |= _noted_models(client, alias) | {it.name: it.note.model_id for it in family if it.note}
+        built |= _recorded_models(client, alias) | {it.name: it.state.model_id for it in family if it.state}
     unused = [name for name in built if name in found.indexes or not indexes_of(client, name)]
     published = [unquote(path.rpartition("/")[2]) for path in found.published]
     used = names_in_use(client, found.indexes, {*unused, *published})
@@ -117,31 +117,31 @@ def _why_in_use(used: set[str] | None) -> str:
     return "this user cannot see what else may use it" if used is None else "something else uses them"
 
 
-def _noted_models(client: Client, alias: str) -> dict[str, str]:
-    """The model of each index that has a note, whether or not the index is still there."""
-    notes = read_records(client, note_name(f"{alias}{INFIX}*"))
-    models = {name.removesuffix(note_name("")): note["model_id"] for name, note in notes.items()}
+def _recorded_models(client: Client, alias: str) -> dict[str, str]:
+    """The model of each index that has a state, whether or not the index is still there."""
+    states = read_records(client, state_name(f"{alias}{INFIX}*"))
+    models = {name.removesuffix(state_name("")): state["model_id"] for name, state in states.items()}
     return {index: model_id for index, model_id in models.items() if alias_of(index) == alias}
 
 
 def _reason_to_keep(
     client: Client, index: Index, family: list[Index], serving: list[Index], keep_rollback: bool
 ) -> str | None:
-    note, current = index.note, last_deployed(family)
-    assert note
-    if any(it.note and (it.note.pause or it.note.rolling_back) for it in family):
+    state, current = index.state, last_deployed(family)
+    assert state
+    if any(it.state and (it.state.pause or it.state.rolling_back) for it in family):
         return "a command was stopped halfway, and `status` says how to finish it"
     if not serving and index == current:
         return "it was live until its alias was taken off"
-    live = [it.note for it in family if it.note and (it.aliases or (not serving and it == current))]
+    live = [it.state for it in family if it.state and (it.aliases or (not serving and it == current))]
     if keep_rollback and any(other.previous == index.name for other in live):
         return FOR_ROLLBACK
     written = users_writes(client, index)
-    if not note.source and not written:  # It holds a corpus, as the user's files do.
+    if not state.source and not written:  # It holds a corpus, as the user's files do.
         return None
-    holder = serving[0] if len(serving) == 1 else None if serving else source_of(client, note)
+    holder = serving[0] if len(serving) == 1 else None if serving else source_of(client, state)
     if holder:
-        heir = holder.uuid in _heirs(client, index, note, family)
+        heir = holder.uuid in _heirs(client, index, state, family)
         if (heir and not is_emptied(client, holder.name, index.name)) or holds_all(
             client, holder.name, index.name
         ):
@@ -149,19 +149,19 @@ def _reason_to_keep(
     return "it holds documents or writes that the live index lacks"
 
 
-def _heirs(client: Client, index: Index, note: Note, family: list[Index]) -> set[str]:
+def _heirs(client: Client, index: Index, state: IndexState, family: list[Index]) -> set[str]:
     """The uuids of the indexes that took over all that this one holds, at first hand or later."""
     now, uuids = checkpoint(client, index.name), {it.name: it.uuid for it in family}
     handovers = []
-    for it, other in ((it, it.note) for it in family if it.note):
+    for it, other in ((it, it.state) for it in family if it.state):
         if other.source and other.settled and not other.contested:
             handovers.append((other.origin, it.uuid, other.copied))
         if (undo := other.undo) and undo.settled and not (undo.contested or undo.left_out):
             heir = other.origin if other.previous == other.source else uuids.get(other.previous or "", "")
             handovers.append((it.uuid, heir, undo.copied))
     heirs = {heir for giver, heir, copied in handovers if giver == index.uuid and copied == now}
-    if not users_writes(client, index) and not (note.undo and note.undo.left_out):
-        heirs.add(note.origin)
+    if not users_writes(client, index) and not (state.undo and state.undo.left_out):
+        heirs.add(state.origin)
     while more := {heir for giver, heir, _ in handovers if giver in heirs - {index.uuid}} - heirs:
         heirs |= more
     return heirs
@@ -172,10 +172,10 @@ def _has_pipeline(client: Client, name: str) -> bool:
 
 
 def _pipeline_paths(name: str) -> list[str]:
-    """The note is last, so that a cleanup that is stopped finds the others again."""
+    """The state is last, so that a cleanup that is stopped finds the others again."""
     return [
         f"/{kind}/pipeline/{escaped(it)}"
-        for kind, it in (("_ingest", name), ("_search", name), ("_ingest", note_name(name)))
+        for kind, it in (("_ingest", name), ("_search", name), ("_ingest", state_name(name)))
     ]
 
 

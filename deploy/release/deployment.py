@@ -10,31 +10,29 @@ from typing import Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.calls import Request, send
 from deploy.cluster.connection import Client
-from deploy.cluster.doctor import Checkup, examine
-from deploy.cluster.heap import check_heap
+from deploy.cluster.doctor import Checkup, check_heap, examine
 from deploy.cluster.lease import lease
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
-from deploy.index.catalog import indexes_of, look_up, names_of, our_indexes
 from deploy.index.copying import on_the_cluster
 from deploy.index.embedding import Embedder, Loader
-from deploy.index.going_live import GoingLive, index_requests, sampled_rounded_fields
-from deploy.index.obstacles import check_route, confirm_deletes
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
-from deploy.index.queries import search_body
+from deploy.index.preflight import check_route, confirm_deletes
 from deploy.index.route import Route, beside_alias, choose_route, choose_target
+from deploy.index.state import indexes_of, look_up, names_of, our_indexes
 from deploy.index.switching import recover
 from deploy.query.body import recommended_search
 from deploy.query.fitting import fitted_route
-from deploy.query.workbench import search_configuration
+from deploy.query.queries import search_body
+from deploy.query.template import search_configuration
+from deploy.release.going_live import GoingLive, index_requests, sampled_rounded_fields
+from deploy.release.hosting import host_model, model_requests
 from deploy.release.models import alone_request, is_needed, unload
 from deploy.release.record import Entry, Record, open_record
 from deploy.release.rollback import abandon_rollbacks
 from deploy.release.settings import DeploySettings
-from deploy.upload.hosting import host_model, model_requests
+from deploy.upload.lifecycle import is_loaded, undeploy_request, verify
 from deploy.upload.package import Package, open_package
-from deploy.upload.serving import is_loaded, undeploy_request
-from deploy.upload.vectors import verify
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
@@ -146,7 +144,7 @@ def release(
             return deployment
 
         entry = Entry(model_id=model_id, requested=settings.index, alias=route.alias)
-        history.note(entry.model_copy(update={"index": choose_target(client, route, model_id)[0]}))
+        history.remember(entry.model_copy(update={"index": choose_target(client, route, model_id)[0]}))
         here = loaders and settings.embed_on == "client"
         embed = Embedder(client, package, model_id, route.plan, loaders) if here else on_the_cluster
         live = GoingLive(client, route, documents, embed, confirm).run(
@@ -160,7 +158,7 @@ def release(
 def lift_pause(client: Client, settings: DeploySettings) -> None:
     """Let the writes go on that a killed command left waiting. Call this before any slow work."""
     names = _names(client, settings)
-    if any(index.note and index.note.pause for name in names for index in our_indexes(client, name)):
+    if any(index.state and index.state.pause for name in names for index in our_indexes(client, name)):
         with _sole_command(client, settings):
             pass
 
@@ -207,12 +205,14 @@ def _dry_run(
 def _spare_model(client: Client, route: Route, model_id: str, history: Record) -> str | None:
     """The model that this deployment replaces, if it is loaded and nothing else needs it."""
     outgoing = route.serving
-    if outgoing and (note := outgoing.note) and note.model_id == model_id:  # An earlier run moved the alias.
-        outgoing = look_up(client, note.previous) if note.previous else None
-    if not (outgoing and (note := outgoing.note)) or note.model_id == model_id:
+    if (
+        outgoing and (state := outgoing.state) and state.model_id == model_id
+    ):  # An earlier run moved the alias.
+        outgoing = look_up(client, state.previous) if state.previous else None
+    if not (outgoing and (state := outgoing.state)) or state.model_id == model_id:
         return None
-    needed = is_needed(client, note.model_id, history.entries, outgoing.name)
-    return note.model_id if not needed and is_loaded(client, note.model_id) else None
+    needed = is_needed(client, state.model_id, history.entries, outgoing.name)
+    return state.model_id if not needed and is_loaded(client, state.model_id) else None
 
 
 def _warn(deployment: Deployment, route: Route) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 from deploy.cluster.calls import ClusterError, Request, get_if_allowed
 from deploy.cluster.connection import Client
 from deploy.cluster.records import MARK, read_records, record_request
-from deploy.index.catalog import alias_of, our_indexes
 from deploy.index.pausing import drain_searches
+from deploy.index.state import alias_of, our_indexes
 from deploy.query.published import pipeline_names
 from deploy.release.record import Entry
-from deploy.upload.serving import undeploy_model
+from deploy.upload.lifecycle import undeploy_model
 
 logger = logging.getLogger(__name__)
 

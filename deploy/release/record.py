@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from deploy.cluster.calls import call
 from deploy.cluster.connection import Client
-from deploy.index.catalog import alias_of, indexes_of, our_indexes
+from deploy.index.state import alias_of, indexes_of, our_indexes
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import write_json
 
@@ -55,13 +55,13 @@ class Record:
         self.entries.append(entry)
         self.save()
 
-    def note(self, entry: Entry) -> None:
+    def remember(self, entry: Entry) -> None:
         if entry not in self.made:
             self.made.append(entry)
             self.save()
 
     def retire(self, entry: Entry) -> None:
-        self.note(entry)
+        self.remember(entry)
         self.entries.remove(entry)
         self.save()
 
@@ -77,8 +77,8 @@ def named_alias(client: Client, name: str) -> str:
     copies = [
         index
         for index in our_indexes(client)
-        if index.note
-        and name in (index.name, index.note.source, index.note.concrete and index.note.concrete.name)
+        if index.state
+        and name in (index.name, index.state.source, index.state.concrete and index.state.concrete.name)
     ]
     aliases = sorted({alias_of(index.name) for index in copies})
     if len(aliases) != 1:

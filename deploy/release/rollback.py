@@ -14,14 +14,14 @@ from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
 from deploy.cluster.lease import is_locked, lease, lock_path
 from deploy.cluster.records import delete_record
-from deploy.index.catalog import (
+from deploy.index.state import (
     Index,
     checkpoint,
     family_of,
     last_deployed,
     look_up,
     names_of,
-    save_note,
+    save_state,
     source_of,
     users_writes,
 )
@@ -30,7 +30,7 @@ from deploy.release.models import alone_name, is_needed, unload
 from deploy.release.record import Entry, Record, named_alias, open_record
 from deploy.release.rollback_plan import RollbackPlan
 from deploy.release.settings import DeploySettings
-from deploy.upload.serving import deploy_model, deploy_request, is_ready, undeploy_request
+from deploy.upload.lifecycle import deploy_model, deploy_request, is_ready, undeploy_request
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
@@ -95,19 +95,19 @@ def rollback(
 def abandon_rollbacks(client: Client, indexes: list[Index]) -> None:
     """A deployment takes the place of a rollback that was stopped, so that none is finished later."""
     for index in indexes:
-        if not ((note := index.note) and note.undo and note.rolling_back):
+        if not ((state := index.state) and state.undo and state.rolling_back):
             continue
         if not index.aliases:
-            note.undo.finished = 0
+            state.undo.finished = 0
         else:
             if (
-                (source := source_of(client, note))
-                and source.name == note.previous
-                and not note.undo.deletable
+                (source := source_of(client, state))
+                and source.name == state.previous
+                and not state.undo.deletable
             ):
-                note.copied = checkpoint(client, source.name)  # All that it has taken since was ours.
-            note.undo, note.retired = None, False
-        save_note(client, index.name, note)
+                state.copied = checkpoint(client, source.name)  # All that it has taken since was ours.
+            state.undo, state.retired = None, False
+        save_state(client, index.name, state)
 
 
 def _outgoing(client: Client, alias: str, history: Record, last: Entry | None) -> Index:
@@ -115,9 +115,9 @@ def _outgoing(client: Client, alias: str, history: Record, last: Entry | None) -
     family = family_of(client, alias)
     live = look_up(client, alias) or last_deployed(family)
     undone = [
-        (index, note.undo.finished)
+        (index, state.undo.finished)
         for index in family
-        if (note := index.note) and note.undo and (not live or live.name in (index.name, note.previous))
+        if (state := index.state) and state.undo and (not live or live.name in (index.name, state.previous))
     ]
     if stopped := [index for index, finished in undone if finished is None]:
         return stopped[-1]
@@ -130,7 +130,7 @@ def _outgoing(client: Client, alias: str, history: Record, last: Entry | None) -
             )
             return index
     outgoing = look_up(client, last.index or "") if last else live
-    if not (outgoing and outgoing.note):
+    if not (outgoing and outgoing.state):
         subject = f"The deployed index '{last.index}' is gone" if last else f"'{alias}' serves no deployment"
         raise SearchfitError(f"{subject}, so there is nothing to roll back. See `searchfit status`.")
     return outgoing
@@ -162,11 +162,11 @@ def _would_ask(question: str) -> bool:
 
 
 def _outcome(plan: RollbackPlan, history: Record) -> Rollback:
-    client, previous, model_id = plan.client, plan.previous, plan.note.model_id
+    client, previous, model_id = plan.client, plan.previous, plan.state.model_id
     writes = users_writes(client, plan.outgoing)
     result = Rollback(plan.alias, left_index=plan.outgoing.name, writes_left_behind=0 if previous else writes)
     if previous:
-        earlier = previous.note.model_id if previous.note else None
+        earlier = previous.state.model_id if previous.state else None
         result = replace(result, index=previous.name, model_id=earlier, writes_carried=writes)
     if model_id != result.model_id and not is_needed(client, model_id, history.entries, plan.outgoing.name):
         result = replace(result, undeployed=model_id)
@@ -179,16 +179,16 @@ def _planned(plan: RollbackPlan, history: Record) -> Rollback:
 
 
 def _taken(plan: RollbackPlan, history: Record, confirm: Confirm) -> Rollback:
-    client, note = plan.client, plan.note
-    if plan.previous and plan.previous.note:
-        deploy_model(client, plan.previous.note.model_id, DeploySettings().deploy_timeout)
+    client, state = plan.client, plan.state
+    if plan.previous and plan.previous.state:
+        deploy_model(client, plan.previous.state.model_id, DeploySettings().deploy_timeout)
     seconds = plan.take(confirm)
     result = replace(_outcome(plan, history), pause_seconds=seconds)
     if result.undeployed:
         unload(client, result.undeployed)
-    assert note.undo
-    note.undo.finished = note.undo.finished or time.time()
-    save_note(client, plan.outgoing.name, note)
+    assert state.undo
+    state.undo.finished = state.undo.finished or time.time()
+    save_state(client, plan.outgoing.name, state)
     return result
 
 

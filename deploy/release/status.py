@@ -10,9 +10,12 @@ import numpy as np
 
 from deploy.cluster.connection import Client
 from deploy.cluster.lease import holder
-from deploy.index.catalog import (
+from deploy.index.freshness import scan, vector_state
+from deploy.index.paging import written
+from deploy.index.plan import VECTORS
+from deploy.index.state import (
     Index,
-    Note,
+    IndexState,
     Source,
     checkpoint,
     family_of,
@@ -25,12 +28,9 @@ from deploy.index.catalog import (
     users_writes,
     writes_between,
 )
-from deploy.index.freshness import scan, vector_state
-from deploy.index.paging import written
-from deploy.index.plan import VECTORS
 from deploy.query.drift import search_faults
 from deploy.release.record import Entry, named_alias, open_record
-from deploy.upload.serving import is_loaded
+from deploy.upload.lifecycle import is_loaded
 from searchfit_core.errors import SearchfitError
 
 RETRAIN_SHARE = 0.2
@@ -114,9 +114,9 @@ def _of_alias(
     if len(indexes) > 1:
         return Status(alias), [several_indexes(alias, indexes)]
     serving = indexes[0] if indexes else None
-    note = serving.note if serving else None
+    state = serving.state if serving else None
     found = Status(alias, serving.name if serving else None)
-    found = _with_model(client, found, note.model_id) if note else found
+    found = _with_model(client, found, state.model_id) if state else found
     if running:
         return found, [f"{running}. Look again when it has ended."]
     # Writes may be waiting, so this is said without first reading every document.
@@ -127,9 +127,9 @@ def _of_alias(
         faults += unloaded
     elif serving:
         faults += [f"{fault} Run {commands.deploy()}." for fault in search_faults(client, alias, serving)]
-    if serving and note:
-        faults += _missed_writes(client, serving, note, commands)
-        found = _surveyed(client, found, serving, note, trained_on)
+    if serving and state:
+        faults += _missed_writes(client, serving, state, commands)
+        found = _surveyed(client, found, serving, state, trained_on)
     if due := (found.missing_vectors or 0) + (found.stale_vectors or 0):
         faults.append(
             f"{due:,} documents have missing or stale vectors, as a partial update in _bulk leaves them. "
@@ -148,47 +148,47 @@ def _unloaded(found: Status, commands: _Commands) -> Iterator[str]:
 
 
 def _unfinished(family: list[Index], serving: Index | None, commands: _Commands) -> Iterator[str]:
-    for index, note in ((index, index.note) for index in family if index.note):
+    for index, state in ((index, index.state) for index in family if index.state):
         again = (
             commands.rollback()
-            if note.rolling_back
-            else commands.deploy(note.source if note.beside else None)
+            if state.rolling_back
+            else commands.deploy(state.source if state.beside else None)
         )
-        if note.pause:
-            either = again if note.rolling_back else f"the same command again, or {commands.deploy()}"
-            yield f"A killed command left writes to {note.pause.index} paused. To lift that, run {either}."
-        elif note.rolling_back and (not serving or serving.name in (index.name, note.previous)):
+        if state.pause:
+            either = again if state.rolling_back else f"the same command again, or {commands.deploy()}"
+            yield f"A killed command left writes to {state.pause.index} paused. To lift that, run {either}."
+        elif state.rolling_back and (not serving or serving.name in (index.name, state.previous)):
             yield f"A rollback was stopped halfway. Finish it with {again}."
-        elif index.aliases and not note.settled:
+        elif index.aliases and not state.settled:
             yield f"The deployment was stopped before its last writes were carried over. Run {again}."
 
 
 def _moved(alias: str, serving: Index | None, deployed: Index | None, commands: _Commands) -> Iterator[str]:
     if deployed and not serving:
         yield f"The alias {alias} is gone. Put it back with PUT /{deployed.name}/_alias/{alias}."
-    elif serving and not serving.note and (deployed or VECTORS in serving.mappings.get("properties", {})):
+    elif serving and not serving.state and (deployed or VECTORS in serving.mappings.get("properties", {})):
         yield (
-            f"{alias} serves {serving.name}, which searchfit did not build or has no note of, as after a "
+            f"{alias} serves {serving.name}, which searchfit did not build or has no state of, as after a "
             "rebuild by the application. The stored template fails on an index without vectors. "
             f"Run {commands.deploy()}."
         )
 
 
-def _missed_writes(client: Client, serving: Index, note: Note, commands: _Commands) -> Iterator[str]:
+def _missed_writes(client: Client, serving: Index, state: IndexState, commands: _Commands) -> Iterator[str]:
     """Writes that were addressed to an index that the alias does not serve."""
-    source = Source(name=note.source, uuid=note.origin, copied=note.copied) if note.source else None
-    for old in filter(None, (source, note.first_source)):
+    source = Source(name=state.source, uuid=state.origin, copied=state.copied) if state.source else None
+    for old in filter(None, (source, state.first_source)):
         if not (found := look_up(client, old.name)) or found.uuid != old.uuid:
             continue
         now = checkpoint(client, old.name)
         # An index that the alias has left may be emptied to save disk.
         documents = any(written(client, old.name, old.copied, now, whole=False))
-        if not (late := writes_between(old.copied, now)) or not (documents or old == note.concrete):
+        if not (late := writes_between(old.copied, now)) or not (documents or old == state.concrete):
             continue
         remedy = f"run {commands.rollback()}, which brings the two together, and then deploy again"
         if old != source:
             remedy = f"run {commands.rollback()} until it serves {old.name}, and then deploy again"
-        elif note.beside and not users_writes(client, serving):
+        elif state.beside and not users_writes(client, serving):
             remedy = f"run {commands.deploy(old.name)}"
         if not documents and is_emptied(client, old.name, serving.name):
             remedy = f"delete {old.name}, if you emptied it to save disk"
@@ -199,12 +199,12 @@ def _missed_writes(client: Client, serving: Index, note: Note, commands: _Comman
 
 
 def _surveyed(
-    client: Client, found: Status, index: Index, note: Note, trained_on: Container[str] | None
+    client: Client, found: Status, index: Index, state: IndexState, trained_on: Container[str] | None
 ) -> Status:
     states: Counter[str] = Counter()
     new = 0
     for hits in scan(client, index.name):
-        states.update(vector_state(hit, note) for hit in hits)
+        states.update(vector_state(hit, state) for hit in hits)
         new += sum(hit["_id"] not in trained_on for hit in hits) if trained_on is not None else 0
     return replace(
         found,

@@ -14,8 +14,8 @@ from deploy.cluster.calls import (
     wait_for,
 )
 from deploy.cluster.connection import Client
+from deploy.upload.lifecycle import model_state, register, search_ml
 from deploy.upload.package import CHUNK_BYTES, Package
-from deploy.upload.serving import model_state, register, search_ml
 from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from deploy.cluster.calls import ML, ClusterError, Request, call_once, retried
 from deploy.cluster.connection import Client
+from deploy.upload.lifecycle import finished_task, register, search_ml
 from deploy.upload.package import Package
-from deploy.upload.serving import finished_task, register, search_ml
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 

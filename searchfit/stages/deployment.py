@@ -12,9 +12,8 @@ from deploy.export.layout import MODEL_ZIP
 from deploy.export.manifest import RECOMMENDED, Manifest, read_manifest
 from deploy.index.embedding import Encode, Loader, run_export
 from deploy.index.plan import QueryPlan, SearchPlan
-from deploy.query.settings import WeightSettings
 from deploy.release.deployment import Deployment, lift_pause, preflight, release
-from deploy.release.settings import DeploySettings
+from deploy.release.settings import DeploySettings, WeightSettings
 from deploy.upload.package import Package
 from searchfit.options import Options
 from searchfit.run_folder import DEPLOYMENT, EXPORT, HELD_OUT, MODEL, PAIRS, RECORD, RunFolder

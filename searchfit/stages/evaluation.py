@@ -58,7 +58,7 @@ def evaluate_anywhere(folder: RunFolder, options: Options, client: Any) -> Repor
         raise SearchfitError(
             "--url scores searches, and this model was trained on a labelled table. Leave it out."
         )
-    from deploy.index.searching import last_alias
+    from deploy.query.searching import last_alias
 
     index = options[IndexSettings].index or (current.index if current else None)
     name = last_alias(cluster, folder / DEPLOYMENT, index) or index
@@ -198,7 +198,7 @@ def read_report(folder: RunFolder) -> Report:
 def _in_cluster(
     folder: RunFolder, cluster: Any, index: str | None, real: Judgments | None
 ) -> dict[str, dict[str, float]]:
-    from deploy.index.searching import rank_in_cluster
+    from deploy.query.searching import rank_in_cluster
     from searchfit.evaluation.metrics import summarise
     from searchfit.evaluation.query_sets import held_out_judgments
     from searchfit_core.search.ranking import DEPTH

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 from deploy.export.layout import MODEL_ZIP
 from deploy.export.manifest import Manifest, read_manifest
 from deploy.query.current import CurrentQuery, read_current_query
-from deploy.query.settings import QuerySettings, WeightSettings
-from deploy.release.settings import DeploySettings
+from deploy.release.settings import DeploySettings, QuerySettings, WeightSettings
 from searchfit.options import Options
 from searchfit.run_folder import EXPORT, PAIRS, RunFolder
 from searchfit.stages import exporting

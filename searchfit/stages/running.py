@@ -8,8 +8,7 @@ from deploy.export.settings import ExportSettings
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.query.current import CurrentQuery
 from deploy.query.fitting import check_before_training, try_query
-from deploy.query.settings import WeightSettings
-from deploy.release.settings import DeploySettings
+from deploy.release.settings import DeploySettings, WeightSettings
 from searchfit.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.results import Run

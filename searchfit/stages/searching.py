@@ -25,7 +25,7 @@ def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
     if not text.strip():
         raise SearchfitError("The query is blank. Give some text to search for.")
     if cluster := optional_cluster(options, client):
-        from deploy.index.searching import search_cluster
+        from deploy.query.searching import search_cluster
 
         if settings.untuned:
             raise SearchfitError("The cluster has only the deployed model. Leave out --untuned or --url.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from deploy.cluster.lease import lease
-from deploy.index.catalog import names_of
+from deploy.index.state import names_of
 from deploy.release.cleanup import Cleanup, find_leftovers, remove_leftovers
 from deploy.release.record import named_alias, open_record
 from deploy.release.rollback import Rollback, rollback

@@ -1,7 +1,7 @@
 """Telling a product code, part number or error code from words.
 
 An embedding model puts TN-200 beside TN-300, so such a text is searched by keywords alone.
-`deploy.query.identifiers` has the same rule in Painless.
+`deploy.query.parts` has the same rule in Painless.
 """
 
 import re

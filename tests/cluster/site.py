@@ -16,7 +16,7 @@ from deploy.release.deployment import release
 from deploy.release.rollback import rollback
 from deploy.release.settings import DeploySettings
 from deploy.release.status import status
-from deploy.upload.serving import is_loaded
+from deploy.upload.lifecycle import is_loaded
 from searchfit_core.files import read_json, sha256, write_json
 from tests import tiny
 

@@ -15,7 +15,7 @@ from nbclient import NotebookClient
 import searchfit
 from deploy.export.served import ServedModel
 from deploy.index.plan import VECTORS
-from deploy.upload.vectors import agreement, embed
+from deploy.upload.lifecycle import agreement, embed
 from searchfit import SearchfitError
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.models.cached_encoder import Encoder

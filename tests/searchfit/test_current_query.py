@@ -10,7 +10,7 @@ import searchfit
 from deploy.cluster.calls import call
 from deploy.cluster.connection import connect
 from deploy.cluster.settings import ConnectionSettings
-from deploy.query.text import SEARCH_TEXT, filled
+from deploy.query.dsl import SEARCH_TEXT, filled
 from searchfit import SearchfitError
 from tests import catalogue
 from tests.cluster.fixtures import own_name

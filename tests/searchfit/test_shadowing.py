@@ -51,11 +51,17 @@ def python(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("imports", ["deploy, searchfit", "searchfit, deploy"])
-def test_the_name_stays_the_users(python, tmp_path, imports):
-    program = f"import {imports}; print(deploy.WHOSE, searchfit.inspect(['some words']).summary.documents)"
-    assert python("-c", program) == "mine 1\n"
-    assert [path.name for path in tmp_path.glob("ran-*")] == ["ran-deploy"]
+@pytest.mark.parametrize(
+    ("name", "imports"),
+    [("deploy", "deploy, searchfit"), ("deploy", "searchfit, deploy"), ("finetune", "searchfit, finetune")],
+)
+def test_the_name_stays_the_users_and_importing_stays_pythons(python, tmp_path, name, imports):
+    program = (
+        f"import builtins; own = builtins.__import__; import {imports}; import searchfit.stages.upkeep; "
+        f"print({name}.WHOSE, searchfit.inspect(['some words']).summary.documents, own is __import__)"
+    )
+    assert python("-c", program) == "mine 1 True\n"
+    assert [path.name for path in tmp_path.glob("ran-*")] == [f"ran-{name}"]
 
 
 def test_the_command_line_works_beside_such_modules(python, tmp_path):

@@ -14,7 +14,7 @@ RELEASED = {
 
 @pytest.mark.parametrize("model_format", RELEASED)
 def test_an_endpoint_keeps_its_released_name_whatever_the_code(tmp_path, monkeypatch, model_format):
-    monkeypatch.setattr("deploy.aws.tarball.CARRIED", ("aws/plan.py",))
+    monkeypatch.setattr("deploy.aws.plan.CARRIED", ("aws/plan.py",))
     (tmp_path / layout.MODEL_ZIP).write_bytes(b"weights")
     config = {"name": "My tuned_v2", "model_format": model_format, "model_config": {}}
     digest = sha256(tmp_path / layout.MODEL_ZIP)

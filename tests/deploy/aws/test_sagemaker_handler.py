@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from deploy.aws import handler
-from deploy.aws.tarball import write_package
+from deploy.aws.plan import write_package
 from searchfit_core.models.embedding import load_model
 from tests import tiny
 

@@ -6,7 +6,7 @@ import pytest
 
 from deploy.cluster.calls import call
 from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
-from deploy.query.text import SEARCH_TEXT, filled
+from deploy.query.dsl import SEARCH_TEXT, filled
 from tests.cluster.site import corpus
 
 CLAUSES = [

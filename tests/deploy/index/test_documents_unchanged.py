@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from deploy.cluster.calls import call, call_once
-from deploy.index.catalog import look_up
 from deploy.index.freshness import vector_state
 from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.state import look_up
 from deploy.index.text import document_passages, document_text
-from deploy.upload.vectors import embed
+from deploy.upload.lifecycle import embed
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
 
@@ -90,9 +90,9 @@ def test_any_json_document_is_stored_as_it_was_written_and_gets_its_vector(site)
     site.cluster.update(index=site.name, id="2-unsigned", body={"doc": {"text": "rudder"}})
     later["2-unsigned"]["text"] = "rudder"
     assert site.sources() == as_stored(copied | later)
-    note = look_up(site.cluster, deployment.index).note
+    state = look_up(site.cluster, deployment.index).state
     for hit in site.cluster.search(index=site.name, body={"size": 100})["hits"]["hits"]:
-        assert vector_state(hit, note) == "fresh"
+        assert vector_state(hit, state) == "fresh"
         assert ("searchfit_vectors" in hit["_source"]) == ("text" in hit["_source"])
 
 

@@ -6,7 +6,7 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.searching import rank_in_cluster, search_cluster
+from deploy.query.searching import rank_in_cluster, search_cluster
 from searchfit_core.corpus.passages import passage_spans
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, RECORDS, corpus

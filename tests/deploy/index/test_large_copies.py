@@ -8,12 +8,12 @@ import time
 import pytest
 
 from deploy.cluster.calls import ATTEMPTS, BUSY_ATTEMPTS, ClusterError, retried
-from deploy.cluster.crew import THREADS, crew
-from deploy.index.catalog import checkpoint
+from deploy.index.bulk import THREADS, request_pool
 from deploy.index.ledger import Ledger
 from deploy.index.paging import PAGE_BYTES, corpus_pages, written
 from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
-from deploy.index.searching import search_cluster
+from deploy.index.state import checkpoint
+from deploy.query.searching import search_cluster
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
 from tests.cluster.web import Reply
@@ -32,7 +32,7 @@ def sent_ids(calls):
 @pytest.mark.parametrize("shards", [0, THREADS + 1], ids=["corpus", "index"])
 def test_a_stopped_copy_goes_on_from_where_it_was(site, monkeypatch, shards):
     monkeypatch.setattr("deploy.index.paging.PAGE", 10 if shards else 40)
-    monkeypatch.setattr("deploy.index.filling.SAVE_SECONDS", 0)
+    monkeypatch.setattr("deploy.index.reindex.SAVE_SECONDS", 0)
     documents = numbered(150)
     if shards:
         site.create_source(documents, settings={"number_of_shards": shards})
@@ -94,7 +94,7 @@ def test_one_refusal_holds_every_thread_back_and_the_end_of_the_job_frees_them(m
     def refused():
         raise ClusterError("busy", 429)
 
-    with crew() as threads:
+    with request_pool() as threads:
         threads.start(retried, refused)
         # A request may slip through until the pause has begun.
         while not sent or sent[-1].done():

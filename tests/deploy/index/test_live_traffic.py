@@ -2,7 +2,7 @@
 
 import pytest
 
-from deploy.index.searching import search_cluster
+from deploy.query.searching import search_cluster
 from deploy.release.rollback import rollback
 from deploy.upload.package import CHUNK_BYTES
 from searchfit_core.errors import SearchfitError

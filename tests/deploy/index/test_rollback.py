@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from deploy.index.catalog import look_up
-from deploy.index.searching import search_cluster
+from deploy.index.state import look_up
+from deploy.query.searching import search_cluster
 from deploy.release.rollback import rollback
 from deploy.release.status import status
 from searchfit_core.errors import SearchfitError
@@ -118,7 +118,7 @@ def test_a_blocked_index_is_refused_before_anything_changes(site):
     site.cluster.indices.put_settings(index=source, body={"index.blocks.write": True})
     with pytest.raises(SearchfitError, match="Lift its block"):
         rollback(site.client, site.record, dry_run=True)
-    assert not look_up(site.cluster, outgoing).note.retired
+    assert not look_up(site.cluster, outgoing).state.retired
 
 
 def test_a_rollback_keeps_a_model_that_another_alias_needs(site):

@@ -4,7 +4,7 @@ import pytest
 
 from deploy.cluster.calls import ML, call
 from deploy.index.plan import SearchPlan
-from deploy.index.searching import search_cluster
+from deploy.query.searching import search_cluster
 from deploy.release.cleanup import find_leftovers, remove_leftovers
 from deploy.release.record import open_record
 from deploy.release.rollback import rollback
@@ -42,10 +42,10 @@ def test_status_finds_new_documents_bad_vectors_and_an_unloaded_model_and_deploy
     version = site.cluster.get(index=site.name, id="d0")["_version"]
     call(site.cluster, "POST", f"{ML}/models/{deployment.model_id}/_undeploy")
     site.proxy.calls.clear()
-    worn = status(site.client, site.record, None, known)
-    assert (worn.new_documents, worn.missing_vectors, worn.stale_vectors) == (2, 1, 2)
-    assert (worn.model_loaded, worn.run_again, len(worn.advice)) == (False, True, 3)
-    assert (worn.ok, f"searchfit deploy {site.folder} --url {site.proxy.url}" in worn.advice[0]) == (
+    stale = status(site.client, site.record, None, known)
+    assert (stale.new_documents, stale.missing_vectors, stale.stale_vectors) == (2, 1, 2)
+    assert (stale.model_loaded, stale.run_again, len(stale.advice)) == (False, True, 3)
+    assert (stale.ok, f"searchfit deploy {site.folder} --url {site.proxy.url}" in stale.advice[0]) == (
         False,
         True,
     )

@@ -4,12 +4,12 @@ import json
 from itertools import product
 
 from deploy.cluster.calls import call
-from deploy.index.catalog import look_up
 from deploy.index.plan import QueryPlan, SearchPlan
+from deploy.index.state import look_up
 from deploy.query.body import recommended_search
+from deploy.query.dsl import SEARCH_TEXT, filled
 from deploy.query.fitting import servable
 from deploy.query.template import self_contained
-from deploy.query.text import SEARCH_TEXT, filled
 
 T = SEARCH_TEXT
 TITLES, TEXTS = ("tent", "kettle"), ("leather", "wool")
@@ -26,7 +26,7 @@ MAPPINGS = {
         "path": KEYWORD,
         "tenant": KEYWORD,
         "level": {"type": "integer"},
-        "offers": {"type": "nested", "properties": {"note": TEXT, "shop": KEYWORD}},
+        "offers": {"type": "nested", "properties": {"state": TEXT, "shop": KEYWORD}},
         "family": {"type": "join", "relations": {"question": "answer"}},
     }
 }
@@ -47,7 +47,7 @@ def documents():
         document |= {"level": level, "path": f"{tenant}/{title}", "title": title, "text": text}
         document["family"] = {"name": "answer", "parent": parent} if kind == 1 else "question"
         if number % 4 == 0:
-            document["offers"] = [{"note": text, "shop": "xy"[number % 8 // 4]}]
+            document["offers"] = [{"state": text, "shop": "xy"[number % 8 // 4]}]
         if number % 7 == 3:
             del document["text" if number % 2 else "title"]
         made.append(document)
@@ -91,8 +91,8 @@ class Candidate:
     def __init__(self, site, body, weight=0.5):
         self.site, live = site, look_up(site.cluster, site.name)
         self.plan = servable(site.cluster, plan(body, weight), site.name, live, live)
-        self.index, self.note = live.name, live.note.model_copy(update={"plan": self.plan})
+        self.index, self.state = live.name, live.state.model_copy(update={"plan": self.plan})
 
     def hits(self, text):
         """By its body, since a cluster compiles only 75 templates in five minutes."""
-        return by_body(self.site, self_contained(recommended_search(self.plan).body, self.note), text)
+        return by_body(self.site, self_contained(recommended_search(self.plan).body, self.state), text)

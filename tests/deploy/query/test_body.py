@@ -2,16 +2,16 @@ import json
 
 import pytest
 
+from deploy.index.fields import with_word_fields
 from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
-from deploy.index.queries import search_body
 from deploy.query.body import ranking_body, recommended_search
-from deploy.query.clauses import under
+from deploy.query.dsl import SEARCH_TEXT, filled, under
 from deploy.query.filters import model_reach
-from deploy.query.keywords import keyword_query, with_word_fields
 from deploy.query.mapping import Fields
+from deploy.query.parts import keyword_query
+from deploy.query.queries import search_body
 from deploy.query.reach import has_root_filter
 from deploy.query.shapes import parse
-from deploy.query.text import SEARCH_TEXT, filled
 from searchfit_core.search.identifiers import is_identifier
 
 WORDS = {"multi_match": {"query": SEARCH_TEXT, "fields": ["name^3", "text"]}}

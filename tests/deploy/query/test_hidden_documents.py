@@ -7,10 +7,10 @@ import pytest
 from deploy.cluster.calls import call
 from deploy.index.plan import VECTORS
 from deploy.query import filters, parts
+from deploy.query.dsl import filled
 from deploy.query.mapping import Fields
 from deploy.query.reach import within_reach
 from deploy.query.rehearsal import search_fault
-from deploy.query.text import filled
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
 from tests.deploy.query import library
@@ -38,7 +38,7 @@ QUERIES = {
     "one field for the tenant alone": {"bool": {"should": [TENANTS_WORDS, {"match": {"title": T}}]}},
     "camel case": {"bool": {"must": WORDS, "mustNot": TENANT}},
     "only parents": {"has_child": {"type": "answer", "query": WORDS, "inner_hits": {}}},
-    "only those with offers": {"nested": {"path": "offers", "query": {"match": {"offers.note": T}}}},
+    "only those with offers": {"nested": {"path": "offers", "query": {"match": {"offers.state": T}}}},
     "only those with the field": {"match": {"text": T}},
     "a nested filter alone": {"bool": {"must": WORDS, "filter": OFFERED}},
     "a script": {"bool": {"must": WORDS, "filter": {"script": {"script": "doc.level.value == 1"}}}},
@@ -63,7 +63,7 @@ QUERIES = {
                                 ]
                             }
                         },
-                        {"nested": {"path": "offers", "query": {"match": {"offers.note": T}}}},
+                        {"nested": {"path": "offers", "query": {"match": {"offers.state": T}}}},
                         {"wildcard": {"sku": f"*{T}*"}},
                     ]
                 }
@@ -125,7 +125,7 @@ def test_known_shapes_and_ordinary_applications_deploy_safely(site, monkeypatch)
         assert set() < candidate.hits(UNSEEN) <= allowed, name
         assert candidate.hits("SK-40") <= allowed | by_body(site, body, "SK-40", source), name
         assert candidate.hits("tent leather") >= by_body(site, body, "tent leather", source), name
-        assert not search_fault(site.cluster, site.name, candidate.index, candidate.note), name
+        assert not search_fault(site.cluster, site.name, candidate.index, candidate.state), name
     assert library.Candidate(site, BODIES["a code beside the tenant's words"]).hits("SK-40") == {"d40"}
 
     site.proxy.calls.clear()
@@ -143,10 +143,10 @@ def test_known_shapes_and_ordinary_applications_deploy_safely(site, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(filters._Reading, "allowed", lambda *_, **__: [])
         leaky = library.Candidate(site, body)
-    assert "which your query hides" in search_fault(site.cluster, site.name, leaky.index, leaky.note)
+    assert "which your query hides" in search_fault(site.cluster, site.name, leaky.index, leaky.state)
     sound = library.Candidate(site, body)
     monkeypatch.setattr(parts.Parts, "filters_while_searching", [{"match_none": {}}])
-    assert "model finds nothing" in search_fault(site.cluster, site.name, sound.index, sound.note)
+    assert "model finds nothing" in search_fault(site.cluster, site.name, sound.index, sound.state)
 
 
 def test_the_filter_of_their_own_neural_query_holds(site):
@@ -192,11 +192,11 @@ def test_only_fields_that_are_searched_or_returned_are_embedded_or_matched_as_co
 @pytest.mark.parametrize(
     ("rest", "query", "kept"),
     [
-        ({}, {"match": {"title": T}}, ("title", "text", "offers.note")),
+        ({}, {"match": {"title": T}}, ("title", "text", "offers.state")),
         ({"_source": False}, {"match": {"title.english": T}}, ("title",)),
         ({"_source": False}, {"match": {"everything": T}}, ("title", "text")),
         ({"_source": "sku", "fields": ["te*"]}, {"match": {"title": T}}, ("title", "text")),
-        ({"_source": ["offers"]}, {"match": {"title": T}}, ("title", "offers.note")),
+        ({"_source": ["offers"]}, {"match": {"title": T}}, ("title", "offers.state")),
         ({"stored_fields": ["text"]}, {"query_string": {"query": f"title:({T})"}}, ("title",)),
         ({"script_fields": {"a": {"script": "1"}}}, {"multi_match": {"query": T}}, ("title", "text")),
         (
@@ -210,7 +210,7 @@ def test_only_fields_that_are_searched_or_returned_are_embedded_or_matched_as_co
                                 "path": "offers",
                                 "query": {
                                     "bool": {
-                                        "must": {"match": {"offers.note": T}},
+                                        "must": {"match": {"offers.state": T}},
                                         "filter": {"term": {"offers.shop": "x"}},
                                     }
                                 },
@@ -224,7 +224,7 @@ def test_only_fields_that_are_searched_or_returned_are_embedded_or_matched_as_co
     ],
 )
 def test_which_fields_a_body_searches_or_returns(rest, query, kept):
-    wanted = plan(rest | {"query": query}, fields=("title", "text", "offers.note"))
+    wanted = plan(rest | {"query": query}, fields=("title", "text", "offers.state"))
     assert within_reach(wanted, Fields(library.MAPPINGS))[0].text_fields == kept
 
 

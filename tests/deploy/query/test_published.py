@@ -8,14 +8,14 @@ import pytest
 from deploy.cluster.calls import call
 from deploy.cluster.records import delete_record
 from deploy.export.manifest import Manifest
-from deploy.index.catalog import look_up
 from deploy.index.plan import QueryPlan
-from deploy.index.searching import search_hits
+from deploy.index.state import look_up
 from deploy.query.current import CurrentQuery
 from deploy.query.drift import search_faults
 from deploy.query.existing import find_existing
 from deploy.query.published import record_name
 from deploy.query.publishing import after_rollback, publish, published_paths
+from deploy.query.searching import search_hits
 from deploy.release.rollback import rollback
 from searchfit_core.errors import SearchfitError
 from tests.deploy.query import library
@@ -70,10 +70,10 @@ def test_the_query_outlasts_a_rollback_and_a_rebuild_with_no_folder_or_index_lef
 def test_a_rollback_keeps_the_later_query_and_leaves_out_a_model_that_reads_too_much(site, exported_head):
     create(site)
     site.deploy(plan=plan({"query": WORDS}), index=site.name)
-    earlier = look_up(site.client, site.name).note
+    earlier = look_up(site.client, site.name).state
     site.use(exported_head("cls"))
     site.deploy(plan=plan(BODY), index=site.name)
-    later = look_up(site.client, site.name).note
+    later = look_up(site.client, site.name).state
     rollback(site.client, site.record)
     assert (faults(site), by_template(site, UNSEEN)) == ("", having(tenant="a"))
     assert (

@@ -27,7 +27,7 @@ WORD_CLAUSES = [
     {"query_string": {"query": f"({T})", "fields": ["title", "text"]}},
     {"query_string": {"query": f"title:({T}) OR text:({T})"}},
     {"simple_query_string": {"query": f"{T}*", "fields": ["t*"], "lenient": True}},
-    {"nested": {"path": "offers", "query": {"match": {"offers.note": T}}}},
+    {"nested": {"path": "offers", "query": {"match": {"offers.state": T}}}},
 ]
 RESTRICTED_WORDS = [
     CODE,
@@ -139,7 +139,7 @@ def test_each_query_is_refused_or_shows_no_hidden_document(site):
             seen["the model found"] += text == UNSEEN and bool(found)
         seen.update(deployed=1, hiding=len(allowed) < len(library.documents()))
         if number % 5 == 0:
-            assert not search_fault(site.cluster, site.name, candidate.index, candidate.note), told
+            assert not search_fault(site.cluster, site.name, candidate.index, candidate.state), told
     print(dict(seen))
     assert min(seen["deployed"], seen["the model found"]) > 0.55 * QUERIES
     assert seen["hiding"] > 0.4 * QUERIES

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from deploy.cluster.calls import call
-from deploy.index.catalog import look_up
 from deploy.index.plan import QueryPlan, SearchPlan
-from deploy.index.searching import search_cluster
+from deploy.index.state import look_up
 from deploy.query.body import recommended_search
-from deploy.query.identifiers import IS_IDENTIFIER
-from deploy.query.text import SEARCH_TEXT, filled
+from deploy.query.dsl import SEARCH_TEXT, filled
+from deploy.query.parts import IS_IDENTIFIER
+from deploy.query.searching import search_cluster
 from deploy.release.rollback import rollback
 from searchfit_core.errors import SearchfitError
 from searchfit_core.search.identifiers import is_identifier
@@ -85,7 +85,7 @@ def test_their_fusion_and_alias_filter_stay_and_the_template_survives_a_rollback
         "p9",
     ]
 
-    served = look_up(site.cluster, site.name).note.plan
+    served = look_up(site.cluster, site.name).state.plan
     for version in ((2, 19), (3, 5)):
         for floor, count in ((-0.5, 12), (0.9999, 3)):
             again = replace(served, query=replace(served.query, version=version, floor=floor))

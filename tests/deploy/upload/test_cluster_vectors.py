@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 
-from deploy.index.searching import search_cluster
-from deploy.upload.vectors import embed
+from deploy.query.searching import search_cluster
+from deploy.upload.lifecycle import embed
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import corpus
 

@@ -1,7 +1,7 @@
 import pytest
 
 from deploy.cluster.calls import BREAKER_OPEN, ML, call
-from deploy.upload.serving import is_loaded
+from deploy.upload.lifecycle import is_loaded
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
 from tests.cluster.web import Reply

@@ -9,11 +9,10 @@ from deploy.cluster.calls import ML
 from deploy.cluster.connection import connect
 from deploy.cluster.security import KEY_VARIABLES
 from deploy.cluster.settings import ConnectionSettings
-from deploy.index.searching import search_cluster
+from deploy.query.searching import search_cluster
 from deploy.upload import remote
+from deploy.upload.lifecycle import deploy_model, embed
 from deploy.upload.package import open_package
-from deploy.upload.serving import deploy_model
-from deploy.upload.vectors import embed
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus
 from tests.cluster.web import Reply, serving
@@ -47,8 +46,8 @@ def paid_for(exported_head, ml_settings, monkeypatch, invoked):
             paid.append(endpoint)
             return endpoint
 
-        monkeypatch.setattr("deploy.upload.hosting.ensure_endpoint", ensure)
-        monkeypatch.setattr("deploy.upload.hosting.planned_endpoint", lambda *_: endpoint)
+        monkeypatch.setattr("deploy.release.hosting.ensure_endpoint", ensure)
+        monkeypatch.setattr("deploy.release.hosting.planned_endpoint", lambda *_: endpoint)
         yield paid
 
 

@@ -106,8 +106,8 @@ def test_the_same_zip_is_reused_and_a_new_one_is_a_new_version(site, exported_he
 
 
 def test_opensearch_py_ml_uploads_our_files_unchanged(site):
+    from deploy.upload.lifecycle import verify
     from deploy.upload.package import open_package
-    from deploy.upload.vectors import verify
 
     ml_commons = pytest.importorskip("opensearch_py_ml.ml_commons")
     files = (str(site.export / name) for name in ("model.zip", "ml-commons_model_config.json"))

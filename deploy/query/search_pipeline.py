@@ -7,10 +7,12 @@ a copy that carries the index's name. Any other stays the default itself, so a c
 import json
 from typing import Any
 
-from deploy.cluster.calls import Request, escaped, get_if_there
+from deploy.cluster.calls import Request, escaped, get_if_there, send
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Note
+from deploy.index.ingest_pipeline import ingest_pipeline_request
+from deploy.index.mappings import digest_mapping_requests
 from deploy.index.plan import VECTOR
+from deploy.index.state import IndexState, look_up
 from deploy.query.parts import in_order
 
 ENRICHER = "neural_query_enricher"
@@ -35,28 +37,30 @@ def only_ranks(pipeline: Pipeline) -> bool:
     )
 
 
-def search_pipeline_request(client: Client, index: str, note: Note) -> Request:
+def search_pipeline_request(client: Client, index: str, state: IndexState) -> Request:
     """The copy for an index. If the application's has been deleted, the last copy stands for it."""
-    theirs = stored_pipeline(client, note.plan.query.default_pipeline or note.their_search_pipeline)
+    theirs = stored_pipeline(client, state.plan.query.default_pipeline or state.their_search_pipeline)
     if theirs is None:
         theirs = stored_pipeline(client, index) or {}
-    fusion = theirs.get(FUSION) or ([] if note.plan.query.many_shards else [_fusion(_weights(note))])
-    return Request("PUT", f"/_search/pipeline/{escaped(index)}", _with_model(theirs, note) | {FUSION: fusion})
+    fusion = theirs.get(FUSION) or ([] if state.plan.query.many_shards else [_fusion(_weights(state))])
+    return Request(
+        "PUT", f"/_search/pipeline/{escaped(index)}", _with_model(theirs, state) | {FUSION: fusion}
+    )
 
 
-def named_pipeline(note: Note, *, filtering: bool = True) -> Pipeline:
+def named_pipeline(state: IndexState, *, filtering: bool = True) -> Pipeline:
     """The pipeline that the application's search runs through, with our model and our fusion.
 
     `filter_query` wraps a hybrid query in a bool, whose scores are then added up raw. So a body that has
     those filters in it runs through a copy that is not `filtering`.
     """
-    theirs = json.loads(note.plan.query.their_pipeline or "{}")
+    theirs = json.loads(state.plan.query.their_pipeline or "{}")
     if not filtering:
         theirs[REQUEST] = [one for one in theirs.get(REQUEST, []) if "filter_query" not in one]
-    return _with_model(theirs, note) | {FUSION: [_fusion(in_order(note.plan, *_weights(note)))]}
+    return _with_model(theirs, state) | {FUSION: [_fusion(in_order(state.plan, *_weights(state)))]}
 
 
-def _with_model(theirs: Pipeline, note: Note) -> Pipeline:
+def _with_model(theirs: Pipeline, state: IndexState) -> Pipeline:
     """Name the model for our field alone: a default model would override a `semantic` field's own.
 
     The enricher then fails on any other clause that names no model, which leaves that clause as it was.
@@ -67,14 +71,14 @@ def _with_model(theirs: Pipeline, note: Note) -> Pipeline:
         position = len(processors)
         processors.append({ENRICHER: {"ignore_failure": True}})
     enricher = processors[position][ENRICHER]
-    models = enricher.get("neural_field_default_id", {}) | {VECTOR: note.model_id}
+    models = enricher.get("neural_field_default_id", {}) | {VECTOR: state.model_id}
     processors[position] = {ENRICHER: enricher | {"neural_field_default_id": models}}
     description = "searchfit: the model for its vectors, and keyword and neural weights"
     return theirs | {"description": description, REQUEST: processors}
 
 
-def _weights(note: Note) -> list[float]:
-    neural = float(note.plan.neural_weight)  # The server fails on a weight that is written as an integer.
+def _weights(state: IndexState) -> list[float]:
+    neural = float(state.plan.neural_weight)  # The server fails on a weight that is written as an integer.
     return [round(1 - neural, 6), neural]
 
 
@@ -85,3 +89,13 @@ def _fusion(weights: list[float]) -> dict[str, Any]:
     return {
         "normalization-processor": {"normalization": {"technique": "min_max"}, "combination": combination}
     }
+
+
+def index_pipeline_requests(client: Client, index: str, state: IndexState) -> list[Request]:
+    requests = [ingest_pipeline_request(index, state), search_pipeline_request(client, index, state)]
+    return [*digest_mapping_requests(look_up(client, index)), *requests]
+
+
+def install_pipelines(client: Client, index: str, state: IndexState) -> None:
+    for request in index_pipeline_requests(client, index, state):
+        send(client, request)

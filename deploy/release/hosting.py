@@ -9,9 +9,9 @@ from deploy.cluster.connection import Client
 from deploy.cluster.security import connector_keys
 from deploy.release.settings import DeploySettings
 from deploy.upload.chunks import chunk_path, find_model, missing_chunks, register_request, upload
+from deploy.upload.lifecycle import deploy_model, deploy_request, is_ready
 from deploy.upload.package import Package
 from deploy.upload.remote import connector_request, register_remote, remote_model_request
-from deploy.upload.serving import deploy_model, deploy_request, is_ready
 
 NEW_MODEL = "MODEL_ID"
 

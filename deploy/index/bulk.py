@@ -1,9 +1,12 @@
-"""Reading documents by id, and bulk writes that lose nothing in silence."""
+"""Reading documents by id, and bulk writes that lose nothing in silence, a few requests at a time."""
 
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from itertools import islice
 from typing import Any, TypeVar
 
 from deploy.cluster.calls import (
@@ -12,22 +15,57 @@ from deploy.cluster.calls import (
     busy_status,
     call_once,
     escaped,
+    long_job,
     reason,
     retried,
 )
 from deploy.cluster.connection import Client
-from deploy.cluster.crew import Crew, crew
 from deploy.index.numbers import Number, exact_json
 
 T = TypeVar("T")
+
 Hit = dict[str, Any]
 Action = tuple[str, dict[str, Any], dict[str, Any] | None]
 """An operation of the bulk API, its parameters, and its document if it has one."""
 Conflicts = dict[str, str]
 """The ids that met a version conflict, each with the server's words for it."""
 
+THREADS = 4
 BATCH = 64
 BATCH_BYTES = 5_000_000
+
+
+class RequestPool:
+    def __init__(self, pool: ThreadPoolExecutor) -> None:
+        self._pool = pool
+
+    def start(self, task: Callable[..., T], *arguments: Any) -> Future[T]:
+        return self._pool.submit(copy_context().run, task, *arguments)
+
+    def in_rounds(self, streams: Iterable[Iterator[T]]) -> Iterator[list[T]]:
+        """The next item of each of a few streams. One round is fetched while the caller uses another."""
+        waiting = iter(streams)
+
+        def advance(going: list[Iterator[T]]) -> dict[Iterator[T], Future[T | None]]:
+            return {it: self.start(next, it, None) for it in [*going, *islice(waiting, THREADS - len(going))]}
+
+        fetching = advance([])
+        while fetching:
+            items = {it: item for it, future in fetching.items() if (item := future.result()) is not None}
+            fetching = advance(list(items))
+            if items:
+                yield list(items.values())
+
+
+@contextmanager
+def request_pool() -> Iterator[RequestPool]:
+    """No request is under way once this ends, however it ends."""
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        with long_job():
+            yield RequestPool(pool)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def batches(
@@ -79,12 +117,12 @@ def absent(client: Client, index: str, hits: list[Hit]) -> list[Hit]:
 
 def write(client: Client, index: str, actions: list[Action]) -> Conflicts:
     """Apply bulk actions, in no order, and return the conflicts. Any other failure raises."""
-    with crew() as threads:
+    with request_pool() as threads:
         return conflicts_of(start_writing(threads, client, index, actions))
 
 
 def start_writing(
-    threads: Crew, client: Client, index: str, actions: list[Action]
+    threads: RequestPool, client: Client, index: str, actions: list[Action]
 ) -> list[Future[Conflicts]]:
     """Send slices side by side. Each takes actions from all over the list, and so keeps every shard busy."""
     entries = [_entry(*action) for action in actions]

@@ -4,11 +4,10 @@ from typing import Any
 
 from deploy.cluster.calls import Request, call, cluster_settings, escaped, version_of
 from deploy.cluster.connection import Client
-from deploy.index.analysers import analyser_for
-from deploy.index.catalog import Index, Note
+from deploy.index.fields import with_word_fields
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.plan import VECTORS
-from deploy.query.keywords import with_word_fields
+from deploy.index.state import Index, IndexState
 from deploy.upload.package import Package
 
 # These describe the source's own history or state, not how it indexes.
@@ -42,12 +41,50 @@ DIGEST_MAPPING = {DIGEST: {"type": "keyword", "index": False, "doc_values": Fals
 # Up to version 3.5 the Lucene engine has no other. From 3.6 it also has 1 bit, and `bits` is required.
 QUANTISER = {"name": "sq", "parameters": {"bits": 7}}
 AWARENESS = "cluster.routing.allocation.awareness."
+ANALYSERS = {
+    "ar": "arabic",
+    "bg": "bulgarian",
+    "bn": "bengali",
+    "ca": "catalan",
+    "cs": "czech",
+    "da": "danish",
+    "de": "german",
+    "el": "greek",
+    "en": "english",
+    "es": "spanish",
+    "et": "estonian",
+    "eu": "basque",
+    "fa": "persian",
+    "fi": "finnish",
+    "fr": "french",
+    "ga": "irish",
+    "gl": "galician",
+    "hi": "hindi",
+    "hu": "hungarian",
+    "hy": "armenian",
+    "id": "indonesian",
+    "it": "italian",
+    "ja": "cjk",
+    "ko": "cjk",
+    "lt": "lithuanian",
+    "lv": "latvian",
+    "nb": "norwegian",
+    "nl": "dutch",
+    "no": "norwegian",
+    "pt": "portuguese",
+    "ro": "romanian",
+    "ru": "russian",
+    "sv": "swedish",
+    "th": "thai",
+    "tr": "turkish",
+    "zh": "cjk",
+}
 
 
 def create_index_request(
-    client: Client, name: str, note: Note, source: Index | None, package: Package
+    client: Client, name: str, state: IndexState, source: Index | None, package: Package
 ) -> Request:
-    query = note.plan.query
+    query = state.plan.query
     settings = (_inherited(client, source) if source else _corpus_settings(client)) | {
         "index.knn": True,
         # A final pipeline runs after whichever one a writer or the source's settings name.
@@ -56,14 +93,14 @@ def create_index_request(
         # Chunking fails a document with more tokens than this, and the default is 10,000.
         "index.analyze.max_token_count": 2**31 - 1,
     }
-    text = {"type": "text", "analyzer": analyser_for(note.plan.language)}
+    text = {"type": "text", "analyzer": analyser_for(state.plan.language)}
     mappings: dict[str, Any] = source.mappings if source else {"properties": {"title": text, "text": text}}
-    mappings = with_word_fields(mappings, note.plan)
+    mappings = with_word_fields(mappings, state.plan)
     method = {"name": "hnsw", "engine": "lucene", "space_type": package.space_type}
     vector = {
         "type": "knn_vector",
         "dimension": package.dimension,
-        "method": method | ({"parameters": {"encoder": QUANTISER}} if note.quantised else {}),
+        "method": method | ({"parameters": {"encoder": QUANTISER}} if state.quantised else {}),
     }
     passages = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
     properties = mappings.get("properties", {}) | {VECTORS: passages}
@@ -72,10 +109,12 @@ def create_index_request(
     return Request("PUT", f"/{escaped(name)}", body)
 
 
-def digest_mapping_request(index: str) -> Request:
-    """For an index that was built before digests were stored."""
+def digest_mapping_requests(index: Index | None) -> list[Request]:
+    """Add the field for digests, if this index of ours was built before they were stored."""
+    if not index or DIGEST in index.mappings["properties"][VECTORS]["properties"]:
+        return []
     body = {"properties": {VECTORS: {"type": "nested", "properties": DIGEST_MAPPING}}}
-    return Request("PUT", f"/{escaped(index)}/_mapping", body)
+    return [Request("PUT", f"/{escaped(index.name)}/_mapping", body)]
 
 
 def clashing_settings(source: Index, version: tuple[int, ...]) -> list[str]:
@@ -100,9 +139,9 @@ def _inherited(client: Client, source: Index) -> dict[str, Any]:
     }
     if "index.codec" in clashing:
         settings["index.codec"] = "best_compression"
-    if version >= DERIVED_VECTORS_VERSION and not (source.note and source.note.joined):
+    if version >= DERIVED_VECTORS_VERSION and not (source.state and source.state.joined):
         settings["index.knn.derived_source.enabled"] = False  # It rounds every decimal of a document.
-    if not source.note:
+    if not source.state:
         settings |= {key: int(settings.get(key, limit)) + ours for key, (limit, ours) in LIMITS.items()}
     return settings
 
@@ -122,3 +161,8 @@ def _corpus_settings(client: Client) -> dict[str, Any]:
         # A filter on one of the file's other fields must fail, or `must_not` would pass every document.
         "index.query.parse.allow_unmapped_fields": False,
     }
+
+
+def analyser_for(language: str | None) -> str:
+    """No code is taken as English, as in the local keyword search."""
+    return ANALYSERS.get(language or "en", "standard")

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from deploy.index.plan import DEPTH, VECTORS, SearchPlan
 from deploy.query.body import recommended_search, with_rerank_text
+from deploy.query.dsl import filled
 from deploy.query.parts import default_keywords, in_order, nearest_passages
-from deploy.query.text import filled
 
 Mode = Literal["keyword", "neural", "hybrid", "recommended"]
 

@@ -8,10 +8,10 @@ from typing import Any
 from deploy.cluster.calls import ClusterError, call, escaped, get_if_allowed, version_of
 from deploy.cluster.connection import Client
 from deploy.cluster.security import refuse_partial_view
-from deploy.index.catalog import Index, is_emptied
-from deploy.index.layout import clashing_settings, create_index_request
+from deploy.index.mappings import clashing_settings, create_index_request
 from deploy.index.route import Route, choose_target
 from deploy.index.scanning import mapped_fields
+from deploy.index.state import Index, is_emptied
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
@@ -33,10 +33,10 @@ def check_route(client: Client, route: Route, package: Package, model_id: str) -
             "On OpenSearch 3.7, a neural search can fail on a segment whose documents all lack text. "
             "Version 3.8 fixes that."
         )
-    name, note, exists = choose_target(client, route, model_id)
+    name, state, exists = choose_target(client, route, model_id)
     if not exists:
         _check_templates(client, route.alias, name)
-        _rehearse(client, name, create_index_request(client, name, note, route.source, package).body)
+        _rehearse(client, name, create_index_request(client, name, state, route.source, package).body)
 
 
 def confirm_deletes(client: Client, route: Route, confirm: Callable[[str], bool]) -> None:

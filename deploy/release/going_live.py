@@ -8,32 +8,30 @@ from itertools import islice
 
 from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Index, Move, Note, checkpoint, count, look_up, save_note, users_writes
-from deploy.index.comparing import first_difference
+from deploy.index.bulk import absent, bulk_path
 from deploy.index.copying import Embed
-from deploy.index.filling import fill
-from deploy.index.following import Follower
 from deploy.index.freshness import embed_again
-from deploy.index.layout import create_index_request
+from deploy.index.mappings import create_index_request
 from deploy.index.numbers import rounded_fields
 from deploy.index.paging import Documents, shard_pages, written
 from deploy.index.pausing import drain_writes, pause_requests
+from deploy.index.reindex import fill, first_difference
 from deploy.index.route import Route, choose_target
+from deploy.index.state import Index, IndexState, Move, checkpoint, count, look_up, save_state, users_writes
 from deploy.index.switching import (
     Confirm,
     Switch,
-    install_pipelines,
     move_alias,
     must_block,
-    pipeline_requests,
     send_unless,
     switch_requests,
     took_writes,
     warn_of_contested,
 )
-from deploy.index.writing import absent, bulk_path
+from deploy.index.sync import Follower
 from deploy.query.publishing import publish, publish_model, publish_requests
 from deploy.query.rehearsal import HAS_VECTOR, search_fault
+from deploy.query.search_pipeline import index_pipeline_requests, install_pipelines
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
@@ -59,18 +57,18 @@ def index_requests(
     client: Client, route: Route, package: Package, model_id: str
 ) -> tuple[str, list[Request]]:
     """The index that `GoingLive` would serve, and the requests that it would send, less its records."""
-    name, note, exists = choose_target(client, route, model_id)
-    requests = pipeline_requests(client, name, note)
+    name, state, exists = choose_target(client, route, model_id)
+    requests = index_pipeline_requests(client, name, state)
     if not exists:
-        requests.append(create_index_request(client, name, note, route.source, package))
+        requests.append(create_index_request(client, name, state, route.source, package))
     if not (route.serving and route.serving.name == name):
         if route.serving:
             requests += pause_requests(name, [])
         requests.append(
-            Request("POST", bulk_path(name), f"<every document of {note.source or 'the corpus'}>")
+            Request("POST", bulk_path(name), f"<every document of {state.source or 'the corpus'}>")
         )
         requests += switch_requests(route.alias, route.serving, name)
-    return name, requests + publish_requests(client, route.alias, note)
+    return name, requests + publish_requests(client, route.alias, state)
 
 
 def sampled_rounded_fields(client: Client, source: Index) -> tuple[str, ...]:
@@ -92,28 +90,28 @@ class GoingLive:
 
     def run(self, package: Package, model_id: str, before_switch: Callable[[str], None]) -> Live:
         client, route = self.client, self.route
-        name, note, exists = choose_target(client, route, model_id)
-        follower = Follower.of(client, name, note, self.embed) if note.source else None
+        name, state, exists = choose_target(client, route, model_id)
+        follower = Follower.of(client, name, state, self.embed) if state.source else None
         seconds = None
         if route.serving and route.serving.name == name:
-            embedded = self._renew(route.serving, note, follower)
+            embedded = self._renew(route.serving, state, follower)
             before_switch(name)
-            template = publish(client, route.alias, note)
+            template = publish(client, route.alias, state)
         else:
-            self._create(name, note, package, exists=exists)
+            self._create(name, state, package, exists=exists)
             outgoing = route.serving
-            blocking = bool(outgoing and must_block(client, outgoing.name, name, name, note, self.confirm))
-            if not note.filled:
-                fill(client, name, note, self.documents, route.corpus_size, self.embed)
-            self._check(name, note, follower)
+            blocking = bool(outgoing and must_block(client, outgoing.name, name, name, state, self.confirm))
+            if not state.filled:
+                fill(client, name, state, self.documents, route.corpus_size, self.embed)
+            self._check(name, state, follower)
             before_switch(name)
             unchecked = checkpoint(client, name)
-            seconds = self._switch(name, note, follower, blocking=blocking)
+            seconds = self._switch(name, state, follower, blocking=blocking)
             logger.info("The alias %s now serves %s", route.alias, name)
-            template = publish(client, route.alias, note)
+            template = publish(client, route.alias, state)
             drain_writes(client, [name, route.alias])
-            embedded = embed_again(client, name, note, unchecked, self.embed)
-        warn_of_contested(note, note.source or "", name)
+            embedded = embed_again(client, name, state, unchecked, self.embed)
+        warn_of_contested(state, state.source or "", name)
         checkpoint(client, name)
         return Live(
             index=name,
@@ -123,79 +121,81 @@ class GoingLive:
             embedded_again=embedded,
             template=template,
             pause_seconds=seconds,
-            rounded_fields=tuple(note.rounded_fields),
+            rounded_fields=tuple(state.rounded_fields),
         )
 
-    def _create(self, name: str, note: Note, package: Package, *, exists: bool) -> None:
-        """The note comes first, so that `cleanup` finds whatever a stopped deployment has made."""
+    def _create(self, name: str, state: IndexState, package: Package, *, exists: bool) -> None:
+        """The state comes first, so that `cleanup` finds whatever a stopped deployment has made."""
         client = self.client
-        save_note(client, name, note)
-        install_pipelines(client, name, note)
+        save_state(client, name, state)
+        install_pipelines(client, name, state)
         if not exists:
-            request = create_index_request(client, name, note, self.route.source, package)
+            request = create_index_request(client, name, state, self.route.source, package)
             send_unless(client, request, name, name)
             created = look_up(client, name)
-            note.uuid = created.uuid if created else None
-            save_note(client, name, note)
+            state.uuid = created.uuid if created else None
+            save_state(client, name, state)
 
-    def _renew(self, serving: Index, note: Note, follower: Follower | None) -> int:
+    def _renew(self, serving: Index, state: IndexState, follower: Follower | None) -> int:
         """Bring the index that is live already up to date, and return how many documents were embedded."""
         client, route, name = self.client, self.route, serving.name
-        assert serving.note
+        assert serving.state
         # An index that the alias has left may be emptied later, so it is followed only if --index names it.
         follower = follower if route.beside else None
-        note.beside = note.beside or route.beside
-        install_pipelines(client, name, note)
-        planned, note.plan = (
-            note.plan,
-            serving.note.plan,
+        state.beside = state.beside or route.beside
+        install_pipelines(client, name, state)
+        planned, state.plan = (
+            state.plan,
+            serving.state.plan,
         )  # The new plan is saved only once it has been rehearsed.
         if follower:
             follower.catch_up()
             follower.save()
-        embedded = embed_again(client, name, note, None, self.embed)
-        note.plan = planned
-        if planned != serving.note.plan and (fault := search_fault(client, route.alias, name, note)):
-            install_pipelines(client, name, serving.note)
+        embedded = embed_again(client, name, state, None, self.embed)
+        state.plan = planned
+        if planned != serving.state.plan and (fault := search_fault(client, route.alias, name, state)):
+            install_pipelines(client, name, serving.state)
             raise SearchfitError(f"{fault} The search of '{route.alias}' stays as it was.")
-        save_note(client, name, note)
+        save_state(client, name, state)
         return embedded
 
-    def _check(self, name: str, note: Note, follower: Follower | None) -> None:
+    def _check(self, name: str, state: IndexState, follower: Follower | None) -> None:
         """Raise unless the index can take over. Comparing is slow, so it catches up before and after."""
         client, route = self.client, self.route
         if follower:
             follower.close_in()
-        if difference := first_difference(client, name, note, self.documents, route.corpus_size):
+        if difference := first_difference(client, name, state, self.documents, route.corpus_size):
             raise SearchfitError(
                 f"{difference} The alias '{route.alias}' has not moved. Delete '{name}' and deploy again."
             )
-        if fault := search_fault(client, route.alias, name, note):
+        if fault := search_fault(client, route.alias, name, state):
             raise SearchfitError(f"{fault} The alias '{route.alias}' has not moved.")
-        if route.serving and route.serving.name != note.source:
+        if route.serving and route.serving.name != state.source:
             if users_writes(client, route.serving):
                 raise took_writes(route.alias)
-            if not note.source:
-                note.dropped = _dropped_ids(client, route.serving.name, name)
+            if not state.source:
+                state.dropped = _dropped_ids(client, route.serving.name, name)
         if follower:
             follower.close_in()
 
-    def _switch(self, name: str, note: Note, follower: Follower | None, *, blocking: bool) -> float | None:
+    def _switch(
+        self, name: str, state: IndexState, follower: Follower | None, *, blocking: bool
+    ) -> float | None:
         client, route, seconds = self.client, self.route, None
         if outgoing := route.serving:
             move = Move(alias=route.alias, outgoing=outgoing.name, incoming=name)
-            switch = Switch(client, move, name, note, follower if outgoing.name == note.source else None)
+            switch = Switch(client, move, name, state, follower if outgoing.name == state.source else None)
             seconds = switch.run(
-                blocking=blocking, after_move=partial(publish_model, client, route.alias, note)
+                blocking=blocking, after_move=partial(publish_model, client, route.alias, state)
             )
         else:
-            note.own = checkpoint(client, name)
-            save_note(client, name, note)
+            state.own = checkpoint(client, name)
+            save_state(client, name, state)
             move_alias(client, route.alias, None, name)
         if follower:  # Only a write that was addressed to the source itself can be this late.
             follower.catch_up()
-        note.settled = True
-        save_note(client, name, note)
+        state.settled = True
+        save_state(client, name, state)
         return seconds
 
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from deploy.cluster.calls import ClusterError, long_job
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Checkpoint, Index, Note, Trail, checkpoint, count, save_note, writes_between
-from deploy.index.comparing import differing_field
+from deploy.index.bulk import Action, Conflicts, Hit, absent, address, batches, paired, write
 from deploy.index.copying import (
     OFFER,
     Embed,
@@ -23,8 +22,18 @@ from deploy.index.ledger import Ledger
 from deploy.index.numbers import exact_json
 from deploy.index.paging import PAGE, written
 from deploy.index.plan import VECTORS
+from deploy.index.reindex import differing_field
+from deploy.index.state import (
+    Checkpoint,
+    Index,
+    IndexState,
+    SyncState,
+    checkpoint,
+    count,
+    save_state,
+    writes_between,
+)
 from deploy.index.text import document_text, text_digest
-from deploy.index.writing import Action, Conflicts, Hit, absent, address, batches, paired, write
 from searchfit_core.progress import progress
 
 ROUNDS = 10
@@ -34,14 +43,14 @@ CURRENT_VERSION = re.compile(r"version conflict, current version \[(\d+)\]")
 
 @dataclass
 class Follower:
-    """Until `trail.own` is set the target is ours alone. From then on, what others write to it stays."""
+    """Until `sync.own` is set the target is ours alone. From then on, what others write to it stays."""
 
     client: Client
     source: str
     target: str
-    trail: Trail
+    sync: SyncState
     save: Callable[[], None]
-    note: Note | None
+    state: IndexState | None
     """The target's, if it has searchfit's ingest pipeline."""
     same_layout: bool = True
     """One was made from the other's mapping, so a field that differs has changed since."""
@@ -58,27 +67,27 @@ class Follower:
     _probes: int = 0
 
     @classmethod
-    def of(cls, client: Client, index: str, note: Note, embed: Embed = on_the_cluster) -> "Follower":
+    def of(cls, client: Client, index: str, state: IndexState, embed: Embed = on_the_cluster) -> "Follower":
         """What keeps an index of ours up with its source."""
-        assert note.source
+        assert state.source
         return cls(
-            client, note.source, index, note, lambda: save_note(client, index, note), note, embed=embed
+            client, state.source, index, state, lambda: save_state(client, index, state), state, embed=embed
         )
 
     @classmethod
-    def back(cls, client: Client, index: str, note: Note, previous: Index) -> "Follower":
+    def back(cls, client: Client, index: str, state: IndexState, previous: Index) -> "Follower":
         """What brings the previous index up with one of ours whose rollback has begun."""
-        assert note.undo
-        deletable, dropped = note.undo.deletable, set(note.dropped or ())
+        assert state.undo
+        deletable, dropped = state.undo.deletable, set(state.dropped or ())
 
         def keeps(hit: Hit) -> bool:
             return hit["_id"] in dropped or bool(deletable and hit["_seq_no"] > deletable[hit["_shard"]])
 
         def save() -> None:
-            save_note(client, index, note)
+            save_state(client, index, state)
 
         return cls(
-            client, index, previous.name, note.undo, save, previous.note, bool(note.source), keeps=keeps
+            client, index, previous.name, state.undo, save, previous.state, bool(state.source), keeps=keeps
         )
 
     def close_in(self) -> None:
@@ -97,14 +106,14 @@ class Follower:
 
         Without a ledger, a delete takes a reading of every id. `with_ledger` makes one now, for later rounds.
         """
-        client, trail = self.client, self.trail
+        client, sync = self.client, self.sync
         now = checkpoint(client, self.source)
         copy_mapping(client, self.source, self.target, new_fields_only=not self.same_layout)
-        behind, self.changed = writes_between(trail.copied, now), []
+        behind, self.changed = writes_between(sync.copied, now), []
         if not behind and not with_ledger:
             return 0
         self._sent = self._probes = 0
-        before = self._note_their_writes(trail.own) if trail.own else None
+        before = self._list_their_writes(sync.own) if sync.own else None
         seen = self._carry_writes(now)
         if self._ledger is None:
             if with_ledger or seen < behind:
@@ -116,11 +125,11 @@ class Follower:
             after = checkpoint(client, self.target)
             if writes_between(before, after) != self._sent:
                 self.contest(self.changed)
-            elif before == trail.own:
-                trail.own = after
+            elif before == sync.own:
+                sync.own = after
         if self._probes and writes_between(now, later := checkpoint(client, self.source)) == self._probes:
             now = later
-        trail.copied = now
+        sync.copied = now
         self.carried += behind
         return behind
 
@@ -129,7 +138,7 @@ class Follower:
         """Count the documents that the target has lost, however old, and with `restore` copy them again."""
         client, total = self.client, 0
         with progress(f"Looking for what {self.target} lacks", count(client, self.source)) as advance:
-            for hits in written(client, self.source, None, self.trail.copied, whole=restore):
+            for hits in written(client, self.source, None, self.sync.copied, whole=restore):
                 total += len(missing := absent(client, self.target, hits))
                 if restore:
                     self._carry(missing)
@@ -137,9 +146,9 @@ class Follower:
         return total
 
     def contest(self, ids: list[str]) -> None:
-        self.trail.contested = list(dict.fromkeys([*self.trail.contested, *ids]))[:LISTED_IDS]
+        self.sync.contested = list(dict.fromkeys([*self.sync.contested, *ids]))[:LISTED_IDS]
 
-    def _note_their_writes(self, own: Checkpoint) -> Checkpoint:
+    def _list_their_writes(self, own: Checkpoint) -> Checkpoint:
         now = checkpoint(self.client, self.target)
         pages = written(self.client, self.target, own, now, whole=False)
         self._theirs = {hit["_id"] for hits in pages for hit in hits}
@@ -147,8 +156,8 @@ class Follower:
 
     def _carry_writes(self, now: Checkpoint) -> int:
         seen = 0
-        with progress(f"Catching up with {self.source}", writes_between(self.trail.copied, now)) as advance:
-            for hits in written(self.client, self.source, self.trail.copied, now, whole=True):
+        with progress(f"Catching up with {self.source}", writes_between(self.sync.copied, now)) as advance:
+            for hits in written(self.client, self.source, self.sync.copied, now, whole=True):
                 if self._ledger is not None:
                     self._ledger.add(hits)
                 self._carry(hits)
@@ -167,18 +176,18 @@ class Follower:
         due = self._not_theirs(due)
         due = [hit for hit in due if OFFER in hit] + self.embed([hit for hit in due if OFFER not in hit])
         conflicts = self._write(
-            [copy_action(hit, same_version(hit), into_ours=bool(self.note)) for hit in due]
+            [copy_action(hit, same_version(hit), into_ours=bool(self.state)) for hit in due]
         )
         # A document that was deleted and made again may have started its versions afresh.
         self._write(
-            [copy_action(hit, {}, into_ours=bool(self.note)) for hit in due if hit["_id"] in conflicts]
+            [copy_action(hit, {}, into_ours=bool(self.state)) for hit in due if hit["_id"] in conflicts]
         )
 
     def _own_vectors(self, hit: Hit, held: Hit | None) -> Hit:
         """An offer of the vectors that the target has, if the text is still the one that they are of."""
-        if not (self.note and held and (vectors := held["_source"].get(VECTORS))):
+        if not (self.state and held and (vectors := held["_source"].get(VECTORS))):
             return {}
-        digest = text_digest(self.note.model_id, document_text(hit["_source"], self.note.plan))
+        digest = text_digest(self.state.model_id, document_text(hit["_source"], self.state.plan))
         fresh = vectors[0].get(DIGEST) == digest
         return {OFFER: {"receipt": digest, "vectors": exact_json(vectors)}} if fresh else {}
 

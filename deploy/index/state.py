@@ -1,6 +1,6 @@
-"""What the cluster says of an index, and the note that searchfit keeps on each of those that it builds.
+"""What the cluster says of an index, and the state that searchfit keeps on each of those that it builds.
 
-The note is a record in the cluster, so that a deployment can be continued or undone from any machine.
+The state is a record in the cluster, so that a deployment can be continued or undone from any machine.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ Checkpoint = list[int]
 """The newest sequence number of each shard. Every write or delete raises its shard's by one."""
 
 
-class Trail(BaseModel):
+class SyncState(BaseModel):
     """How far one index has followed the writes of another."""
 
     copied: Checkpoint = []
@@ -35,7 +35,7 @@ class Trail(BaseModel):
     """Some ids of documents that were written on both sides at once, so that the copy may lack a write."""
 
 
-class Undo(Trail):
+class RollbackState(SyncState):
     """How far a rollback has come, and the previous index with it."""
 
     deletable: Checkpoint | None = None
@@ -72,7 +72,7 @@ class Source(BaseModel):
     copied: Checkpoint
 
 
-class Note(Trail):
+class IndexState(SyncState):
     uuid: str | None = None
     """Of the index, once it exists. Another index of the same name is not ours."""
     model_id: str
@@ -100,7 +100,7 @@ class Note(Trail):
     """How far into the source or the corpus the copy is known to be, until it is filled."""
     filled: bool = False
     pause: Pause | None = None
-    undo: Undo | None = None
+    undo: RollbackState | None = None
     """Set once a rollback has begun."""
     retired: bool = False
     """Rolled back. It may hold its users' writes, so it is never written to again."""
@@ -123,7 +123,7 @@ class Index:
     settings: dict[str, Any]
     mappings: dict[str, Any]
     aliases: dict[str, Any]
-    note: Note | None = None
+    state: IndexState | None = None
     """None unless searchfit built this very index."""
 
     @property
@@ -136,7 +136,7 @@ def alias_of(index: str) -> str:
     return index.rpartition(INFIX)[0]
 
 
-def note_name(index: str) -> str:
+def state_name(index: str) -> str:
     return f"{index}-record"
 
 
@@ -152,13 +152,13 @@ def indexes_of(client: Client, name: str) -> list[Index]:
     found = get_if_there(client, f"/{escaped(name)}?flat_settings=true") or {}
     if any("data_stream" in entry for entry in found.values()):
         raise SearchfitError(f"'{name}' is a data stream or a part of one, which searchfit cannot serve.")
-    return _with_notes(client, found)
+    return _with_states(client, found)
 
 
 def several_indexes(alias: str, indexes: list[Index]) -> str:
     """What is wrong with an alias of several indexes, and how to get back to one."""
     fault = f"'{alias}' stands for several indexes: {', '.join(sorted(index.name for index in indexes))}."
-    ours = next((index.name for index in indexes if index.note), None)
+    ours = next((index.name for index in indexes if index.state), None)
     if not ours:
         return f"{fault} Give --index an alias of a single index."
     return (
@@ -171,7 +171,7 @@ def several_indexes(alias: str, indexes: list[Index]) -> str:
 def our_indexes(client: Client, alias: str = "*") -> list[Index]:
     """The indexes that searchfit built for an alias, or for any, oldest first."""
     found = call(client, "GET", f"/{escaped(alias)}{INFIX}*?flat_settings=true&expand_wildcards=open,hidden")
-    ours = [it for it in _with_notes(client, found) if it.note and alias in ("*", alias_of(it.name))]
+    ours = [it for it in _with_states(client, found) if it.state and alias in ("*", alias_of(it.name))]
     return sorted(ours, key=lambda index: int(index.settings["index.creation_date"]))
 
 
@@ -187,61 +187,61 @@ def names_of(client: Client, name: str) -> list[str]:
 
 
 def last_deployed(family: list[Index]) -> Index | None:
-    """The one that the alias should serve, going by the notes of its indexes."""
-    live = [index for index in family if index.note and index.note.settled]
+    """The one that the alias should serve, going by the states of its indexes."""
+    live = [index for index in family if index.state and index.state.settled]
     index = live[-1] if live else None
-    while index and index.note and index.note.retired:
-        index = {it.name: it for it in family}.get(index.note.previous or "")
+    while index and index.state and index.state.retired:
+        index = {it.name: it for it in family}.get(index.state.previous or "")
     return index
 
 
-def source_of(client: Client, note: Note) -> Index | None:
+def source_of(client: Client, state: IndexState) -> Index | None:
     """The index that this one was copied from, unless it is gone or another has its name."""
-    source = look_up(client, note.source) if note.source else None
-    return source if source and source.uuid == note.origin else None
+    source = look_up(client, state.source) if state.source else None
+    return source if source and source.uuid == state.origin else None
 
 
-def _with_notes(client: Client, found: dict[str, Any]) -> list[Index]:
+def _with_states(client: Client, found: dict[str, Any]) -> list[Index]:
     return [
-        Index(name, entry["settings"], entry["mappings"], entry["aliases"], _own_note(client, name, entry))
+        Index(name, entry["settings"], entry["mappings"], entry["aliases"], _own_state(client, name, entry))
         for name, entry in found.items()
     ]
 
 
-def _own_note(client: Client, index: str, entry: dict[str, Any]) -> Note | None:
+def _own_state(client: Client, index: str, entry: dict[str, Any]) -> IndexState | None:
     """A clone or a reindex has the settings and `_meta` of the original, but another name and uuid."""
     if INFIX not in index:
         return None
     settings = entry["settings"]
-    note = read_note(client, index) or _version_1_note(index, entry["mappings"])
-    if note and not note.uuid and settings.get("index.final_pipeline") == index:
-        note.uuid = settings["index.uuid"]
-    return note if note and note.uuid == settings["index.uuid"] else None
+    state = read_state(client, index) or _version_1_state(index, entry["mappings"])
+    if state and not state.uuid and settings.get("index.final_pipeline") == index:
+        state.uuid = settings["index.uuid"]
+    return state if state and state.uuid == settings["index.uuid"] else None
 
 
-def _version_1_note(index: str, mappings: dict[str, Any]) -> Note | None:
-    """Format version 1 kept the note in `_meta`, and the settings to put back beside each trail."""
+def _version_1_state(index: str, mappings: dict[str, Any]) -> IndexState | None:
+    """Format version 1 kept the state in `_meta`, and the settings to put back beside each sync."""
     if not (stored := mappings.get("_meta", {}).get("searchfit")):
         return None
-    note = Note.model_validate(stored)
-    note.settled = note.settled or bool(note.own and not note.source)
-    note.beside = alias_of(index) == f"{note.source}-live"
-    for trail, changed in ((stored, index), (stored.get("undo") or {}, note.previous)):
-        if changed and (usual := trail.get("usual_settings")):
-            note.pause = Pause(index=changed, usual=usual)
-    if note.undo and note.undo.settled:
-        note.undo.finished = 0
-    return note
+    state = IndexState.model_validate(stored)
+    state.settled = state.settled or bool(state.own and not state.source)
+    state.beside = alias_of(index) == f"{state.source}-live"
+    for sync, changed in ((stored, index), (stored.get("undo") or {}, state.previous)):
+        if changed and (usual := sync.get("usual_settings")):
+            state.pause = Pause(index=changed, usual=usual)
+    if state.undo and state.undo.settled:
+        state.undo.finished = 0
+    return state
 
 
-def read_note(client: Client, index: str) -> Note | None:
+def read_state(client: Client, index: str) -> IndexState | None:
     """The record under this index's name, whatever index has that name now."""
-    stored = read_records(client, note_name(index)).get(note_name(index))
-    return Note.model_validate(stored) if stored else None
+    stored = read_records(client, state_name(index)).get(state_name(index))
+    return IndexState.model_validate(stored) if stored else None
 
 
-def save_note(client: Client, index: str, note: Note) -> None:
-    send(client, record_request(note_name(index), note.model_dump(mode="json")))
+def save_state(client: Client, index: str, state: IndexState) -> None:
+    send(client, record_request(state_name(index), state.model_dump(mode="json")))
 
 
 def shard_copies(client: Client, index: str) -> dict[str, list[dict[str, Any]]]:
@@ -271,8 +271,8 @@ def writes_between(earlier: Checkpoint, later: Checkpoint) -> int:
 
 def users_writes(client: Client, index: Index) -> int:
     """How many writes and deletes an index of ours has taken from others."""
-    note = index.note
-    return writes_between(note.own, checkpoint(client, index.name)) if note and note.own else 0
+    state = index.state
+    return writes_between(state.own, checkpoint(client, index.name)) if state and state.own else 0
 
 
 def is_emptied(client: Client, index: str, beside: str) -> bool:

@@ -7,15 +7,15 @@ from typing import Any
 
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
-from deploy.index.catalog import Note, look_up
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.queries import Mode, search_body
 from deploy.index.scanning import RAW_SEARCH, whole_hits
+from deploy.index.state import IndexState, look_up
 from deploy.index.text import document_passages, document_text
 from deploy.query.body import ranking_body
+from deploy.query.dsl import filled
 from deploy.query.parts import nearest_passages
-from deploy.query.publishing import served_note
-from deploy.query.text import filled
+from deploy.query.publishing import served_state
+from deploy.query.queries import Mode, search_body
 from deploy.release.record import open_record
 from searchfit_core.corpus.documents import most_alike
 from searchfit_core.errors import SearchfitError
@@ -38,15 +38,15 @@ def search_cluster(
     client: Client, record: Path, text: str, *, mode: Mode = "neural", k: int = 10, index: str | None = None
 ) -> list[ClusterHit]:
     """The top hits in the last deployment's alias, or in `index`."""
-    name, note = _deployed(client, record, index)
-    plan = note.plan
+    name, state = _deployed(client, record, index)
+    plan = state.plan
     hits = search_hits(client, name, plan, text, mode, k)
     passages = {hit["_id"]: document_passages(hit["_source"], plan) for hit in hits}
     by_words = mode == "keyword" or (
         mode == "recommended" and (not plan.neural_weight or is_identifier(text))
     )
     split = [key for key, own in passages.items() if len(own) > 1]
-    nearest = _nearest_passages(client, name, note.model_id, text, split) if split and not by_words else {}
+    nearest = _nearest_passages(client, name, state.model_id, text, split) if split and not by_words else {}
 
     def matched(key: str) -> str:
         own = passages[key]
@@ -62,11 +62,11 @@ def rank_in_cluster(
     client: Client, record: Path, queries: Mapping[str, str], mode: Mode, k: int, index: str | None = None
 ) -> dict[str, dict[str, float]]:
     """For each query's id, the scores of its top documents."""
-    name, note = _deployed(client, record, index)
+    name, state = _deployed(client, record, index)
     ranking = {}
     with progress(f"Searching the cluster ({mode})", len(queries)) as advance:
         for query_id, text in queries.items():
-            hits = search_hits(client, name, note.plan, text, mode, k, sources=False)
+            hits = search_hits(client, name, state.plan, text, mode, k, sources=False)
             ranking[query_id] = {hit["_id"]: hit["_score"] for hit in hits}
             advance(1)
     return ranking
@@ -105,10 +105,10 @@ def last_alias(client: Client, record: Path, index: str | None) -> str | None:
     )
 
 
-def _deployed(client: Client, record: Path, index: str | None) -> tuple[str, Note]:
+def _deployed(client: Client, record: Path, index: str | None) -> tuple[str, IndexState]:
     name = last_alias(client, record, index) or index
     found = look_up(client, name) if name else None
-    if not (name and found and found.note):
+    if not (name and found and found.state):
         subject = f"'{name}' is no" if name else "This run has no"
         raise SearchfitError(f"{subject} index of searchfit's on this cluster. Run deploy with --index.")
-    return name, served_note(client, name, found.note)
+    return name, served_state(client, name, found.state)
