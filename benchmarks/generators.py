@@ -8,13 +8,12 @@ All else is `quick`. "text" is no generator at all. Quality is nDCG@10 on develo
 import time
 from pathlib import Path
 
-from scoring import beside, parser, real_scores
+from scoring import beside, judgments_of, parser, real_scores
 
 import searchfit
-from searchfit.evaluation.systems import LEXICAL_MODEL_WEIGHT
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.devices import resolve_device
-from sqg.generators.catalog import load_generator
+from sqg.generation.models import load_generator
 from sqg.generators.settings import GenerateSettings
 
 TIMED_PASSAGES = 32
@@ -34,9 +33,10 @@ def quality(name: str, beir: Path, out: Path) -> str:
     folder = beside(out / beir.name, Path(name).name)
     generated = searchfit.generate(beir, folder, generator=name)
     searchfit.train(generated, folder)
-    scores = real_scores(folder, beir, "dev", LEXICAL_MODEL_WEIGHT).mean()
+    judgments, unseen = judgments_of(beir, "dev")
+    scores = real_scores(folder, judgments).drop(unseen).mean()
     kept = generated.kept.get("question", 0)
-    return f"{kept} questions kept; tuned {scores['tuned']:.3f}, with BM25 {scores['tuned+bm25']:.3f}"
+    return f"{kept} questions kept; tuned {scores['tuned']:.3f}, base {scores['base']:.3f}"
 
 
 def main() -> None:

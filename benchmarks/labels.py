@@ -29,11 +29,12 @@ from sklearn.pipeline import make_pipeline
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
-from finetune.labels.sampling import draw_partners
+from finetune.encoder.tuning import TrainingJob
+from finetune.labels.data import draw_partners
 from finetune.labels.settings import LabelSettings
-from finetune.training.settings import RecipeSettings
-from finetune.training.train import Recipe
-from finetune.training.training_set import read_training_set
+from finetune.labels.tables import read_labelled
+from finetune.labels.train import train_on_labels
+from finetune.training.base_model import load_base
 from finetune.tuners.contrastive import ContrastiveTuner
 from finetune.tuners.contrastive_learner import ContrastiveLearner
 from finetune.tuners.feed_forward import FeedForwardTuner
@@ -59,12 +60,12 @@ def duplicates(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def train_and_judge(args: argparse.Namespace, rows: pd.DataFrame, name: str, **labels: Any) -> dict[str, Any]:
-    data, folder = read_training_set(rows, LabelSettings(**labels)), args.out / name
+    data, folder = read_labelled(rows, LabelSettings(**labels)), args.out / name
     settings = EncoderSettings(epochs=args.epochs, learning_rate=args.learning_rate, pooling=args.pooling)
     compute = ComputeSettings(device=args.device, seed=args.seed)
     model, held_out = folder / "model", folder / "held-out.json"
-    recipe = Recipe(RecipeSettings(base=args.base), settings, compute, folder / "cache", folder / "work")
-    trained = recipe.train(data, model, held_out)
+    job = TrainingJob(load_base(args.base, folder / "cache", compute), compute, folder / "work")
+    trained = train_on_labels(job, data, settings, 0, model, held_out)
     return {
         "base": args.base,
         "loss": trained.loss,

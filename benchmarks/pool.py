@@ -43,7 +43,7 @@ class InGroups(Bench):
             asked = Judgments(
                 *({key: one[key] for key in group} for one in (judgments.queries, judgments.qrels))
             )
-            parts = self.pairs, self.training, self.models, True, self.cache, self.device
+            parts = self.pairs, self.training, self.models, self.cache, self.device
             pooled = Bench(*parts, real=[asked], most=self.pool_passages)
             vars(pooled)["encoders"] = self.encoders
             for name, run in pooled.trial(measure, asked).runs.items():

@@ -62,8 +62,8 @@ def judgments_of(beir: Path, split: str) -> tuple[Judgments, list[str]]:
 
 def bench_of(run: Path) -> Bench:
     folder = RunFolder(run)
-    training = Training(**read_json(folder / TRAINING))
-    return Bench(load_pairs(folder / PAIRS), training, models_of(folder), True, folder.cache, "auto")
+    training = Training.from_json(read_json(folder / TRAINING))
+    return Bench(load_pairs(folder / PAIRS), training, models_of(folder), folder.cache, "auto")
 
 
 def real_scores(run: Path, judgments: Judgments) -> pd.DataFrame:

@@ -16,10 +16,9 @@ from scoring import beside, judgments_of, parser, real_scores, settings_for
 
 import searchfit
 from searchfit_core.archive.loading import load_pairs
-from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.pairs import Pairs
 
-# "kinds", "shuffled", "corpus_share" and the budget keys are not settings: see `altered`.
+# "kinds", "shuffled" and "corpus_share" are not settings: see `altered`.
 VARIANTS: dict[str, dict[str, Any]] = {
     "quick": {},
     "no-lexical": {"lexical_weight": 0},
@@ -29,10 +28,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no-questions": {"kinds": ["title", "sentence", "keywords"]},
     "only-questions": {"kinds": ["question"]},
     "half-the-corpus": {"corpus_share": 0.5},
-    "half-by-budget": {"budget_share": 0.5},
-    "tenth-by-budget": {"budget_share": 0.1},
-    "200-by-budget": {"budget_passages": 200},
-    "50-by-budget": {"budget_passages": 50},
     "encoder-too": {"tune_encoder": True},
     "symmetric-encoder": {"head": False, "kinds": ["question", "sentence"], "max_length": 128},
     "symmetric-head": {"lexical_weight": 0, "symmetric_weight": 100},
@@ -52,10 +47,6 @@ def altered(pairs: Pairs, settings: dict[str, Any]) -> Pairs:
         queries = queries.assign(passage_id=wrong, kind="real")
     if share := settings.pop("corpus_share", None):
         settings["head_passages"] = round(share * len(pairs.passages))
-    if count := settings.pop("budget_passages", round(settings.pop("budget_share", 0) * len(pairs.passages))):
-        rows = varied_sample(pairs.passages["text"], count, 0)
-        queries = queries[queries["passage_id"].isin(pairs.passages["id"].iloc[rows])]
-        pairs = replace(pairs, manifest=pairs.manifest | {"sampled": True})
     return replace(pairs, queries=queries.reset_index(drop=True))
 
 

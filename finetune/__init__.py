@@ -1,1 +1,1 @@
-"""Losses, teachers, training, evaluation, the report and the scikit-learn tuners."""
+"""Training: the encoder, the head, the recipe for search, labelled tables and the scikit-learn tuners."""

@@ -61,8 +61,6 @@ class _GenerateSettings(TypedDict, total=False):
     toxicity_filter: bool
     toxicity_model: str | PathLike[str]
     toxicity_labels: Literal['max', 'sum']
-class _ArchiveSettings(TypedDict, total=False):
-    budget: str | PathLike[str] | None
     legacy_archive: bool
 class _RecipeSettings(TypedDict, total=False):
     long_base: str | PathLike[str] | None
@@ -71,7 +69,6 @@ class _RecipeSettings(TypedDict, total=False):
     tune_encoder: bool | None
     encoder_passages: int | None
     distil_encoder: bool
-    teacher: str | PathLike[str] | None
     hard_negatives: int
     base_share: float
     head: bool
@@ -162,7 +159,7 @@ class _AliasSettings(TypedDict, total=False): ...
 class _RollbackSettings(TypedDict, total=False): ...
 class _CleanupSettings(TypedDict, total=False):
     keep_rollback: bool
-class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _ArchiveSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
+class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
     generator_tokens: int
     toxic_cutoff: float
     base: str | PathLike[str]
@@ -192,7 +189,7 @@ def demo(out: str | Path='searchfit-demo', **settings: Unpack[_demo]) -> 'Demo':
 class _inspect(_CorpusSettings, _ConnectionSettings, _ConfigSettings, total=False): ...
 def inspect(corpus: Any, *, client: Any=None, **settings: Unpack[_inspect]) -> 'Corpus':
     """Show what would be read: fields, counts, lengths, and what is skipped and why."""
-class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _ArchiveSettings, _ConnectionSettings, _ConfigSettings, total=False):
+class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _ConnectionSettings, _ConfigSettings, total=False):
     generator_tokens: int
     toxic_cutoff: float
 def generate(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_generate]) -> 'Generated':

@@ -15,12 +15,11 @@ from deploy.release.settings import AliasSettings, CleanupSettings, DeploySettin
 from finetune.encoder.settings import EncoderSettings
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
-from searchfit.commands import command
+from searchfit.commands import Classes, command
 from searchfit.evaluation.settings import EvaluateSettings, RealQuerySettings
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
 from searchfit.settings import (
-    ArchiveSettings,
     DoctorSettings,
     IndexSettings,
     ReleaseSettings,
@@ -42,7 +41,7 @@ if TYPE_CHECKING:  # The stub copies these imports.
     from searchfit_core.corpus.corpus import Corpus
 
 COMMON = (RunSettings, ComputeSettings)
-GENERATING = (CorpusSettings, GenerateSettings, ArchiveSettings)
+GENERATING = (CorpusSettings, GenerateSettings)
 TRAINING = (RecipeSettings, EncoderSettings)
 DEPLOYING = (
     ConnectionSettings,
@@ -52,7 +51,7 @@ DEPLOYING = (
     ReleaseSettings,
     SageMakerSettings,
 )
-BUILDING = {
+BUILDING: dict[str, Classes] = {
     "generate": GENERATING,
     "train": TRAINING,
     "evaluate": (EvaluateSettings,),

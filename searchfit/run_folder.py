@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 1
 # Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
-RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 4, "export": 2}
+RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 4, "export": 3}
 RECORD, WORKBENCH = "run.json", "workbench"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"
@@ -42,6 +42,7 @@ TITLES = {
     "export": "Exporting",
 }
 LIBRARIES = ("searchfit", "torch", "transformers", "sentence-transformers", "tokenizers", "numpy", "pandas")
+REMOVED_SETTINGS = ("budget", "teacher")
 
 Entry = dict[str, Any]
 
@@ -225,7 +226,10 @@ class RunFolder:
 
 def recorded_settings(entry: Entry) -> dict[str, Any]:
     """A stage's settings. Evaluations before version 4 recorded the English judge where none was named."""
-    settings: dict[str, Any] = entry["settings"]
+    settings = dict(entry["settings"])
+    for name in REMOVED_SETTINGS:
+        if settings.pop(name, None):
+            logger.warning("That run was made with --%s, which no longer exists and is left out.", name)
     if settings.get("judge") == ENGLISH_JUDGE and _recipe(entry) < 4:
         return settings | {"judge": None}
     return settings

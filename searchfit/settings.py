@@ -7,8 +7,6 @@ from pydantic import Field
 
 from searchfit_core.settings import Settings
 
-SECONDS = {"s": 1, "m": 60, "h": 3600}
-
 
 class ConfigSettings(Settings):
     """Where other settings come from."""
@@ -24,19 +22,6 @@ class RunSettings(Settings):
     """quick: minutes on a laptop. thorough: trains the encoder too. classic: OpenSearch's 2023 recipe."""
     num_gpus: int = Field(1, ge=1)
     """Generate, encode and train in this many processes, one to a GPU."""
-
-
-class ArchiveSettings(Settings):
-    """Which passages get queries, and what is written."""
-
-    budget: str | None = Field(None, pattern=r"^\d+(\.\d+)?[smh]$")
-    """Fit the run to about this long, such as 90s, 30m or 2h, by using a varied sample of the passages."""
-    legacy_archive: bool = False
-    """Also write clean_synthetic_queries.zip, which opensearch-py-ml reads."""
-
-    @property
-    def budget_seconds(self) -> float | None:
-        return float(self.budget[:-1]) * SECONDS[self.budget[-1]] if self.budget else None
 
 
 class ReleaseSettings(Settings):

@@ -1,10 +1,13 @@
 """Queries with their passages: what generation makes and training reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
+
+from searchfit_core.profile import CorpusProfile
 
 PASSAGE_COLUMNS = ["id", "doc_id", "title", "text"]
 QUERY_COLUMNS = ["query", "passage_id", "kind", "toxicity", "probability", "dropped"]
@@ -36,22 +39,28 @@ class Pairs:
         rows = [(str(number), str(number), "", text) for number, text in enumerate(texts)]
         return cls(pd.DataFrame(rows, columns=PASSAGE_COLUMNS), pd.DataFrame(columns=QUERY_COLUMNS))
 
+    @cached_property
+    def profile(self) -> CorpusProfile:
+        """The profile in the manifest. What a table or an older archive does not record is measured."""
+        language, words = self.manifest.get("corpus_language"), self.manifest.get("median_words")
+        if language and words is not None:
+            return CorpusProfile(language, words)
+        measured = CorpusProfile.of(self.passages["text"])
+        return replace(measured, language=language or measured.language)
+
     @property
-    def language(self) -> str | None:
-        """The corpus's language code, where generation found one."""
-        return self.manifest.get("corpus_language")
+    def language(self) -> str:
+        return self.profile.language
+
+    def with_profile(self, profile: CorpusProfile) -> "Pairs":
+        """These pairs, with the profile recorded in their manifest."""
+        recorded = {"corpus_language": profile.language, "median_words": profile.median_words}
+        return replace(self, manifest=self.manifest | recorded)
 
     def asked_passages(self) -> pd.DataFrame:
         """The passages that a query or a negative names. In a large corpus they are few."""
         named = pd.concat([self.queries["passage_id"], self.negatives["passage_id"]])
         return self.passages[self.passages["id"].isin(named.unique())]
-
-    def sampled_passages(self) -> pd.DataFrame:
-        """The passages to encode and judge on: all, or those of the documents that a time budget allowed."""
-        if not self.manifest.get("sampled"):
-            return self.passages
-        asked = self.asked_passages()["doc_id"]
-        return self.passages[self.passages["doc_id"].isin(asked)].reset_index(drop=True)
 
     def cutoff(self, toxic_cutoff: float | None = None) -> float | None:
         """This cutoff or else the recorded one. None if the queries were never scored."""

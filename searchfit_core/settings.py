@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 # For classes whose names mean nothing to a user.
 HEADINGS = {
-    "Archive": "Time budget and archive",
     "GeneratorTraining": "Training a generator",
     "Label": "Labelled data",
     "RealQuery": "Real queries",

@@ -53,13 +53,12 @@ def test_a_trained_generator_writes_the_next_runs_questions(tmp_path):
     assert generated.queries()["passage_id"].nunique() == len(DOCUMENTS)
 
 
-@pytest.mark.parametrize("cross_encoder", [False, True])
-def test_thorough_tunes_the_encoder_and_adds_a_head(models, tiny_gpt2, tmp_path, cross_encoder):  # noqa: F811
-    models |= {"generator": tiny_gpt2} | ({"teacher": models["judge"]} if cross_encoder else {})
+def test_thorough_tunes_the_encoder_and_adds_a_head(models, tiny_gpt2, tmp_path):  # noqa: F811
+    models |= {"generator": tiny_gpt2}
     small = {"generator_tokens": 64, "query_tokens": 8, "head_steps": 5, "toxicity_filter": False}
     run = searchfit.run(DOCUMENTS, tmp_path, preset="thorough", **models, **small)
     assert set(run.trained.curves) == {"encoder", "head"}
-    assert ("listwise" if cross_encoder else "similar passages") in run.trained.loss
+    assert "similar passages" in run.trained.loss
     assert encoder_changed(models["base"], run.trained.path)
     assert run.exported.cosine > 0.999
     assert len(searchfit.search(tmp_path, "yeast and dough", top_k=3)) == 3

@@ -2,27 +2,28 @@
 
 import logging
 import tempfile
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 
-from deploy.export import layout
+from deploy.export.graph import to_torchscript, tracer
+from deploy.export.layout import CONFIG, MODEL_ZIP, PROBES
 from deploy.export.manifest import MANIFEST
 from deploy.export.probes import EXACT, INT8, make_probes, verify
 from deploy.export.settings import ExportSettings, parse_overrides
-from deploy.export.source import describe, load_source
-from deploy.export.torchscript import to_torchscript, tracer
+from deploy.export.source import describe, prepare_source
 from searchfit_core.errors import SearchfitError, first_line, import_extra
 from searchfit_core.files import files_in, refuse_foreign, sha256, write_json, written_whole, zip_bytes
-from searchfit_core.models.embedding import prefixes
+from searchfit_core.models.embedding import load_model, prefixes
 from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
 
 # The tests trace these. Any other architecture is exported once, as a trial.
-TRACEABLE = ("bert", "distilbert", "mpnet", "roberta")
+TRACEABLE = ("bert", "distilbert", "modernbert", "mpnet", "roberta", "xlm-roberta")
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,14 @@ def export_model(model: str, out: Path, settings: ExportSettings) -> Export:
     refuse_foreign(out, _is_export, "holds something other than an export")
     require_exporter(settings)
     overrides = parse_overrides(settings.ml_config)
-    source = load_source(model, overrides)
+    source = load_model(model, "cpu")
+    prepare_source(model, source, overrides)
     config = describe(model, source, settings, overrides)
     model_config = config["model_config"]
     tolerance = INT8 if settings.int8 else EXACT
     with written_whole(out) as draft, progress("Exporting", 3) as advance:
         draft.mkdir()
-        model_zip = draft / layout.MODEL_ZIP
+        model_zip = draft / MODEL_ZIP
         probes = make_probes(source)  # First, because tracing alters the model.
         advance(1)
         model_zip.write_bytes(_packed(source, settings, model_config["model_type"]))
@@ -60,8 +62,8 @@ def export_model(model: str, out: Path, settings: ExportSettings) -> Export:
         cosine = verify(model_zip, model_config, probes, tolerance)
         size, digest = model_zip.stat().st_size, sha256(model_zip)
         config |= {"model_content_size_in_bytes": size, "model_content_hash_value": digest}
-        write_json(draft / layout.CONFIG, config)
-        write_json(draft / layout.PROBES, {**asdict(tolerance), "probes": probes})
+        write_json(draft / CONFIG, config)
+        write_json(draft / PROBES, {**asdict(tolerance), "probes": probes})
         advance(1)
     return Export(
         folder=str(out),
@@ -86,8 +88,8 @@ def require_exporter(settings: ExportSettings) -> None:
 
 
 def _is_export(out: Path) -> bool:
-    """Other tools write the other two names, but no probes."""
-    return {layout.PROBES} <= set(files_in(out)) <= {layout.MODEL_ZIP, layout.CONFIG, layout.PROBES, MANIFEST}
+    """Whether a folder holds only an export of ours. Other tools write the same names, but no probes."""
+    return {PROBES} <= set(files_in(out)) <= {MODEL_ZIP, CONFIG, PROBES, MANIFEST}
 
 
 def _packed(model: SentenceTransformer, settings: ExportSettings, model_type: str) -> bytes:
@@ -101,7 +103,7 @@ def _packed(model: SentenceTransformer, settings: ExportSettings, model_type: st
 
 
 def _tokenizer_json(model: SentenceTransformer) -> bytes:
-    """The server reads no other tokenizer file, so the length limit goes here.
+    """tokenizer.json, with the length limit in it, since the server reads no other tokenizer file.
 
     The live tokenizer is saved, not the checkpoint's file, because it includes do_lower_case.
     """
@@ -111,11 +113,12 @@ def _tokenizer_json(model: SentenceTransformer) -> bytes:
     return tokenizer.to_str().encode()
 
 
-def check_exportable(name: str, settings: ExportSettings) -> tuple[str, str]:
-    """Raise what exporting this model would raise. Returns the prefixes that its export would have."""
+def check_exportable(name: str, loaded: SentenceTransformer, settings: ExportSettings) -> tuple[str, str]:
+    """Raise what exporting a base would raise, before it is tuned. Returns its export's prefixes."""
     require_exporter(settings)
     overrides = parse_overrides(settings.ml_config)
-    model = load_source(name, overrides)
+    model = deepcopy(loaded).cpu()
+    prepare_source(name, model, overrides)
     describe(name, model, settings, overrides)
     try:
         make_probes(model)

@@ -10,7 +10,7 @@ from sentence_transformers.sentence_transformer.modules import Normalize, Poolin
 
 from deploy.export.settings import REFUSED_CHARACTER, SERVER_MAX_TOKENS, ExportSettings, Overrides
 from searchfit_core.errors import SearchfitError
-from searchfit_core.models.embedding import load_model, prefixes
+from searchfit_core.models.embedding import prefixes
 
 logger = logging.getLogger(__name__)
 
@@ -18,12 +18,11 @@ MODEL_FORMATS = {"torchscript": "TORCH_SCRIPT", "onnx": "ONNX"}
 SPACE_TYPES = {"cosine": "cosinesimil", "dot": "innerproduct", "euclidean": "l2"}
 
 
-def load_source(name: str, overrides: Overrides) -> SentenceTransformer:
-    """Load the model on the CPU and make it encode as the export should.
+def prepare_source(name: str, model: SentenceTransformer, overrides: Overrides) -> None:
+    """Make the model encode as its export should, or refuse one that the server cannot run.
 
     The server ignores some of these fields in the config, so they take effect through the model.
     """
-    model = load_model(name, "cpu")
     if not isinstance(model[0], Transformer) or not getattr(model.tokenizer, "is_fast", False):
         raise SearchfitError(
             f"Cannot export '{name}', which starts with a {type(model[0]).__name__} module: ml-commons runs "
@@ -35,7 +34,7 @@ def load_source(name: str, overrides: Overrides) -> SentenceTransformer:
         model.add_module("normalize_result", Normalize())
     if overrides.normalize_result is False and is_normalized(model):
         del model[-1]
-    return model.eval().requires_grad_(False)
+    model.eval().requires_grad_(False)
 
 
 def is_normalized(model: SentenceTransformer) -> bool:

@@ -1,11 +1,49 @@
-"""How an encoder is trained."""
+"""How an encoder is trained, and the losses that it can be trained with."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from finetune.losses.catalog import LOSSES
+from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import Settings
+
+
+class Loss(NamedTuple):
+    """A loss that --loss can name. It is imported only when it is used, so that --help needs no torch.
+
+    Attributes:
+        builder: Takes a BatchEncoder, the examples and the settings, and gives a module that scores a batch.
+        suits: The kinds of example that it can learn from.
+        grouped: Whether its examples are passages with their queries, and not (text, text, number).
+    """
+
+    builder: str
+    suits: tuple[str, ...]
+    grouped: bool = False
+
+
+LOSSES = {
+    "in-batch": Loss("finetune.encoder.losses:GroupLoss", ("queries", "pairs", "binary"), grouped=True),
+    "contrastive": Loss("finetune.encoder.losses:contrastive", ("binary", "classes")),
+    "cosine": Loss("finetune.encoder.losses:cosine", ("binary", "scored", "classes")),
+    "cosent": Loss("finetune.encoder.losses:cosent", ("binary", "scored", "classes")),
+}
+DEFAULT_LOSS = {
+    "queries": "in-batch",
+    "pairs": "in-batch",
+    "binary": "contrastive",
+    "scored": "cosine",
+    "classes": "cosine",
+}
+KIND_NAMES = {
+    "queries": "queries with no labels or scores",
+    "pairs": "positive pairs",
+    "binary": "pairs labelled 0 or 1",
+    "scored": "scored pairs",
+    "classes": "texts with classes",
+}
+QUERY_DEFAULTS = {"epochs": 1, "learning_rate": 2e-5, "batch_size": 32, "percentile": 95, "dropout": 0.0}
+LABEL_DEFAULTS = {"epochs": 3, "learning_rate": 3e-5, "percentile": 100, "dropout": 0.1}
 
 LossName = Literal[*LOSSES]  # type: ignore[valid-type]
 LOGGING = {"tracker", "checkpoint_seconds"}
@@ -52,3 +90,14 @@ class EncoderSettings(Settings):
     def with_defaults(self, **defaults: Any) -> Self:
         """These settings, with `defaults` in the fields that are None."""
         return self.model_copy(update={k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+    def for_kind(self, kind: str) -> Self:
+        """These settings, with the loss and the other defaults for one of the KIND_NAMES."""
+        loss = self.loss or DEFAULT_LOSS[kind]
+        if kind not in LOSSES[loss].suits:
+            raise SearchfitError(
+                f"--loss {loss} does not suit {KIND_NAMES[kind]}. "
+                f"Choose from: {', '.join(name for name, other in LOSSES.items() if kind in other.suits)}."
+            )
+        for_labels = LABEL_DEFAULTS | {"batch_size": 64 if LOSSES[loss].grouped else 32}
+        return self.with_defaults(loss=loss, **QUERY_DEFAULTS if kind == "queries" else for_labels)

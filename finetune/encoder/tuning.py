@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -11,34 +14,15 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.evaluation import BaseEvaluator
 from sentence_transformers.util import get_rank
 
+from finetune.encoder.forward import BatchEncoder, prepared
 from finetune.encoder.groups import Group, text_key
-from finetune.encoder.loop import History, train
-from finetune.encoder.neighbourhoods import Neighbourhood
-from finetune.encoder.preparation import prepared
-from finetune.encoder.settings import EncoderSettings
-from finetune.encoder.sub_batches import Embedder
-from finetune.labels.data import KIND_NAMES
-from finetune.losses.catalog import DEFAULT_LOSS, LOSSES
-from finetune.losses.in_batch import COSINE_SCALE
-from finetune.losses.neighbourhood import NeighbourhoodLoss
+from finetune.encoder.settings import LOSSES, EncoderSettings
+from finetune.encoder.trainer import History, train
 from searchfit_core.errors import SearchfitError
-from searchfit_core.models.embedding import load_model
+from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.models.embedding import load_model, treat_sides_alike
+from searchfit_core.processes import launched, together
 from searchfit_core.settings import ComputeSettings
-
-QUERY_DEFAULTS = {"epochs": 1, "learning_rate": 2e-5, "batch_size": 32, "percentile": 95, "dropout": 0.0}
-LABEL_DEFAULTS = {"epochs": 3, "learning_rate": 3e-5, "percentile": 100, "dropout": 0.1}
-
-
-def settle(settings: EncoderSettings, kind: str) -> EncoderSettings:
-    """Fill in the loss and the other defaults for this kind of example: "queries", or a kind of label."""
-    loss = settings.loss or DEFAULT_LOSS[kind]
-    if kind not in LOSSES[loss].suits:
-        raise SearchfitError(
-            f"--loss {loss} does not suit {KIND_NAMES.get(kind, 'queries with no labels or scores')}. "
-            f"Choose from: {', '.join(name for name, other in LOSSES.items() if kind in other.suits)}."
-        )
-    for_labels = LABEL_DEFAULTS | {"batch_size": 64 if LOSSES[loss].grouped else 32}
-    return settings.with_defaults(loss=loss, **QUERY_DEFAULTS if kind == "queries" else for_labels)
 
 
 def tune_encoder(
@@ -55,7 +39,7 @@ def tune_encoder(
     Checkpoints go under `work`; the same call resumes from them. Under torchrun or `accelerate launch`,
     every process makes the same call and ends with the same weights.
     """
-    settings = settle(settings, kind)
+    settings = settings.for_kind(kind)
     chosen = LOSSES[str(settings.loss)]
     if chosen.grouped:
         groups = examples if kind == "queries" else _positive_groups(examples)
@@ -72,44 +56,8 @@ def tune_encoder(
         examples = list(map(tuple, examples))
         firsts, seconds, _ = map(list, zip(*examples, strict=True))
     with prepared(model, firsts, seconds, settings):
-        loss = resolve_name(chosen.builder)(Embedder(model, settings), examples, settings)
+        loss = resolve_name(chosen.builder)(BatchEncoder(model, settings), examples, settings)
         return train(model, examples, loss, settings, compute, work, evaluator)
-
-
-def distil_encoder(
-    model: SentenceTransformer,
-    examples: Sequence[Neighbourhood],
-    settings: EncoderSettings,
-    compute: ComputeSettings,
-    work: Path,
-) -> History:
-    """Like `tune_encoder`, for batches that are laid out already, those of every epoch in one list."""
-    settings = settle(settings, "queries").model_copy(update={"epochs": 1, "batch_size": 1})
-    queries = [query for step in examples for query in step.batch.queries]
-    with prepared(model, queries, [text for step in examples for text in step.batch.passages], settings):
-        loss = NeighbourhoodLoss(Embedder(model, settings), settings.scale or COSINE_SCALE)
-        return train(model, examples, loss, settings, compute, work)
-
-
-def tune_and_save(
-    base: str,
-    out: Path,
-    compute: ComputeSettings,
-    symmetric: bool = False,
-    base_share: float = 0,
-    tune: Callable[..., History] = tune_encoder,
-    **how: Any,
-) -> History:
-    """The job that every process runs, with `how` passed to `tune`. The first saves the model."""
-    torch.manual_seed(compute.seed)  # A pooler that the checkpoint lacks is drawn at loading.
-    model = load_model(base, compute.device, symmetric)
-    start = [weights.detach().cpu().clone() for weights in model.parameters()] if base_share else []
-    history = tune(model, compute=compute, **how)
-    for weights, original in zip(model.parameters(), start, strict=bool(start)):
-        weights.data.lerp_(original.to(weights.device), base_share)
-    if get_rank() == 0:
-        model.save(str(out), create_model_card=False)
-    return history
 
 
 def _positive_groups(pairs: Sequence[tuple[str, str, float]]) -> list[Group]:
@@ -119,3 +67,44 @@ def _positive_groups(pairs: Sequence[tuple[str, str, float]]) -> list[Group]:
         if label == 1:
             queries[second].append(first)
     return [Group(passage, tuple(texts)) for passage, texts in queries.items()]
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """The model that training starts from, and where it runs. `work` keeps checkpoints and tuned encoders."""
+
+    base: Encoder
+    compute: ComputeSettings
+    work: Path
+    processes: int = 1
+
+    def tune_and_save(
+        self, tune: Callable[..., History], out: Path, base_share: float, *, symmetric: bool = False
+    ) -> History:
+        """Run `tune` on a copy of the base in every process, and save it averaged with the base."""
+        alone = self.processes == 1 and not launched()
+        model = deepcopy(self.base.model) if alone else self.base.name
+        tune = partial(tune, compute=self.compute, work=self.work)
+        job = partial(_tune_and_save, model, tune, out, self.compute, base_share, symmetric)
+        return together(job, self.processes, self.compute.device)
+
+
+def _tune_and_save(
+    base: SentenceTransformer | str,
+    tune: Callable[[SentenceTransformer], History],
+    out: Path,
+    compute: ComputeSettings,
+    base_share: float,
+    symmetric: bool,
+) -> History:
+    torch.manual_seed(compute.seed)  # A pooler that the checkpoint lacks is drawn at loading.
+    model = load_model(base, compute.device) if isinstance(base, str) else base
+    if symmetric:
+        treat_sides_alike(model)
+    start = [weights.detach().cpu().clone() for weights in model.parameters()] if base_share else []
+    history = tune(model)
+    for weights, original in zip(model.parameters(), start, strict=bool(start)):
+        weights.data.lerp_(original.to(weights.device), base_share)
+    if get_rank() == 0:
+        model.save(str(out), create_model_card=False)
+    return history

@@ -15,8 +15,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import gen_batches
 
 from finetune.encoder.groups import text_key
-from finetune.labels.data import KIND_NAMES, Table
-from finetune.labels.splitting import hold_out
+from finetune.encoder.settings import KIND_NAMES
+from finetune.labels.data import Table, hold_out
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 
@@ -168,7 +168,7 @@ OUTCOMES: dict[str, type[Outcome]] = {
 }
 
 
-class Judge(BaseEvaluator):
+class TableEvaluator(BaseEvaluator):
     """The trainer's evaluator for any kind of table."""
 
     def __init__(self, table: Table, reference: Table, seed: int) -> None:
@@ -190,4 +190,4 @@ class Judge(BaseEvaluator):
         return self.outcome(model).metrics()
 
     def __repr__(self) -> str:
-        return f"Judge({fingerprint(self.table.rows, self.reference.rows)})"
+        return f"TableEvaluator({fingerprint(self.table.rows, self.reference.rows)})"

@@ -1,23 +1,53 @@
-"""Reading a labelled table, and telling it from the plain pairs that the retrieval recipe takes."""
+"""Reading a labelled table, and telling it from the plain pairs that the recipe for search takes."""
 
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from finetune.labels.columns import Columns, choose_columns
-from finetune.labels.data import KIND_NAMES, Example, Labelled, Table
+import numpy as np
+
+from finetune.encoder.settings import KIND_NAMES
+from finetune.labels.data import Example, Labelled, Table
 from finetune.labels.settings import Kind, LabelSettings
-from finetune.labels.values import cell, class_labels, pair_labels
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.grades import grade_of
 from searchfit_core.readers.inputs import Source, read_rows, source_name
-from searchfit_core.readers.names import JUDGED_ID, QUERY, find_column, listed
+from searchfit_core.readers.names import (
+    BODY,
+    GRADE,
+    JUDGED_ID,
+    PASSAGE,
+    QUERY,
+    YES_OR_NO,
+    find_column,
+    listed,
+    named_column,
+)
 from searchfit_core.readers.rows import Row, columns_of
 
+logger = logging.getLogger(__name__)
+
 HEAD_ROWS = 100
+
+STEMS = ("sentence", "question", "text", "sent", "query", "title", "q", "s")
+TWINS = [(stem + one, stem + two) for stem in STEMS for one, two in ("12", "ab")] + [("left", "right")]
+CLASSES = ("label", "category", "class", "intent", "topic", "label_text", "target")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One or two columns of text, and the label's. `symmetric` is false for a query and a passage."""
+
+    texts: tuple[str, ...]
+    label: str | None
+    symmetric: bool
 
 
 def read_labelled(source: Source, settings: LabelSettings) -> Labelled | None:
@@ -31,7 +61,7 @@ def read_labelled(source: Source, settings: LabelSettings) -> Labelled | None:
     reading = Reading(wanted="pairs")
     rest = read_rows(source, reading)
     head = list(islice(rest, HEAD_ROWS))
-    columns = choose_columns(_names(head), settings)
+    columns = _choose_columns(_names(head), settings)
     asked_for = settings.label_kind or settings.label_column or settings.text_columns
     if not asked_for and not (columns and (columns.label or (len(columns.texts) == 2 and columns.symmetric))):
         return None
@@ -81,15 +111,15 @@ def _table(name: str, rows: Sequence[Row], settings: LabelSettings) -> Table:
     if len(rows) < 2:
         raise SearchfitError(f"{name} has {len(rows)} rows, which is too few to compare. Add more.")
     columns = _complete_columns(name, _names(rows), settings)
-    texts = [[*(cell(row, column) for column in columns.texts), ""] for row in rows]
+    texts = [[*(_cell(row, column) for column in columns.texts), ""] for row in rows]
     kind: Kind
     labels: list
     if columns.label is None:
         kind, labels = "pairs", [1.0] * len(rows)
     elif len(columns.texts) == 1:
-        kind, labels = "classes", class_labels(rows, columns.label)
+        kind, labels = "classes", _class_labels(rows, columns.label)
     else:
-        kind, labels = pair_labels(rows, columns.label, settings)
+        kind, labels = _pair_labels(rows, columns.label, settings)
     if columns.label and len(set(labels)) == 1:
         way_out = " If every pair belongs together, pass --label-kind pairs." if kind != "classes" else ""
         raise SearchfitError(
@@ -101,7 +131,7 @@ def _table(name: str, rows: Sequence[Row], settings: LabelSettings) -> Table:
 
 
 def _complete_columns(name: str, names: list[str], settings: LabelSettings) -> Columns:
-    columns, kind = choose_columns(names, settings), settings.label_kind
+    columns, kind = _choose_columns(names, settings), settings.label_kind
     among = f"Its columns are: {listed(names)}."
     if columns is None:
         raise SearchfitError(f"{name}: cannot tell which columns hold the texts. Set --text-columns. {among}")
@@ -114,3 +144,81 @@ def _complete_columns(name: str, names: list[str], settings: LabelSettings) -> C
             f"{name}: cannot tell which column holds the labels. Set --label-column. {among}"
         )
     return columns
+
+
+def _choose_columns(names: Sequence[str], settings: LabelSettings) -> Columns | None:
+    """The columns that the settings name, or else those with usual names. None if there are none."""
+    label = named_column(names, settings.label_column, "--label-column") if settings.label_column else None
+    texts = tuple(named_column(names, name, "--text-columns") for name in settings.text_columns)
+    texts = texts or _usual_texts([name for name in names if name != label], settings)
+    if not texts:
+        return None
+    if settings.label_kind == "pairs":
+        label = None
+    elif label is None:
+        usual = CLASSES if len(texts) == 1 else GRADE
+        label = find_column([name for name in names if name not in texts], *usual)
+    return Columns(texts, label, symmetric=texts != _query_and_passage(texts))
+
+
+def _usual_texts(names: Sequence[str], settings: LabelSettings) -> tuple[str, ...]:
+    if settings.label_kind != "classes":
+        for twins in TWINS:
+            first, second = (find_column(names, name) for name in twins)
+            if first and second:
+                return first, second
+        if pair := _query_and_passage(names):
+            return pair
+    text = find_column(names, "sentence", "utterance", *BODY, *QUERY)
+    return (text,) if text else ()
+
+
+def _query_and_passage(names: Sequence[str]) -> tuple[str, ...]:
+    query, passage = find_column(names, *QUERY), find_column(names, *PASSAGE)
+    return (query, passage) if query and passage else ()
+
+
+def _cell(row: Row, column: str) -> str:
+    if text := row.text(column):
+        return text
+    raise SearchfitError(f"{row.where}: {column!r} is empty. Fill it in, or remove the row.")
+
+
+def _class_labels(rows: Sequence[Row], column: str) -> list[str]:
+    for row in rows:
+        if isinstance(value := row.get(column), list) and len(value) > 1:
+            raise SearchfitError(f"{row.where}: {column!r} holds several classes. Give each text one.")
+    labels = [_cell(row, column) for row in rows]
+    if len(labels) > 1 and max(Counter(labels).values()) == 1:
+        raise SearchfitError(
+            f"No two rows share a value of {column!r}, so it holds no classes. Choose another --label-column."
+        )
+    return labels
+
+
+def _pair_labels(rows: Sequence[Row], column: str, settings: LabelSettings) -> tuple[Kind, list[Any]]:
+    """Whether the column holds 0/1 labels or scores, and its values from 0 to 1."""
+    values = np.array([grade_of(row, column) for row in rows])
+    outside = ~np.isin(values, (0, 1))
+    meant_as_binary = find_column([column], *YES_OR_NO) and (values % 1 == 0).all()
+    looks_binary = settings.score_max is None and (meant_as_binary or not outside.any())
+    if settings.label_kind == "binary" or (settings.label_kind is None and looks_binary):
+        _refuse(rows, column, outside, "not 0 or 1. Fix it or, for graded labels, pass --label-kind scored")
+        return "binary", values.tolist()
+
+    low, high = settings.score_min, settings.score_max
+    if high is None:
+        # By the bulk of the scores, so that one slip is reported and does not change the range.
+        high = 1 if np.percentile(values, 90) <= 1 else 5
+    if high <= low:
+        raise SearchfitError(f"The scores cannot run from {low:g} to {high:g}. Raise --score-max.")
+    advice = f"outside {low:g} to {high:g}. Fix it, or set --score-min and --score-max"
+    _refuse(rows, column, (values < low) | (values > high), advice)
+    logger.info("Reading %r as scores from %g to %g", column, low, high)
+    return "scored", ((values - low) / (high - low)).tolist()
+
+
+def _refuse(rows: Sequence[Row], column: str, wrong: np.ndarray, advice: str) -> None:
+    if wrong.any():
+        row = rows[int(wrong.argmax())]
+        raise SearchfitError(f"{row.where}: {column!r} is {row.text(column)}, which is {advice}.")

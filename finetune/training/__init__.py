@@ -1,1 +1,1 @@
-"""The train stage: from pairs or labels to a tuned model."""
+"""Training a search model on a corpus and its queries."""

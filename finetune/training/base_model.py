@@ -1,40 +1,38 @@
-"""Whether the base model can read the corpus, and how much of each passage it reads."""
+"""Loading the base model: whether it can read the corpus, and how much of each passage it reads."""
 
 import logging
 import re
 from collections.abc import Sequence
-from statistics import median
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Transformer
 
 from finetune.training.settings import MULTILINGUAL_BASE
-from searchfit_core.corpus.sampling import POOL_PASSAGES
 from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
 
 # OpenSearch cuts every text here, and a passage of the default size about fills it.
 LONGEST = 512
-LONG_WORDS = 100
 MANY_PARTS = 0.25
-SAMPLE = 200
 MANY_UNKNOWN = 0.05
 ENGLISH_ONLY = re.compile(r"english|-en(-|$)|(^|/)all-(MiniLM|mpnet|distilroberta)|msmarco|multi-qa")
 
 
-def are_long(passages: pd.Series) -> bool:
-    """Whether they are more like abstracts and articles than like product names and questions."""
-    sample = passages.iloc[:: len(passages) // POOL_PASSAGES + 1]
-    return median(len(text.split()) for text in sample) >= LONG_WORDS
+def load_base(name: str, cache: Path, compute: ComputeSettings) -> Encoder:
+    torch.manual_seed(compute.seed)  # A pooler that the checkpoint lacks is drawn at loading.
+    return Encoder(name, cache, compute.device)
 
 
 def warn_if_unreadable(name: str, model: SentenceTransformer, texts: Sequence[str], language: str) -> None:
     """Warn of a base whose tokenizer lacks the corpus's script, or that was trained on English alone."""
     advice = f"Search will be poor. Name a multilingual --base, such as {MULTILINGUAL_BASE}."
-    if (unknown := _unknown_share(model, texts[:: len(texts) // SAMPLE + 1])) > MANY_UNKNOWN:
+    if (unknown := _unknown_share(model, texts)) > MANY_UNKNOWN:
         logger.warning(
             "The tokenizer of %s turns %.0f%% of the corpus's tokens into %s. %s",
             *(name, 100 * unknown, model.tokenizer.unk_token, advice),
@@ -53,7 +51,7 @@ def _unknown_share(model: SentenceTransformer, texts: Sequence[str]) -> float:
 
 
 def set_length(encoder: Encoder, passages: pd.DataFrame, wanted: int | None) -> None:
-    """Many models ship with a limit below what their encoder can read, and below a full passage.
+    """Set how many tokens the model reads. Many ship with a limit below what their encoder can take.
 
     The opening of an abstract serves as well as all of it, at half the cost. The parts of a long document
     have no such opening, so where they are common the model reads them whole.

@@ -1,8 +1,30 @@
-"""What training leaves for the stages after it."""
+"""What training leaves beside a model: the record for later stages, and the model card."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
 
-GENTLE = "gentle"
+CARD = """\
+---
+library_name: sentence-transformers
+pipeline_tag: sentence-similarity
+tags: [sentence-transformers, searchfit]
+---
+
+# {base}, tuned for one corpus
+
+searchfit tuned this model on {data}.
+
+```python
+from sentence_transformers import SentenceTransformer
+
+model = SentenceTransformer("path/to/this/folder")
+scores = model.similarity(model.encode_query(["a query"]), model.encode_document(["a passage"]))
+```
+
+`report.html` in the run folder says whether it is better than its base. It is meant for that corpus and
+for new documents like it, and may be worse than the base elsewhere. The base model's licence applies.
+"""
 
 
 @dataclass(frozen=True)
@@ -14,9 +36,7 @@ class Training:
         examples: How many queries there were to train on.
         held_out: The documents whose queries were kept from it.
         lexical: Whether the model has a lexical component.
-        teacher: The cross-encoder that taught it, if one did.
         curves: The loss at each step, for each part that was trained.
-        variants: The names of the same model at other strengths. Each is in the folder `model-NAME`.
         held_out_queries: The real queries that were kept from it, each with its relevant documents.
         used_log: Whether it learned from half of a query log.
     """
@@ -27,23 +47,17 @@ class Training:
     held_out: list[str]
     toxic_cutoff: float | None
     lexical: bool
-    teacher: str | None
     curves: dict[str, list[float]]
-    variants: list[str] = field(default_factory=list)
     held_out_queries: dict[str, list[str]] = field(default_factory=dict)
     used_log: bool = False
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Training":
+        """Read training.json, less any key that only an earlier release wrote."""
+        return cls(**{one.name: stored[one.name] for one in fields(cls) if one.name in stored})
 
-@dataclass(frozen=True)
-class LabelTraining:
-    """How a model was made from labels. `metrics[n]` is validation after epoch n, or before any for 0."""
 
-    base: str
-    examples: int
-    curves: dict[str, list[float]]
-    kind: str
-    loss: str
-    rows: dict[str, int]
-    headline: str
-    metrics: list[dict[str, float]]
-    best_epoch: int
+def write_card(folder: Path, base: str, data: str, details: str) -> None:
+    """Write the model card. It quotes none of the user's texts or paths, so the model can be shared."""
+    card = CARD.format(base=Path(base).name if Path(base).is_absolute() else base, data=data)
+    (folder / "README.md").write_text(card + details, encoding="utf-8")

@@ -1,11 +1,14 @@
 """What the recipe does to the base model."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from searchfit_core.settings import Settings
+
+if TYPE_CHECKING:
+    from searchfit_core.profile import CorpusProfile
 
 ENGLISH_BASE = "ibm-granite/granite-embedding-30m-english"
 DEEPER_BASE = "ibm-granite/granite-embedding-small-english-r2"
@@ -31,11 +34,9 @@ class RecipeSettings(Settings):
     encoder_passages: int | None = Field(2000, ge=2)
     """Train the encoder on a varied sample of at most this many passages."""
     distil_encoder: bool = False
-    """Teach the encoder a fused ranking in batches of similar passages, unless there is a --teacher."""
-    teacher: str | None = None
-    """A cross-encoder whose ranking of hard negatives the encoder learns."""
+    """Teach the encoder a fused ranking in batches of similar passages."""
     hard_negatives: int = Field(3, ge=1, le=100)
-    """Most hard negatives for each passage's queries: those of your pairs first, then the teacher's."""
+    """Most hard negatives, of those that your pairs give, for each passage's queries."""
     base_share: float = Field(0, ge=0, lt=1)
     """Average the trained encoder's weights with the base's, giving the base this share."""
 
@@ -54,10 +55,18 @@ class RecipeSettings(Settings):
     symmetric_weight: float = Field(0.02, ge=0)
     """Weight of the symmetric in-batch loss beside distillation, in the head's training."""
 
+    def base_for(self, profile: "CorpusProfile") -> str:
+        """The base that was named, or else the one that suits the corpus's language and length."""
+        if "base" in self.model_fields_set:
+            return self.base
+        if profile.language != "en":
+            return MULTILINGUAL_BASE
+        return self.long_base if self.long_base and profile.has_long_passages else self.base
+
     def tunes_encoder(self, encoder: EncoderSettings, real_pairs: bool = False) -> bool:
-        """Whether the first part runs. A flag that changes what the encoder learns asks for it."""
+        """Whether the encoder is trained. A flag that changes what the encoder learns asks for it."""
         if self.tune_encoder is not None:
             return self.tune_encoder
         changed = encoder.model_dump(exclude=INCIDENTAL, exclude_defaults=True)
-        asked = bool(changed) or self.distil_encoder or self.teacher is not None or self.base_share > 0
+        asked = bool(changed) or self.distil_encoder or self.base_share > 0
         return asked or real_pairs or not self.head

@@ -1,189 +1,168 @@
-"""The train stage: from a training set to one saved model."""
+"""The recipe for a search model: tune the encoder, fit a head to it, or both."""
 
 import logging
 import shutil
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from finetune.encoder.loop import History
+import pandas as pd
+
+from finetune.encoder.groups import Group, with_negatives
 from finetune.encoder.settings import INCIDENTAL, EncoderSettings
-from finetune.encoder.tuning import settle, tune_and_save
-from finetune.head.fitting import FittedHead, fit_head
-from finetune.labels.data import KIND_NAMES, Labelled
-from finetune.labels.metrics import Judge
-from finetune.labels.sampling import training_pairs
-from finetune.labels.splitting import split
-from finetune.training import holdout, selection
+from finetune.encoder.trainer import History
+from finetune.encoder.tuning import TrainingJob, tune_encoder
+from finetune.head.model import save_with_head
+from finetune.head.teacher import SHARPNESS
+from finetune.head.train import REAL, FittedHead, fit_head, share_to_keep
 from finetune.training.base_model import set_length
-from finetune.training.encoder_plan import EncoderPlan, plan_encoder
-from finetune.training.model_card import write_card
-from finetune.training.record import GENTLE, LabelTraining, Training
+from finetune.training.data import TrainingSet, sample_passages, usable_passages, with_log, with_real_pairs
+from finetune.training.distillation import EncoderTeacher, cluster_batches, distil_encoder, judged_share
+from finetune.training.holdout import choose_documents, hold_out_whole, split, with_documents
+from finetune.training.record import Training, write_card
 from finetune.training.settings import RecipeSettings
-from finetune.training.training_set import TrainingSet
 from searchfit_core.cache import cached_folder
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.models.cached_encoder import Encoder, store_vectors
 from searchfit_core.models.embedding import lasting_name
-from searchfit_core.pairs import Pairs
 from searchfit_core.processes import launched, together
-from searchfit_core.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
+
+# Short passages are quick to train on, and queries with a known answer go on teaching after the first pass.
+EPOCHS_FOR_KNOWN_ANSWERS = 3
+LEXICAL_NOTE = "\nIts lexical component holds statistics of the corpus's words.\n"
+
+
+@dataclass(frozen=True)
+class EncoderPlan:
+    """How the encoder is trained. `tune` takes the `examples` and `settings`, and `loss` names its loss."""
+
+    tune: Callable[..., History]
+    examples: Sequence[Any]
+    settings: EncoderSettings
+    loss: str
+    base_share: float
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to train. `cache` keeps vectors and scores, and `work` checkpoints and tuned encoders."""
+    """Trains the job's base on a corpus and its queries."""
 
+    job: TrainingJob
+    data: TrainingSet
     settings: RecipeSettings
-    encoder: EncoderSettings
-    compute: ComputeSettings
-    cache: Path
-    work: Path
-    processes: int = 1
+    encoder_settings: EncoderSettings
 
-    def train(self, data: TrainingSet, out: Path, held_out: Path) -> Training | LabelTraining:
-        """Save a model at `out`. Labelled rows kept for the test go beside it, in the file `held_out`."""
-        if data.labelled:
-            return self._on_labels(data.labelled, out, held_out)
-        return self._on_queries(data, out)
-
-    def _tune(self, out: Path, settings: EncoderSettings, **how: Any) -> History:
-        job = partial(tune_and_save, self.settings.base, out, self.compute, work=self.work, **how)
-        return together(partial(job, settings=settings), self.processes, self.compute.device)
-
-    def _on_labels(self, data: Labelled, out: Path, held_out: Path) -> LabelTraining:
-        """Tune the encoder, and keep its best epoch."""
-        used, seed, symmetric = settle(self.encoder, data.kind), self.compute.seed, data.table.symmetric
-        rows, base = split(data, seed), lasting_name(self.settings.base)
-        judge = Judge(rows.validation, rows.reference, seed)
-        sizes = {name: len(getattr(rows, name).rows) for name in ("train", "validation", "test")}
-        logger.info("Training on %d %s with the %s loss", sizes["train"], KIND_NAMES[data.kind], used.loss)
-        examples = training_pairs(rows.train, data.settings.class_pairs, seed)
-        history = self._tune(
-            out,
-            self.encoder,
-            examples=examples,
-            kind=data.kind,
-            symmetric=symmetric,
-            evaluator=judge,
-            base_share=self.settings.base_share,
-        )
-        for_evaluation = {
-            "base": base,
-            "symmetric": symmetric,
-            "both_poolings": used.pooling == "both",
-            "settings": data.settings.model_dump(mode="json"),
-            "test": asdict(rows.test),
-            "reference": asdict(rows.reference),
-            "seen": [row.key for row in (*rows.train.rows, *rows.validation.rows)],
-        }
-        write_json(held_out, for_evaluation)
-        curves, outcome = {"encoder": history.losses}, (history.metrics, history.best_epoch)
-        training = LabelTraining(
-            base, sizes["train"], curves, data.kind, str(used.loss), sizes, judge.primary_metric, *outcome
-        )
-        write_card(out, training, len(data.texts), used)
-        return training
-
-    def _on_queries(self, data: TrainingSet, out: Path) -> Training:
-        """Tune the encoder, fit a head to it, or both."""
-        recipe, compute, cache = self.settings, self.compute, self.cache
-        pairs, real = data.pairs, data.real
+    def train(self, out: Path) -> Training:
+        """Hold out some queries, train on the rest, and save the model at `out`."""
+        recipe, data, pairs, seed = self.settings, self.data, self.data.pairs, self.job.compute.seed
         cutoff = pairs.cutoff(recipe.toxic_cutoff)
-        kept = holdout.with_documents(pairs, cutoff)
-        held_out = holdout.choose_documents(kept, compute.seed)
-        corpus = selection.within_reach(pairs, real, recipe.head_passages, compute.seed)
-        passages, queries = selection.with_real(
-            corpus, holdout.split(kept, held_out)[0], real, recipe.real_weight
-        )
-        queries, whole = holdout.hold_out_whole(queries, corpus, compute.seed)
-        sampled, asked = pairs.sampled_passages(), passages["id"].isin(queries["passage_id"])
-        within_budget = corpus["id"] if len(sampled) == len(pairs.passages) else sampled["id"]
-        passages = passages.assign(encoded=asked | passages["id"].isin(within_budget))
-        real_input = bool((kept["kind"] == "real").any() or data.negatives())
-        tunes = recipe.tunes_encoder(self.encoder, real_pairs=real_input)
+        kept = with_documents(pairs, cutoff)
+        held_out = choose_documents(kept, seed)
+        corpus = usable_passages(pairs, data.real, recipe.head_passages, seed)
+        passages, queries = with_real_pairs(corpus, split(kept, held_out)[0], data.real, recipe.real_weight)
+        queries, held_out_queries = hold_out_whole(queries, corpus, seed)
+        asked = passages[passages["id"].isin(queries["passage_id"])]
+        real_input = bool((kept["kind"] == REAL).any() or data.negatives())
+        tunes = recipe.tunes_encoder(self.encoder_settings, real_pairs=real_input)
         if not tunes and not recipe.head:
             raise SearchfitError(
                 "--no-head with --no-tune-encoder leaves nothing to train. Drop one of them."
             )
-        if passages["text"][asked].nunique() < 2:
+        if asked["text"].nunique() < 2:
             raise SearchfitError(
                 f"Training needs queries for two different passages, and {len(kept)} of the "
                 f"{len(pairs.queries)} queries pass the filters. Add documents, or raise --toxic-cutoff."
             )
-        encoder = Encoder(recipe.base, cache, compute.device)
-        curves, losses, fitted = {}, [], None
+
+        encoder, curves, losses, lexical = self.job.base, {}, [], False
         if tunes:
-            plan = plan_encoder(encoder, data, passages, queries, recipe, self.encoder, compute.seed)
-            tuned = self._tuned_encoder(plan)
-            encoder = Encoder(str(tuned / "model"), cache, compute.device)
-            curves["encoder"] = read_json(tuned / "losses.json")
+            plan = self._plan_encoder(
+                passages, *sample_passages(asked, queries, recipe.encoder_passages, seed)
+            )
+            encoder, curves["encoder"] = self._tuned_encoder(plan)
             losses.append(f"{plan.loss} for the encoder")
-        elif self.encoder.tracker != "none":
+        elif self.encoder_settings.tracker != "none":
             logger.warning("--tracker records the encoder's training, and there is none. See --tune-encoder.")
         if recipe.head:
-            chosen, own = selection.sample(passages, queries, recipe.head_passages, compute.seed)
-            own = selection.with_log(own, data.log, recipe.real_weight)
-            set_length(encoder, chosen, recipe.model_tokens)
-            self._encode_in_processes(encoder, chosen["text"][chosen["encoded"]].tolist())
-            fitted = fit_head(encoder, chosen, own, pairs.language, recipe, compute.seed)
+            fitted = self._fit_head(encoder, *sample_passages(passages, queries, recipe.head_passages, seed))
+            save_with_head(encoder.model, fitted.head, fitted.terms, out)
+            lexical = fitted.terms is not None
             curves |= {"head": fitted.losses} if fitted.losses else {}
-            losses.append(
-                "distillation" + " and symmetric in-batch" * bool(recipe.symmetric_weight) + " for the head"
-            )
+            in_batch = " and symmetric in-batch" if recipe.symmetric_weight else ""
+            losses.append(f"distillation{in_batch} for the head")
         else:
             shutil.copytree(encoder.name, out)
 
-        lexical = bool(fitted and fitted.lexicon)
-        base, loss = lasting_name(recipe.base), "; ".join(losses)
-        examples, variants = len(queries) + len(set(data.log)) * recipe.head, [GENTLE] * recipe.head
-        training = Training(
-            base,
-            loss,
-            examples,
-            held_out,
-            cutoff,
-            lexical,
-            recipe.teacher,
-            curves,
-            variants,
-            whole,
-            bool(data.log),
+        base, loss = lasting_name(self.job.base.name), "; ".join(losses)
+        examples = len(queries) + (len(set(data.log)) if recipe.head else 0)
+        summary = f"{examples:,} queries for a corpus of {len(pairs.passages):,} passages. Loss: {loss}"
+        write_card(out, base, summary, LEXICAL_NOTE if lexical else "")
+        return Training(
+            base, loss, examples, held_out, cutoff, lexical, curves, held_out_queries, bool(data.log)
         )
-        if fitted:
-            self._save_heads(fitted, pairs, training, out)
-        else:
-            write_card(out, training, len(pairs.passages), self.encoder)
-        return training
 
-    def _encode_in_processes(self, encoder: Encoder, passages: list[str]) -> None:
-        """Store the passages' vectors with --num-gpus processes. Under a launcher, all encoding is shared."""
-        if self.processes > 1 and not launched():
-            model = encoder.name, self.cache, self.compute.device
-            job = partial(store_vectors, *model, encoder.model.max_seq_length, passages)
-            together(job, self.processes, self.compute.device)
-
-    def _save_heads(self, fitted: FittedHead, pairs: Pairs, training: Training, out: Path) -> None:
-        """Save a whole model for each strength."""
-        for folder, head in {out: fitted.head, out.with_name(f"{out.name}-{GENTLE}"): fitted.gentle}.items():
-            fitted.save(head, folder)
-            write_card(folder, training, len(pairs.passages), self.encoder)
-
-    def _tuned_encoder(self, plan: EncoderPlan) -> Path:
-        """It is kept, so that a change to the head alone does not train it again."""
-        share, how = plan.base_share, plan.settings.model_dump(exclude=INCIDENTAL)
-        key = fingerprint(
-            plan.examples, model_identity(self.settings.base), share, how, self.compute, self.processes
+    def _fit_head(self, encoder: Encoder, passages: pd.DataFrame, queries: pd.DataFrame) -> FittedHead:
+        recipe, job = self.settings, self.job
+        set_length(encoder, passages, recipe.model_tokens)
+        if job.processes > 1 and not launched():  # Under a launcher, all encoding is shared already.
+            model = encoder.name, encoder.cache, encoder.device, encoder.model.max_seq_length
+            together(partial(store_vectors, *model, passages["text"].tolist()), job.processes, encoder.device)
+        return fit_head(
+            encoder,
+            passages,
+            with_log(queries, self.data.log, recipe.real_weight),
+            self.data.pairs.language,
+            steps=recipe.head_steps,
+            lexical_weight=recipe.lexical_weight,
+            neighbour_weight=recipe.neighbour_weight,
+            symmetric_weight=recipe.symmetric_weight,
+            seed=job.compute.seed,
         )
+
+    def _plan_encoder(self, corpus: pd.DataFrame, sample: pd.DataFrame, queries: pd.DataFrame) -> EncoderPlan:
+        """Plain pairs, or with --distil-encoder, batches of similar passages that the teacher has ranked."""
+        recipe, settings, base = self.settings, self.encoder_settings, self.job.base
+        batch_size, profile = settings.for_kind("queries").batch_size or 2, self.data.pairs.profile
+        groups = [
+            Group(sample["text"].iloc[row], tuple(part["query"]), tuple(part["weight"]))
+            for row, part in queries.groupby("row")
+        ]
+        groups = with_negatives(groups, self.data.negatives(), recipe.hard_negatives)
+        loss = "symmetric in-batch" if settings.loss in (None, "in-batch") else str(settings.loss)
+        if not recipe.distil_encoder:
+            return EncoderPlan(tune_encoder, groups, settings, loss, recipe.base_share)
+
+        own_length, texts = base.model.max_seq_length, [group.passage for group in groups]
+        set_length(base, corpus, recipe.model_tokens)
+        teacher = EncoderTeacher(base, texts, queries["query"].tolist(), profile.language)
+        real = set(queries["query"][queries["kind"] == REAL])
+        lay_out = partial(cluster_batches, groups, teacher, real, batch_size, seed=self.job.compute.seed)
+        steps = lay_out(settings.epochs or 1)
+        if not settings.epochs and judged_share(steps) == 1 and not profile.has_long_passages:
+            steps = lay_out(EPOCHS_FOR_KNOWN_ANSWERS)
+        # At this scale the base's scores are as spread out as the teacher's, so only their order changes.
+        settings = settings.with_defaults(scale=float(f"{SHARPNESS / teacher.spread:.2g}"))
+        share = recipe.base_share or round(1 - share_to_keep(base, texts, judged_share(steps), 1.0), 2)
+        base.model.max_seq_length = own_length
+        loss = f"distillation and {loss} among similar passages"
+        return EncoderPlan(distil_encoder, steps, settings, loss, share)
+
+    def _tuned_encoder(self, plan: EncoderPlan) -> tuple[Encoder, list[float]]:
+        """The tuned encoder and its losses. It is cached, so a change to the head does not train it again."""
+        job, how = self.job, plan.settings.model_dump(exclude=INCIDENTAL)
+        base = model_identity(job.base.name)
+        key = fingerprint(plan.examples, base, plan.base_share, how, job.compute, job.processes)
 
         def make(draft: Path) -> None:
-            history = self._tune(
-                draft / "model", plan.settings, tune=plan.tune, examples=plan.examples, base_share=share
-            )
+            tune = partial(plan.tune, examples=plan.examples, settings=plan.settings)
+            history = job.tune_and_save(tune, draft / "model", plan.base_share)
             write_json(draft / "losses.json", history.losses)
 
-        return cached_folder(self.work / "encoders" / key, make)
+        folder = cached_folder(job.work / "encoders" / key, make)
+        encoder = Encoder(str(folder / "model"), job.base.cache, job.base.device)
+        return encoder, read_json(folder / "losses.json")

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from finetune.labels.sampling import draw_partners
+from finetune.labels.data import draw_partners
 from finetune.tuners.base import ClassTuner, UnitLength, principal_projection
 
 BATCH = 64

@@ -10,8 +10,17 @@ import torch
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
-from finetune.tuners.base import UnitLength, VectorTuner, check_settings, principal_projection, seed_from
-from finetune.tuners.pair_learner import PairLearnerMixin, check_cosines, sides, sides_and_targets
+from finetune.tuners.base import (
+    PairLearnerMixin,
+    UnitLength,
+    VectorTuner,
+    check_cosines,
+    check_settings,
+    principal_projection,
+    seed_from,
+    sides,
+    sides_and_targets,
+)
 from searchfit_core.files import written_whole
 
 

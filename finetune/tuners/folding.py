@@ -20,8 +20,8 @@ def fold(
     encoder: SentenceEncoder | SbertLearner | SentenceTransformer, *tuners: VectorTuner
 ) -> SentenceTransformer:
     """A new model that encodes as `encoder` and then each tuner would: `fold(*pipeline[:-1]).save(path)`."""
-    model = treat_sides_alike(copy.deepcopy(_model_of(_thawed(encoder))))
-    for tuner in map(_thawed, tuners):
+    model = treat_sides_alike(copy.deepcopy(_model_of(_unfrozen(encoder))))
+    for tuner in map(_unfrozen, tuners):
         if not isinstance(tuner, VectorTuner):
             raise SearchfitError(
                 f"Only searchfit's tuners can be folded. Leave out the {type(tuner).__name__}."
@@ -40,7 +40,7 @@ def fold(
     return model
 
 
-def _thawed(step: object) -> object:
+def _unfrozen(step: object) -> object:
     return step.estimator if isinstance(step, FrozenEstimator) else step
 
 

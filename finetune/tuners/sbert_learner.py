@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.tuning import tune_encoder
-from finetune.tuners.base import seed_from
-from finetune.tuners.pair_learner import PairLearnerMixin, check_cosines, sides_and_targets
+from finetune.tuners.base import PairLearnerMixin, check_cosines, seed_from, sides_and_targets
 from finetune.tuners.sentence_encoder import as_texts, encode
 from searchfit_core.logs import quietly
 from searchfit_core.models.embedding import load_model, treat_sides_alike

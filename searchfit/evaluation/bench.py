@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from finetune.training.base_model import are_long
 from finetune.training.record import Training
 from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE
 from searchfit.evaluation.pool import Pool, Rivals, choose_pool
@@ -34,7 +33,6 @@ class Bench:
 
     Attributes:
         models: The hub name or folder of the base, the tuned model and its gentler variants, in that order.
-        whole: Search every passage, even if a time budget left queries for only some.
         real: The sets of queries with real judgments that will be asked, and `synthetic` the others.
         most: A corpus of more passages than this is searched through a pool that is chosen for those sets.
     """
@@ -42,7 +40,6 @@ class Bench:
     pairs: Pairs
     training: Training
     models: Mapping[str, str]
-    whole: bool
     cache: Path
     device: str
     _: KW_ONLY
@@ -53,8 +50,7 @@ class Bench:
     @cached_property
     def corpus(self) -> Collection:
         """All that may be searched."""
-        passages = self.pairs.passages if self.whole else self.pairs.sampled_passages()
-        return Collection(passages, self.pairs.language)
+        return Collection(self.pairs.passages, self.pairs.language)
 
     @cached_property
     def collection(self) -> Collection:
@@ -111,10 +107,6 @@ class Bench:
         runs = Runs.search(judgments.queries, self.collection, self.encoders)
         return Trial(measure, judgments.queries, judgments.qrels, runs)
 
-    @cached_property
-    def _long_passages(self) -> bool:
-        return are_long((self.corpus if self._pooled else self.collection).passages["text"])
-
     def default_system(self, model: str) -> SearchSystem:
         """The model at the weight that did best in our benchmarks. Only clear evidence moves it from there.
 
@@ -123,7 +115,7 @@ class Bench:
         base = KNOWN_BASES.get(self.encoders[BASE].weights, self.training.base)
         if base not in (ENGLISH_BASE, DEEPER_BASE):
             weight = EQUAL_WEIGHT if model == BASE else 0.6
-        elif not self._long_passages:
+        elif not self.pairs.profile.has_long_passages:
             weight = 1.0
         elif base == DEEPER_BASE:
             weight = 0.7 if model == BASE else 0.85

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from finetune.encoder.preparation import set_pooling
+from finetune.encoder.forward import set_pooling
 from finetune.labels.data import Table
-from finetune.labels.metrics import Judge, Outcome
+from finetune.labels.metrics import Outcome, TableEvaluator
 from finetune.labels.settings import LabelSettings
 from finetune.labels.tables import read_held_out
 from searchfit.evaluation.metrics import Interval
@@ -41,7 +41,7 @@ def evaluate_on_labels(
     """
     kept = read_json(held_out)
     test = read_held_out(table, LabelSettings(**kept["settings"])) if table else Table.from_json(kept["test"])
-    judge = Judge(test, Table.from_json(kept["reference"]), compute.seed)
+    judge = TableEvaluator(test, Table.from_json(kept["reference"]), compute.seed)
     _warn_of_weak_evidence(judge.table, set(kept["seen"]))
     outcomes = {}
     with progress("Evaluating", 2) as advance:

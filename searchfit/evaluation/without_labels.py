@@ -1,6 +1,6 @@
 """The verdict and the choice of a system, from a judge's grades."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from finetune.training import holdout
@@ -43,7 +43,7 @@ def by_judge(
     trial, *others = (_graded(bench, judge, kind, asked) for kind, asked in sets.items())
     trials = [trial, consensus_trial(trial, bench.collection, bench.encoders[BASE]), *checks, *others]
     evidence = {model: [one.evidence(model) for one in trials] for model in bench.models if model != BASE}
-    verdict, warnings = verdict_without_labels(*evidence[TUNED]), list(_warnings(bench, name))
+    verdict, warnings = verdict_without_labels(*evidence[TUNED]), []
     if verdict == "better" and next(iter(sets)) == CUT:
         verdict = "same"
         warnings.append(
@@ -90,13 +90,3 @@ def _graded(bench: Bench, judge: Judge, kind: str, asked: Judgments) -> Trial:
     trial = replace(trial, hidden=asked.qrels, depth=JUDGED_DEPTH)
     runs = map(trial.hits, [*bench.candidates.values(), *bench.baselines])
     return replace(trial, qrels=judge.grade(asked.queries, runs, bench.collection))
-
-
-def _warnings(bench: Bench, judge: str) -> Iterator[str]:
-    if bench.training.teacher == judge:
-        yield "The judge also taught this model, so it favours it. Name another with --judge."
-    if (judged := len(bench.corpus.passages)) < len(bench.pairs.passages):
-        yield (
-            f"--budget left {judged} of the {len(bench.pairs.passages)} passages to judge on. The whole "
-            "corpus may gain less, or lose: pass --queries to measure it, or drop --budget."
-        )

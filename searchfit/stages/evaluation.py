@@ -116,9 +116,8 @@ def evaluate(
             from searchfit.evaluation.evaluate import evaluate_model
             from searchfit.evaluation.existing import ClusterBench
 
-            record = Training(**training)
-            whole = bool(real or record.held_out_queries)
-            parts = pairs, record, models_of(folder), whole, folder.cache, compute.device
+            record = Training.from_json(training)
+            parts = pairs, record, models_of(folder), folder.cache, compute.device
             bench = ClusterBench(*parts, existing) if existing else Bench(*parts)
             result = evaluate_model(bench, real.judged, real.log, settings)
         report: dict[str, Any] = asdict(result) | {
@@ -204,7 +203,7 @@ def _in_cluster(
     from searchfit_core.search.ranking import DEPTH
 
     judgments = real or held_out_judgments(
-        load_pairs(folder / PAIRS), Training(**read_json(folder / TRAINING))
+        load_pairs(folder / PAIRS), Training.from_json(read_json(folder / TRAINING))
     )
     return {
         mode: summarise(

@@ -1,20 +1,21 @@
 """generate: a corpus to pairs.zip."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from finetune.encoder.settings import EncoderSettings
-from finetune.training.settings import RecipeSettings
+import pandas as pd
+
 from searchfit.options import Options
 from searchfit.results import Generated
 from searchfit.run_folder import PAIRS, RunFolder
-from searchfit.settings import ArchiveSettings, RunSettings
+from searchfit.settings import RunSettings
 from searchfit_core.archive.legacy import write_legacy_archive
 from searchfit_core.archive.storage import write_archive
 from searchfit_core.corpus.corpus import Corpus
-from searchfit_core.corpus.sampling import SAMPLE_PASSAGES
+from searchfit_core.corpus.sampling import SAMPLE_PASSAGES, varied_sample
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.files import model_identity, table_hash
 from searchfit_core.pairs import Pairs
@@ -22,52 +23,54 @@ from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
 from sqg.generators.settings import GenerateSettings
 
+logger = logging.getLogger(__name__)
+
 LEGACY = "clean_synthetic_queries.zip"
 
 
-def generate(corpus: Corpus, folder: RunFolder, options: Options, *, whole_run: bool = False) -> Generated:
-    """With `whole_run`, the opening estimate covers the stages to come."""
-    settings, compute, archive = options[GenerateSettings], options[ComputeSettings], options[ArchiveSettings]
-    values = options.values(CorpusSettings, GenerateSettings, ArchiveSettings, ComputeSettings)
+def generate(corpus: Corpus, folder: RunFolder, options: Options) -> Generated:
+    """Write queries for the corpus, or for a sample of a large one. The archive holds every passage."""
+    settings, compute = options[GenerateSettings], options[ComputeSettings]
+    values = options.values(CorpusSettings, GenerateSettings, ComputeSettings)
     named = (settings.generator, settings.toxicity_model, settings.example_queries)
-    most = _wanted_count(len(corpus.passages), options)
 
     def make(draft: Path) -> dict[str, Any]:
-        from searchfit.stages.planning import plan
-        from sqg.generation.generate import check_models, generate_pairs
+        from sqg.generation.generate import generate_pairs
+        from sqg.generation.models import check_models
 
         check_models(settings)
-        chosen = plan(corpus.passages, most, options, whole_run)
-        job = partial(generate_pairs, chosen, settings, compute, folder.cache / "queries")
+        chosen, work = _sample(corpus.passages, settings, compute.seed), folder.cache / "queries"
+        job = partial(generate_pairs, chosen, corpus.profile.language, settings, compute, work)
         made = together(job, options[RunSettings].num_gpus, compute.device)
         assert made is not None
-        notes = {
-            "sampled": len(chosen) < most,
-            "layout": corpus.layout(options[CorpusSettings]),
-        }
-        pairs = replace(made, passages=corpus.passages, manifest=made.manifest | notes)
+        manifest = made.manifest | {"layout": corpus.layout(options[CorpusSettings])}
+        pairs = replace(made, passages=corpus.passages, manifest=manifest).with_profile(corpus.profile)
         write_archive(pairs, draft / PAIRS)
-        if archive.legacy_archive:
+        if settings.legacy_archive:
             write_legacy_archive(pairs, draft / LEGACY)
         return _counts(pairs)
 
     entry = folder.produce(
         "generate",
         make,
-        outputs=[PAIRS, LEGACY] if archive.legacy_archive else [PAIRS],
+        outputs=[PAIRS, LEGACY] if settings.legacy_archive else [PAIRS],
         settings=values | options.values(RunSettings),
-        sources=[values, table_hash(corpus.passages), [model_identity(str(name)) for name in named if name]]
-        + [most] * (most < len(corpus.passages)),
+        sources=[values, table_hash(corpus.passages), [model_identity(str(name)) for name in named if name]],
     )
     return Generated(str(folder / PAIRS), **entry["result"])
 
 
-def _wanted_count(passages: int, options: Options) -> int:
-    """How many passages need queries: all of a small corpus, or what the generator or training takes."""
-    recipe, wanted = options[RecipeSettings], [options[GenerateSettings].generator_passages]
-    wanted += [recipe.head_passages] * recipe.head
-    wanted += [recipe.encoder_passages] * recipe.tunes_encoder(options[EncoderSettings])
-    return min(passages, max(SAMPLE_PASSAGES, *(count or passages for count in wanted)))
+def _sample(passages: pd.DataFrame, settings: GenerateSettings, seed: int) -> pd.DataFrame:
+    """The passages that get queries: all of a small corpus, and at least as many as the generator takes."""
+    count = max(SAMPLE_PASSAGES, settings.generator_passages or len(passages))
+    if count < len(passages):
+        logger.info(
+            "Queries are written for a varied sample of %d of the %d passages. "
+            "A larger --generator-passages widens it.",
+            count,
+            len(passages),
+        )
+    return passages.iloc[varied_sample(passages["text"], count, seed)].reset_index(drop=True)
 
 
 def _counts(pairs: Pairs) -> dict[str, Any]:

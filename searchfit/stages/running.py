@@ -10,13 +10,13 @@ from deploy.query.current import CurrentQuery
 from deploy.query.fitting import check_before_training, try_query
 from deploy.query.settings import WeightSettings
 from deploy.release.settings import DeploySettings
+from finetune.training.settings import RecipeSettings
 from searchfit.evaluation.settings import EvaluateSettings
 from searchfit.options import Options
 from searchfit.results import Run
 from searchfit.run_folder import EXPORT, MODEL, PAGE, PAIRS, REPORT, TRAINING, WORKBENCH, RunFolder
 from searchfit.settings import ReleaseSettings
 from searchfit.stages import deployment, evaluation, exporting, generation, training
-from searchfit.stages.bases import announce_base, recipe_for
 from searchfit.stages.existing import comparable, existing_search, wanted_query
 from searchfit.stages.real_queries import read_real_queries
 from searchfit.stages.sources import names_an_index, open_corpus, optional_cluster
@@ -49,11 +49,13 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     corpus = open_corpus(source, options, cluster)
     if target and settings.index:
         _check_search(target, settings.index, corpus, current, options)
-    _check(corpus, real.judged, folder, options, target)
+    base = training.Base(corpus, folder, options.of("train"))
+    _check(corpus, base, real.judged, folder, options, target)
     with folder.locked():
-        generated = generation.generate(corpus, folder, options.of("generate"), whole_run=True)
+        generated = generation.generate(corpus, folder, options.of("generate"))
         del corpus  # The archive has it now.
-        trained = training.train(generated, folder, options.of("train"), real.log, announced=True)
+        trained = training.train(generated, folder, options.of("train"), real.log, base)
+        del base
         existing = None
         if not options[ReleaseSettings].force:
             existing = comparable(
@@ -81,11 +83,18 @@ def _check_search(
 
 
 @stage("Checking the models")
-def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: Options, cluster: Any) -> None:
+def _check(
+    corpus: Corpus,
+    base: training.Base,
+    real: Judgments | None,
+    folder: RunFolder,
+    options: Options,
+    cluster: Any,
+) -> None:
     """Meet now the faults that would otherwise show only after generation."""
     from finetune.training.holdout import FEWEST_DOCUMENTS
 
-    recipe, device = recipe_for(corpus.passages, options), options[ComputeSettings].device
+    recipe, device = options[RecipeSettings], options[ComputeSettings].device
     if corpus.summary.documents < FEWEST_DOCUMENTS:
         raise SearchfitError(
             f"A run needs at least {FEWEST_DOCUMENTS} documents, "
@@ -101,18 +110,12 @@ def _check(corpus: Corpus, real: Judgments | None, folder: RunFolder, options: O
     from searchfit.evaluation.query_sets import check_judgments
     from searchfit_core.models.devices import resolve_device
     from searchfit_core.models.reranker import Reranker
-    from sqg.generation.languages import corpus_language
 
     resolve_device(device)
     if real:
         check_judgments(real, corpus.passages["doc_id"])
-    if any(check_exportable(recipe.base, options[ExportSettings])) and cluster:
+    if any(check_exportable(base.name, base.encoder.model, options[ExportSettings])) and cluster:
         deployment.preflight(cluster, options[DeploySettings], prefixed=True)
-    announce_base(corpus.passages, options)
-    language = corpus_language(corpus.passages["text"])
-    for flag, name in {
-        "--teacher": recipe.teacher,
-        "--judge": None if real else judge_for(options[EvaluateSettings], language),
-    }.items():
-        if name:
-            Reranker(name, flag, folder.cache, device)
+    if not real:
+        judge = judge_for(options[EvaluateSettings], corpus.profile.language)
+        Reranker(judge, "--judge", folder.cache, device)

@@ -2,95 +2,150 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from finetune.encoder.settings import LOGGING, EncoderSettings
+from finetune.labels.data import Labelled
 from finetune.labels.settings import LabelSettings
+from finetune.labels.tables import read_labelled
+from finetune.training.data import TrainingSet
 from finetune.training.holdout import split_log
-from finetune.training.record import GENTLE
 from finetune.training.settings import RecipeSettings
-from finetune.training.training_set import read_training_set
 from searchfit.options import Options, flag
 from searchfit.results import Generated, Trained
 from searchfit.run_folder import HELD_OUT, MODEL, PAIRS, RECIPE_VERSIONS, TRAINING, RunFolder
 from searchfit.settings import RunSettings
-from searchfit.stages.bases import announce_base, recipe_for
+from searchfit_core.archive.loading import load_pairs
 from searchfit_core.archive.storage import write_archive
-from searchfit_core.files import model_identity, read_json, write_json
+from searchfit_core.corpus.corpus import Corpus
+from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.pairs import Pairs
-from searchfit_core.settings import ComputeSettings
+from searchfit_core.settings import ComputeSettings, Settings
+
+if TYPE_CHECKING:
+    from finetune.encoder.tuning import TrainingJob
+    from searchfit_core.models.cached_encoder import Encoder
 
 logger = logging.getLogger(__name__)
 
+TOKENIZER_SAMPLE = 200
 # The settings of the recipe that apply to a labelled table, whose training always tunes the encoder.
 FOR_LABELS = {"base", "long_base", "base_share"}
 
 
+class Base:
+    """The base model for a corpus. It is chosen once, and loaded when it is first needed."""
+
+    def __init__(self, corpus: Corpus | Pairs, folder: RunFolder, options: Options) -> None:
+        self.name = options[RecipeSettings].base_for(corpus.profile)
+        self._folder, self._options, self._language = folder, options, corpus.profile.language
+        self._sample = corpus.passages["text"].iloc[:: len(corpus.passages) // TOKENIZER_SAMPLE + 1].tolist()
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        """The loaded model. Loading says if the corpus chose it, and warns if it cannot read the corpus."""
+        from finetune.training.base_model import load_base, warn_if_unreadable
+
+        if self.name != self._options[RecipeSettings].base:
+            why = "passages are long" if self._language == "en" else f"language looks like '{self._language}'"
+            logger.info("The corpus's %s, so the base is %s. --base names another.", why, self.name)
+        encoder = load_base(self.name, self._folder.cache, self._options[ComputeSettings])
+        warn_if_unreadable(self.name, encoder.model, self._sample, self._language)
+        return encoder
+
+    def training_job(self) -> "TrainingJob":
+        from finetune.encoder.tuning import TrainingJob
+
+        work = self._folder.cache / f"training-{RECIPE_VERSIONS['train']}"  # No other version is resumed.
+        compute, processes = self._options[ComputeSettings], self._options[RunSettings].num_gpus
+        return TrainingJob(self.encoder, compute, work, processes)
+
+
 def train(
-    source: Any, folder: RunFolder, options: Options, log: Sequence[str], *, announced: bool = False
+    source: Any, folder: RunFolder, options: Options, log: Sequence[str], base: Base | None = None
 ) -> Trained:
-    """Texts from elsewhere are copied in as pairs.zip, because the later stages need the corpus.
+    """Train on pairs or a labelled table. Texts from elsewhere are copied in as pairs.zip, for later stages.
 
     Half of `log`, the user's queries without judgments, is kept from training so that it can judge the model.
-    `announced` is for a caller that has already said which base the corpus gets.
+    `base` is for a caller that has chosen it already.
     """
     if isinstance(source, Generated):
         source = source.path
     elif isinstance(source, Iterator):
         source = list(source)
-    data = read_training_set(source, options[LabelSettings], options[RecipeSettings].real_pairs)
-    data = replace(data, log=split_log(log)[0])
-    recipe = recipe_for(data.pairs.passages, options)
-    variants = [f"{MODEL}-{GENTLE}"] * (recipe.head and not data.labelled)
-    in_place = _is_own_archive(source, folder)
-    if not (in_place or data.pairs.language):
-        data = replace(data, pairs=_with_language(data.pairs))
-    if data.labelled:
-        _warn_of_unused(options)
+    labelled = None if isinstance(source, Pairs) else read_labelled(source, options[LabelSettings])
+    if labelled:
+        _train_on_labels(labelled, folder, options)
+    else:
+        _train_for_search(source, folder, options, log, base)
+    record = read_json(folder / TRAINING)
+    return Trained(str(folder / MODEL), record["base"], record["loss"], record["examples"], record["curves"])
+
+
+def _train_for_search(
+    source: Any, folder: RunFolder, options: Options, log: Sequence[str], chosen: Base | None
+) -> None:
+    recipe, in_place = options[RecipeSettings], _is_own_archive(source, folder)
+    pairs = load_pairs(source, grade_column=options[LabelSettings].label_column)
+    real = None if recipe.real_pairs is None else load_pairs(recipe.real_pairs, pairs.passages)
+    data = TrainingSet(pairs.with_profile(pairs.profile), real, split_log(log)[0])
+    base = chosen or Base(pairs, folder, options)
 
     def make(draft: Path) -> None:
         from finetune.training.train import Recipe
 
-        if not announced:
-            announce_base(data.pairs.passages, options)
-        settings = recipe, options[EncoderSettings], options[ComputeSettings]
-        version = RECIPE_VERSIONS["train"]  # No checkpoint of another version is resumed.
-        work = folder.cache / ("training" if version == 1 else f"training-{version}")
-        steps = Recipe(*settings, folder.cache, work, options[RunSettings].num_gpus)
-        write_json(draft / TRAINING, asdict(steps.train(data, draft / MODEL, draft / HELD_OUT)))
+        training = Recipe(base.training_job(), data, recipe, options[EncoderSettings]).train(draft / MODEL)
+        write_json(draft / TRAINING, asdict(training))
         if not in_place:
             write_archive(data.pairs, draft / PAIRS)
 
-    own = LabelSettings if data.labelled else RecipeSettings
-    values = options.values(own, EncoderSettings, ComputeSettings, RunSettings) | {"base": recipe.base}
-    if recipe.base_share:
-        values["base_share"] = recipe.base_share
-    base, *teacher = (model_identity(name) for name in (recipe.base, recipe.teacher) if name)
-    unlogged = values | EncoderSettings().model_dump(include=LOGGING)
-    with folder.locked():
-        folder.produce(
-            "train",
-            make,
-            inputs=[PAIRS] * in_place,
-            outputs=[MODEL, *variants, TRAINING]
-            + [HELD_OUT] * bool(data.labelled)
-            + [PAIRS] * (not in_place),
-            settings=values,
-            sources=[unlogged, *data.identity(), base if data.labelled else [base, *teacher]],
-        )
-        record = read_json(folder / TRAINING)
-    return Trained(str(folder / MODEL), record["base"], record["loss"], record["examples"], record["curves"])
-
-
-def _with_language(pairs: Pairs) -> Pairs:
-    """A table does not say its language, which chooses the stemmer, the judge and the index's analyser."""
-    from sqg.generation.languages import corpus_language
-
-    return replace(
-        pairs, manifest=pairs.manifest | {"corpus_language": corpus_language(pairs.passages["text"])}
+    values = _recorded_settings(RecipeSettings, options, base)
+    folder.produce(
+        "train",
+        make,
+        inputs=[PAIRS] if in_place else [],
+        outputs=[MODEL, TRAINING] if in_place else [MODEL, TRAINING, PAIRS],
+        settings=values,
+        sources=[_without_logging(values), *data.identity(), model_identity(base.name)],
     )
+
+
+def _train_on_labels(data: Labelled, folder: RunFolder, options: Options) -> None:
+    _warn_of_unused(options)
+    settings, base_share = options[EncoderSettings].for_kind(data.kind), options[RecipeSettings].base_share
+    pairs = Pairs.of_texts(data.texts)
+    base = Base(pairs, folder, options)
+
+    def make(draft: Path) -> None:
+        from finetune.labels.train import train_on_labels
+
+        job = base.training_job()
+        training = train_on_labels(job, data, settings, base_share, draft / MODEL, draft / HELD_OUT)
+        write_json(draft / TRAINING, asdict(training))
+        write_archive(pairs.with_profile(pairs.profile), draft / PAIRS)
+
+    values = _recorded_settings(LabelSettings, options, base)
+    if base_share:
+        values["base_share"] = base_share
+    folder.produce(
+        "train",
+        make,
+        outputs=[MODEL, TRAINING, HELD_OUT, PAIRS],
+        settings=values,
+        sources=[_without_logging(values), fingerprint(asdict(data)), model_identity(base.name)],
+    )
+
+
+def _recorded_settings(own: type[Settings], options: Options, base: Base) -> dict[str, Any]:
+    return options.values(own, EncoderSettings, ComputeSettings, RunSettings) | {"base": base.name}
+
+
+def _without_logging(values: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with the defaults of those that leave the model as it is."""
+    return values | EncoderSettings().model_dump(include=LOGGING)
 
 
 def _warn_of_unused(options: Options) -> None:

@@ -1,8 +1,9 @@
 """From a source to rows, documents and passages, with an account of what was left out."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from searchfit_core.corpus.spooling import SpooledDocuments, SpooledRows
 from searchfit_core.errors import SearchfitError
 from searchfit_core.logs import logger, summarised
 from searchfit_core.pairs import PASSAGE_COLUMNS
+from searchfit_core.profile import CorpusProfile
 from searchfit_core.progress import progress
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.inputs import Source, read_rows, source_name
@@ -33,11 +35,7 @@ class Lengths:
     longest: int
 
     @classmethod
-    def of(cls, texts: pd.Series) -> "Lengths":
-        return cls._among(texts.str.len())
-
-    @classmethod
-    def _among(cls, lengths: Any) -> "Lengths":
+    def of(cls, lengths: Sequence[int]) -> "Lengths":
         return cls(*(round(length) for length in np.quantile(lengths, [0, 0.5, 0.95, 1])))
 
 
@@ -81,6 +79,10 @@ class Corpus:
 
     passages: pd.DataFrame
     summary: CorpusSummary
+
+    @cached_property
+    def profile(self) -> CorpusProfile:
+        return CorpusProfile.of(self.passages["text"])
 
     def layout(self, settings: CorpusSettings) -> dict[str, Any]:
         """How documents became passages, for a cluster to do the same."""
@@ -153,7 +155,7 @@ def _passage_table(
                 yield passage, lengths[-1]
 
     table = mapped_table(batched(passages()), dict.fromkeys(PASSAGE_COLUMNS, str) | {"start": int})
-    return table, Lengths._among(lengths or [0])
+    return table, Lengths.of(lengths or [0])
 
 
 def _seems_many(row: Row) -> bool:

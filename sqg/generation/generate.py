@@ -11,17 +11,15 @@ from searchfit_core.cache import RowCache
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
-from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.models.devices import resolve_device
 from searchfit_core.pairs import QUERY_COLUMNS, Pairs
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.generic import drop_reasons
-from sqg.filters.toxicity import Scores, ToxicityScorer, check_toxicity_model, in_context
-from sqg.generation import manifest
-from sqg.generation.languages import corpus_language, warn_of_language
-from sqg.generators.catalog import check_generator, load_generator
+from sqg.filters.toxicity import Scores, ToxicityScorer, in_context
+from sqg.generation.manifest import manifest, questions_key, text_key, toxicity_key
+from sqg.generation.models import load_generator, warn_of_language
 from sqg.generators.interface import Generator, Query
 from sqg.generators.settings import GenerateSettings
 from sqg.generators.text import TextQueries
@@ -32,19 +30,10 @@ logger = logging.getLogger(__name__)
 CHEAP_SHARD = 8
 
 
-def check_models(settings: GenerateSettings) -> None:
-    """Fail now if the toxicity model or the generator is unknown, or is the wrong kind of model."""
-    if settings.toxicity_filter:
-        check_toxicity_model(settings.toxicity_model)
-    check_generator(settings)
-
-
 def generate_pairs(
-    passages: pd.DataFrame, settings: GenerateSettings, compute: ComputeSettings, work: Path
+    passages: pd.DataFrame, language: str, settings: GenerateSettings, compute: ComputeSettings, work: Path
 ) -> Pairs | None:
     """Write and score queries, reusing the shards in `work`. Ranks other than the first return None."""
-    if passages.empty:
-        raise SearchfitError("There are no passages to write queries for. `searchfit inspect` shows why.")
     device = own_device(resolve_device(compute.device))
     # The filter loads first, so that a fault in it costs no generation.
     scorer = ToxicityScorer(settings.toxicity_model, device) if settings.toxicity_filter else None
@@ -57,7 +46,6 @@ def generate_pairs(
         return None
 
     texts = passages["text"].tolist()
-    language = corpus_language(texts)
     warn_of_language(language, settings)
     vocabulary = Vocabulary(texts, language)
     found = [_text_queries(passages, vocabulary, settings, compute.seed, work)]
@@ -79,7 +67,7 @@ def generate_pairs(
             )
         ]
     queries = queries[QUERY_COLUMNS].astype({"query": str, "kind": str, "probability": float})
-    pairs = Pairs(passages, queries, manifest.manifest(settings, compute.seed, language))
+    pairs = Pairs(passages, queries, manifest(settings, compute.seed))
     _report(pairs)
     return pairs
 
@@ -87,11 +75,11 @@ def generate_pairs(
 def _text_queries(
     passages: pd.DataFrame, vocabulary: Vocabulary, settings: GenerateSettings, seed: int, work: Path
 ) -> pd.DataFrame:
-    """These are stored too: keywords depend on the corpus, and would need scoring again if it grew."""
+    """Queries from the passages' own text. They are cached, so that a grown corpus does not change them."""
     draw = TextQueries(vocabulary, settings, seed)
     titled = list(zip(passages["title"], passages["text"], strict=True))
     keys = [fingerprint(*passage) for passage in titled]
-    cache = RowCache(work / manifest.text_key(settings, seed), Query._fields)
+    cache = RowCache(work / text_key(settings, seed), Query._fields)
     inputs = dict(zip(keys, titled, strict=True))
     cache.fill("Drawing queries from the text", inputs, partial(map, draw), CHEAP_SHARD * settings.shard_size)
     found = _table(cache, enumerate(keys))
@@ -102,7 +90,7 @@ def _text_queries(
 
 
 def _thinned(queries: pd.DataFrame, most: float, seed: int) -> pd.DataFrame:
-    """One of each passage's queries, then a second of each, and so on. A query's lot depends on its text."""
+    """At most `most` queries: one of each passage's, then a second of each, and so on."""
     if len(queries) <= most:
         return queries
     logger.info("Keeping %d of the %d text queries. --most-text-queries keeps more.", most, len(queries))
@@ -118,7 +106,7 @@ def _questions(
 ) -> pd.DataFrame:
     chosen = varied_sample(texts, settings.generator_passages or len(texts), seed)
     inputs = {fingerprint(text): text for text in _longest_first({texts[row] for row in chosen})}
-    cache = RowCache(work / manifest.questions_key(settings, seed), Query._fields)
+    cache = RowCache(work / questions_key(settings, seed), Query._fields)
     cache.fill("Writing questions", inputs, partial(share_out, generator), settings.shard_size)
     return _table(cache, ((row, fingerprint(texts[row])) for row in chosen))
 
@@ -133,13 +121,13 @@ def _scores(
 ) -> Iterable[Scores]:
     """Each distinct query is scored once."""
     inputs = {query: query for query in _longest_first(set(queries))}
-    cache = RowCache(work / manifest.toxicity_key(settings), Scores._fields)
+    cache = RowCache(work / toxicity_key(settings), Scores._fields)
     cache.fill("Scoring toxicity", inputs, partial(share_out, scorer), CHEAP_SHARD * settings.shard_size)
     return (Scores(*cache.values[query][0]) for query in queries)
 
 
 def _longest_first(texts: set[str]) -> list[str]:
-    """Like lengths batch well, and too little memory shows at once."""
+    """Sort so that like lengths are batched together, and too little memory shows at once."""
     return sorted(texts, key=lambda text: (-len(text), text))
 
 

@@ -43,15 +43,14 @@ def toxicity_key(settings: GenerateSettings) -> str:
     return "toxicity-" + fingerprint(TOXICITY_REVISION, model_identity(settings.toxicity_model))
 
 
-def manifest(settings: GenerateSettings, seed: int, language: str) -> dict[str, Any]:
+def manifest(settings: GenerateSettings, seed: int) -> dict[str, Any]:
     """The record of how queries were made. Archives get shared, so it names no local path or server."""
-    recorded = settings.model_dump(mode="json", exclude={"endpoint"})
+    recorded = settings.model_dump(mode="json", exclude={"endpoint", "legacy_archive"})
     for field in ("generator", "toxicity_model", "example_queries"):
         if recorded[field] and Path(recorded[field]).exists():
             recorded[field] = Path(recorded[field]).resolve().name
     return {
         "settings": recorded,
         "seed": seed,
-        "corpus_language": language,
         "toxic_cutoff": settings.toxic_cutoff if settings.toxicity_filter else None,
     }

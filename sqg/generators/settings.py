@@ -77,8 +77,11 @@ class GenerateSettings(Settings):
     toxicity_labels: Literal["max", "sum"] = "max"
     """Score a query by its highest label, sparing the corpus's own terms, or by the sum of all labels."""
 
+    legacy_archive: bool = False
+    """Also write clean_synthetic_queries.zip, which opensearch-py-ml reads."""
+
     def text_query_limit(self, passages: int) -> float:
-        """Past some thousands, more text queries cost much to score for toxicity and teach little."""
+        """The most text queries to keep. Past some thousands, they cost much to score and teach little."""
         counts = {"sentences_per_passage", "keyword_sets_per_passage"}
         chosen = bool(self.model_dump(include=counts, exclude_defaults=True))
         return max(passages, self.most_text_queries or (math.inf if chosen else ENOUGH_TEXT_QUERIES))

@@ -7,8 +7,7 @@ from sentence_transformers.sentence_transformer import modules
 from sentence_transformers.sentence_transformer.modules.tokenizer import WhitespaceTokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-from finetune.head.folding import head_layers
-from finetune.head.projection import Head
+from finetune.head.model import Head, head_layers, round_rows
 from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, MULTILINGUAL_BASE
 from tests import tiny
 
@@ -62,9 +61,10 @@ def lexical_head(vocabulary_size):
     ]
 
 
-def tuned_head(vocabulary_size):
-    """The layers that training appends, after the default base's CLS pooling."""
-    head = Head(torch.randn(WIDTH, WIDTH), torch.randn(vocabulary_size, WIDTH), 8.0, 0.3)
+def tuned_head(vocabulary_size, rounded=False):
+    """The layers that training appends, after the default base's CLS pooling. A large table is `rounded`."""
+    linear, table = torch.randn(WIDTH, WIDTH), torch.randn(vocabulary_size, WIDTH)
+    head = Head(linear, round_rows(table) if rounded else table, 8.0, 0.3)
     terms = sparse.eye_array(vocabulary_size, dtype="float32", format="csr")
     return [modules.Pooling(WIDTH, "cls"), modules.Normalize(), *head_layers(head, terms)]
 
@@ -82,6 +82,7 @@ HEADS = {
     "prefix-unpooled": lambda _: [modules.Pooling(WIDTH, "mean", include_prompt=False)],
     "lexical": lexical_head,
     "tuned": tuned_head,
+    "tuned-rounded": lambda size: tuned_head(size, rounded=True),
 }
 
 

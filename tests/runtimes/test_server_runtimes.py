@@ -30,6 +30,7 @@ SOURCES = {
     "roberta-mean-dense": ("roberta", "mean-dense", {"max_length": 512}),
     "roberta-lowercased": ("roberta", "cls-dense-normalized", {"do_lower_case": True}),
     "granite-tuned": ("granite", "tuned", {"max_length": 512}),
+    "granite-rounded": ("granite", "tuned-rounded", {}),
     "granite-multilingual-tuned": ("granite-multilingual", "tuned", {"max_length": 512}),
     # Its first layer attends to the whole text, and the next two to a sliding window.
     "modernbert-tuned": ("modernbert", "tuned", {"max_length": 512, "layers": 3}),
@@ -42,7 +43,14 @@ VARIANTS = {
     "int8": ExportSettings(format="onnx", int8=True),
 }
 EXACT = [(source, variant) for source in SOURCES for variant in ("torchscript", "onnx")]
-INT8 = ["bert-lexical", "distilbert-cls", "roberta-mean-dense", "mpnet-cls-dense-normalized", "granite-tuned"]
+INT8 = [
+    "bert-lexical",
+    "distilbert-cls",
+    "roberta-mean-dense",
+    "mpnet-cls-dense-normalized",
+    "granite-tuned",
+    "granite-rounded",
+]
 CASES = EXACT + [(source, "int8") for source in INT8]
 
 

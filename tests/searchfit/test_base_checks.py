@@ -132,14 +132,14 @@ def test_a_matryoshka_base_with_a_passage_prompt_runs_to_an_export(base, corpus,
 def test_an_untested_architecture_is_exported_as_a_trial(base, monkeypatch):
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
     transformers.ElectraModel(transformers.ElectraConfig(**sizes, embedding_size=8)).save_pretrained(base)
-    check_exportable(str(base), ExportSettings())
+    check_exportable(str(base), load_model(str(base)), ExportSettings())
 
     def untraceable(*_, **__):
         raise RuntimeError("no such operator")
 
     monkeypatch.setattr("torch.jit._trace.trace", untraceable)
     with pytest.raises(SearchfitError, match="Cannot trace this electra"):
-        check_exportable(str(base), ExportSettings())
+        check_exportable(str(base), load_model(str(base)), ExportSettings())
 
 
 def test_auto_stays_on_the_cpu_where_there_is_only_mps(tiny_encoder, monkeypatch):

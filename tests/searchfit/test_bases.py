@@ -1,15 +1,24 @@
+from collections import Counter
+from dataclasses import replace
+
 import pandas as pd
+import py3langid
 import pytest
+from sentence_transformers import SentenceTransformer
 
 import searchfit
 from finetune.training.base_model import warn_if_unreadable
 from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, MULTILINGUAL_BASE, RecipeSettings
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
-from searchfit.stages.bases import announce_base, recipe_for
+from searchfit.stages import evaluation
 from searchfit.stages.exporting import describe
+from searchfit.stages.training import Base
 from searchfit_core.archive.loading import load_pairs
+from searchfit_core.archive.storage import read_made_with, write_archive
 from searchfit_core.models.embedding import load_model
+from searchfit_core.pairs import Pairs
+from searchfit_core.profile import CorpusProfile
 from tests import tiny
 
 ENGLISH = "The harbour stays closed in winter, because the tide is too low for the larger boats."
@@ -19,7 +28,7 @@ THAI = "ท่าเรือปิดในฤดูหนาว เพรา�
 
 
 def corpus(text):
-    return pd.DataFrame({"text": [text] * 3})
+    return Pairs.of_texts([text] * 3)
 
 
 @pytest.mark.parametrize(
@@ -37,15 +46,15 @@ def corpus(text):
         (GERMAN, {"preset": "classic"}, "sentence-transformers/msmarco-distilbert-base-tas-b"),
     ],
 )
-def test_the_corpus_chooses_the_base_unless_one_is_named(text, given, base):
-    assert recipe_for(corpus(text), Options([RecipeSettings], given)).base == base
+def test_the_corpus_chooses_the_base_unless_one_is_named(text, given, base, tmp_path):
+    assert Base(corpus(text), RunFolder(tmp_path), Options([RecipeSettings], given)).name == base
 
 
-def test_a_base_that_lacks_the_corpuss_script_is_warned_of(tiny_encoder, caplog):
+def test_a_base_that_lacks_the_corpuss_script_is_warned_of(tiny_encoder, tmp_path, caplog):
     options = Options([RecipeSettings], {"base": str(tiny_encoder)})
-    announce_base(corpus(ENGLISH), options)
+    Base(corpus(ENGLISH), RunFolder(tmp_path), options).training_job()
     assert not caplog.text
-    announce_base(corpus(THAI), options)
+    Base(corpus(THAI), RunFolder(tmp_path), options).training_job()
     assert "[UNK]" in caplog.text
     assert MULTILINGUAL_BASE in caplog.text
 
@@ -67,3 +76,37 @@ def test_a_run_warns_of_its_base_once(fast, tmp_path, caplog):
     documents = [one | {"text": f"{one['text']} {THAI * 3} {THAI} {THAI}"} for one in tiny.documents(24)]
     searchfit.run(documents, tmp_path, **fast["run"])
     assert caplog.text.count("[UNK]") == 1
+
+
+def test_the_profile_has_the_commonest_language_and_the_median_length():
+    assert CorpusProfile.of(pd.Series([GERMAN, ENGLISH, LONG])) == CorpusProfile("en", len(ENGLISH.split()))
+    assert CorpusProfile.of(pd.Series([GERMAN, GERMAN, ENGLISH])).language == "de"
+
+
+@pytest.mark.parametrize(("recorded", "language"), [({}, "de"), ({"corpus_language": "nl"}, "nl")])
+def test_what_an_archive_does_not_record_is_measured(tmp_path, recorded, language):
+    write_archive(replace(corpus(GERMAN), manifest=recorded), tmp_path / "pairs.zip")
+    assert load_pairs(tmp_path).profile == CorpusProfile(language, len(GERMAN.split()))
+
+
+def test_a_run_measures_its_corpus_once_and_loads_its_base_once_to_check_and_train_it(
+    fast, tmp_path, monkeypatch
+):
+    measured, loaded = [], Counter()
+    classify, load, evaluate = py3langid.classify, SentenceTransformer.__init__, evaluation.evaluate
+    base = fast["train"]["base"]
+
+    def counting(model, name=None, **options):
+        loaded[name] += 1
+        load(model, name, **options)
+
+    def after_training(*arguments, **options):
+        assert loaded[base] == 1
+        return evaluate(*arguments, **options)
+
+    monkeypatch.setattr(py3langid, "classify", lambda text: measured.append(text) or classify(text))
+    monkeypatch.setattr(SentenceTransformer, "__init__", counting)
+    monkeypatch.setattr(evaluation, "evaluate", after_training)
+    searchfit.run(tiny.documents(24), tmp_path, **fast["run"], tune_encoder=True)
+    assert len(measured) == 24
+    assert read_made_with(tmp_path / "pairs.zip")["median_words"] == 6 + 4 * 12  # A title and four sentences.

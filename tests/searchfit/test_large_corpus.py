@@ -10,8 +10,6 @@ import pandas as pd
 import pytest
 
 import searchfit
-from finetune.encoder.settings import EncoderSettings
-from finetune.training.settings import RecipeSettings
 from searchfit.evaluation.bench import Bench
 from searchfit.evaluation.existing import ClusterBench
 from searchfit.evaluation.pool import FEWEST_CANDIDATES, Rivals, choose_pool
@@ -19,9 +17,7 @@ from searchfit.evaluation.query_sets import numbered
 from searchfit.evaluation.systems import Runs, candidates
 from searchfit.evaluation.trials import Trial
 from searchfit.evaluation.with_labels import by_labels
-from searchfit.options import Options
 from searchfit.stages import searching
-from searchfit.stages.generation import _wanted_count
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
@@ -30,7 +26,6 @@ from searchfit_core.pairs import Pairs
 from searchfit_core.search import stored_keywords
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
-from sqg.generators.settings import GenerateSettings
 from tests import tiny
 
 DOCUMENTS = tiny.documents(240)
@@ -39,7 +34,7 @@ QUERIES = ["yeast ovens", "the comet's orbit orbit", "unheard", "the", "violin a
 
 @pytest.fixture
 def bounded(monkeypatch):
-    for module in ("searchfit.stages.generation", "finetune.training.selection"):
+    for module in ("searchfit.stages.generation", "finetune.training.data"):
         monkeypatch.setattr(f"{module}.SAMPLE_PASSAGES", 40)
     monkeypatch.setitem(Bench.__init__.__kwdefaults__, "most", 80)
     return {"head_passages": 40, "generator_passages": 40}
@@ -68,7 +63,6 @@ def test_a_run_encodes_a_sample_and_a_pool_and_search_covers_the_rest(
     assert pool == {"corpus": 240, "judged": 4, "candidates": pytest.approx(30, abs=10), "others": 40}
     assert len(encoded) == pool["judged"] + pool["candidates"] + pool["others"]
     assert f"pool of {len(encoded)} of the 240 documents" in result.report.basis
-    assert "--budget" not in (tmp_path / "report.html").read_text()
 
     def scores():
         searching._searcher.cache_clear()
@@ -95,22 +89,10 @@ def test_every_judged_document_is_searched_and_real_pairs_reach_past_the_sample(
     assert set(load_pairs(tmp_path).passages["text"][200:]) < encoded
 
 
-@pytest.mark.parametrize(
-    ("asked", "count"),
-    [
-        ({}, 20_000),
-        ({"head_passages": 100}, 20_000),
-        ({"head_passages": 50_000}, 50_000),
-        ({"encoder_passages": 70_000}, 20_000),
-        ({"encoder_passages": 70_000, "tune_encoder": True}, 70_000),
-        ({"preset": "thorough"}, 20_000),
-        ({"preset": "classic"}, 1_000_000),
-    ],
-)
-def test_as_many_passages_get_queries_as_training_takes(asked, count):
-    assert (
-        _wanted_count(1_000_000, Options([GenerateSettings, RecipeSettings, EncoderSettings], asked)) == count
-    )
+@pytest.mark.parametrize(("passages", "count"), [(10, 40), (90, 90), (None, 240)])
+def test_the_sample_that_gets_queries_grows_with_the_generators(bounded, fast, tmp_path, passages, count):
+    generated = searchfit.generate(DOCUMENTS, tmp_path, **fast["generate"], generator_passages=passages)
+    assert generated.queries()["passage_id"].nunique() == count
 
 
 @pytest.fixture
@@ -166,7 +148,7 @@ def test_a_clusters_hits_join_the_pool_and_it_is_asked_once(tmp_path):
 
     existing = SimpleNamespace(rank=rank, visible=lambda ids: set(ids) - {"151"})
     pairs, judgments = Pairs.of_texts([f"text {n}" for n in range(200)]), numbered({"unheard": ["7"]})
-    bench = ClusterBench(pairs, None, {}, True, tmp_path, "cpu", existing, real=[judgments], most=4)
+    bench = ClusterBench(pairs, None, {}, tmp_path, "cpu", existing, real=[judgments], most=4)
     assert bench.trial("", judgments).runs["live"] == {"0": {"150": 2.0}}
     assert asked == ["unheard"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import searchfit
-from finetune.encoder.batches import BatchBuilder
+from finetune.encoder.groups import BatchBuilder
 from searchfit_core.archive.loading import load_pairs
 
 SAMPLES = Path(__file__).parents[1] / "samples"

@@ -1,5 +1,4 @@
 import json
-import logging
 import random
 import shutil
 
@@ -9,10 +8,7 @@ from safetensors.torch import load_file
 
 import searchfit
 from searchfit import SearchfitError
-from searchfit.options import Options
-from searchfit.stages import planning
 from searchfit_core.archive.loading import load_pairs
-from sqg.generators.settings import GenerateSettings
 from tests import tiny
 
 
@@ -85,26 +81,6 @@ def test_the_cutoff_changes_without_generating_again(fast, tmp_path):
     assert described["passages_that_lost_every_query"] == {"count": 1, "ids": ["d7"]}
 
 
-def test_a_budget_samples_the_passages_and_search_still_covers_them_all(fast, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(planning, "seconds_per_passage", lambda *_: (0.5, 0.0))
-    with caplog.at_level(logging.INFO, "searchfit"):
-        generated = searchfit.generate(tiny.documents(300), tmp_path, **fast["generate"], budget="2m")
-    assert "about 2 minutes" in caplog.text
-    assert (generated.passages, generated.queries()["passage_id"].nunique()) == (300, 240)
-    assert len(load_pairs(tmp_path).sampled_passages()) == 240
-    searchfit.train(generated, tmp_path, **fast["train"])
-    searchfit.evaluate(tmp_path, **fast["evaluate"])
-    assert "left 240 of the 300 passages" in (tmp_path / "report.html").read_text()
-    assert len(searchfit.search(tmp_path, "bread", top_k=500)) == 300
-
-
-def test_a_budget_too_short_to_help_the_model_is_passed_with_a_warning(fast, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(planning, "seconds_per_passage", lambda *_: (0.5, 0.0))
-    generated = searchfit.generate(tiny.documents(300), tmp_path, **fast["generate"], budget="10s")
-    assert generated.queries()["passage_id"].nunique() == 200
-    assert "will pass --budget" in caplog.text
-
-
 def test_the_legacy_archive_trains(corpus, fast, tmp_path):
     generated = searchfit.generate(corpus, tmp_path / "a", **fast["generate"], legacy_archive=True)
     searchfit.train(tmp_path / "a" / "clean_synthetic_queries.zip", tmp_path / "b", **fast["train"])
@@ -148,12 +124,6 @@ def test_a_folded_tuner_exports_from_memory(tiny_encoder, tmp_path):
     assert searchfit.export(searchfit.fold(encoder, tuner), tmp_path).dimension == 8
 
 
-def test_the_estimate_sends_nothing_to_an_endpoint(monkeypatch):
-    monkeypatch.setattr("sqg.generators.endpoint.EndpointGenerator.__call__", None)
-    options = Options([GenerateSettings], {"endpoint": "http://127.0.0.1:9", "toxicity_filter": False})
-    assert len(planning.plan(tiny.pairs().passages, 48, options, whole_run=False)) == 48
-
-
 def test_the_estimators_import_from_the_package():
     names = ("FeedForwardTuner", "ContrastiveTuner", "ContrastiveLearner", "SbertLearner", "SentenceEncoder")
     assert [getattr(searchfit, name).__name__ for name in names] == list(names)
@@ -173,3 +143,13 @@ def test_a_labelled_table_takes_base_share_and_names_what_it_does_not_use(tiny_e
     assert "does not use" not in caplog.text
     assert moved(base_share=0.75, head_steps=3) == pytest.approx(whole / 4, rel=1e-3)
     assert "does not use --head-steps." in caplog.text
+
+
+def test_a_record_with_settings_that_were_removed_still_repeats_its_run(run, corpus, caplog):
+    record = json.loads((run / "run.json").read_text())
+    record["stages"]["generate"]["settings"]["budget"] = "30m"
+    record["stages"]["train"]["settings"]["teacher"] = None
+    (old := run.parent / "old.json").write_text(json.dumps(record))
+    assert searchfit.run(corpus, run, config=old).generated.passages == 48
+    assert "--budget" in caplog.text
+    assert "--teacher" not in caplog.text

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from finetune.head.fitting import fit_head
-from finetune.training.settings import ENGLISH_BASE, RecipeSettings
+from finetune.head.model import save_with_head
+from finetune.head.train import fit_head
+from finetune.training.settings import ENGLISH_BASE
 from searchfit_core.models import fast_encoding
 from searchfit_core.models.cached_encoder import Encoder, store_vectors
 from searchfit_core.models.embedding import load_model
@@ -52,9 +53,19 @@ def test_half_precision_serves_an_architecture_that_int8_cannot(tiny_encoder, tm
 
 def test_a_model_with_a_head_reuses_the_vectors_of_its_base(tiny_encoder, tmp_path):
     base, pairs = Encoder(str(tiny_encoder), tmp_path, "cpu"), tiny.pairs()
-    passages = pairs.passages.assign(encoded=True)
-    fitted = fit_head(base, passages, pairs.queries, "en", RecipeSettings(head_steps=0), 0)
-    fitted.save(fitted.head, tmp_path / "tuned")
+    passages = pairs.passages
+    fitted = fit_head(
+        base,
+        passages,
+        pairs.queries,
+        "en",
+        steps=0,
+        lexical_weight=0.1,
+        neighbour_weight=0.4,
+        symmetric_weight=0,
+        seed=0,
+    )
+    save_with_head(base.model, fitted.head, fitted.terms, tmp_path / "tuned")
     tuned, texts = Encoder(str(tmp_path / "tuned"), tmp_path, "cpu"), passages["text"].tolist()
     tuned.encoding = unused
     assert tuned.encode(texts, "document") == pytest.approx(tuned.model.encode(texts), abs=1e-4)

@@ -89,7 +89,7 @@ def test_a_checkpoint_set_to_give_probabilities_teaches_with_the_same_logits(tin
     for activation in (torch.nn.Sigmoid(), torch.nn.Identity()):
         folder = str(tmp_path / type(activation).__name__)
         CrossEncoder(str(tiny_reranker), activation_fn=activation).save(folder, create_model_card=False)
-        found.append(Reranker(folder, "--teacher", tmp_path, "cpu").logits("", PAIRS))
+        found.append(Reranker(folder, "--judge", tmp_path, "cpu").logits("", PAIRS))
     assert found[0] == pytest.approx(found[1])
     assert found[0].max() > 1
 
@@ -99,8 +99,8 @@ def test_constant_or_nan_scores_are_an_error(tiny_reranker, tmp_path, weight):
     model = CrossEncoder(str(tiny_reranker))
     model.model.classifier.weight.data.fill_(weight)
     model.save(str(tmp_path / "broken"), create_model_card=False)
-    with pytest.raises(SearchfitError, match="--teacher another model"):
-        Reranker(str(tmp_path / "broken"), "--teacher", tmp_path, "cpu").logits("", PAIRS)
+    with pytest.raises(SearchfitError, match="--judge another model"):
+        Reranker(str(tmp_path / "broken"), "--judge", tmp_path, "cpu").logits("", PAIRS)
 
 
 def test_an_embedding_model_is_refused_as_a_reranker(tiny_encoder, tmp_path):

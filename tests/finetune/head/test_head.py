@@ -4,12 +4,10 @@ import pytest
 import torch
 from scipy import sparse
 
-from finetune.head.arithmetic import times
 from finetune.head.initialisation import project
-from finetune.head.lessons import Lessons, draw_batches
-from finetune.head.neighbours import neighbour_means
-from finetune.head.projection import Encoded
-from finetune.head.teacher import FusedTeacher
+from finetune.head.model import Encoded, times
+from finetune.head.teacher import FusedTeacher, neighbour_means
+from finetune.head.train import HeadQueries, draw_batches
 from searchfit_core.search.keywords import KeywordIndex
 from tests import tiny
 
@@ -75,10 +73,10 @@ def test_a_real_query_counts_once_with_all_of_its_passages():
     rows = [("a", "title", 0), ("a", "title", 1), ("a", "real", 2), ("b", "logged", -1)] + [
         ("a", "real", 0)
     ] * 2
-    lessons = Lessons.of(pd.DataFrame(rows, columns=["query", "kind", "row"]).assign(weight=1.0), 3)
-    assert lessons.passages.toarray().tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 0, 0]]
-    assert lessons.judged == 1
-    assert lessons[np.array([0, 1, 3])].judged == 0
+    queries = HeadQueries.of(pd.DataFrame(rows, columns=["query", "kind", "row"]).assign(weight=1.0), 3)
+    assert queries.passages.toarray().tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 1], [0, 0, 0]]
+    assert queries.judged == 1
+    assert queries[np.array([0, 1, 3])].judged == 0
 
 
 def test_queries_are_drawn_in_proportion_to_their_weight():

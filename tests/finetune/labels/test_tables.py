@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from finetune.labels.sampling import draw_partners
+from finetune.labels.data import draw_partners, split
 from finetune.labels.settings import LabelSettings
-from finetune.labels.splitting import split
 from finetune.labels.tables import read_labelled
 from searchfit_core.errors import SearchfitError
 

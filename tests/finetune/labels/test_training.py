@@ -8,17 +8,17 @@ import pytest
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import evaluation
 
+import searchfit
 from deploy.export.exporter import export_model
 from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
-from finetune.labels.data import Example, Table
-from finetune.labels.metrics import Judge
+from finetune.encoder.tuning import TrainingJob
+from finetune.labels.data import Example, Table, split
+from finetune.labels.metrics import TableEvaluator
 from finetune.labels.settings import LabelSettings
-from finetune.labels.splitting import split
 from finetune.labels.tables import read_labelled
-from finetune.training.settings import RecipeSettings
-from finetune.training.train import Recipe
-from finetune.training.training_set import read_training_set
+from finetune.labels.train import train_on_labels
+from finetune.training.base_model import load_base
 from searchfit.evaluation.labelled import evaluate_on_labels
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
@@ -48,10 +48,10 @@ def table(kind, count=300, seed=0):
 
 
 def train(rows, base, folder, labels=None, **settings):
-    data = read_training_set(rows, labels or LabelSettings(held_out_fraction=0.2, class_pairs=1))
+    data = read_labelled(rows, labels or LabelSettings(held_out_fraction=0.2, class_pairs=1))
     chosen = EncoderSettings(**{"learning_rate": 0.01, "batch_size": 16, "dropout": 0, **settings})
-    steps = Recipe(RecipeSettings(base=str(base)), chosen, CPU, folder / "cache", folder / "work")
-    return steps.train(data, folder / "model", folder / "rows.json")
+    job = TrainingJob(load_base(str(base), folder / "cache", CPU), CPU, folder / "work")
+    return train_on_labels(job, data, chosen, 0, folder / "model", folder / "rows.json")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_the_best_epoch_is_kept_and_not_the_last(tiny_encoder, tmp_path):
     curve = [metrics["spearman_cosine"] for metrics in result.metrics]
     assert curve[result.best_epoch] == max(curve[1:]) > curve[-1]
     rows = split(read_labelled(table("scored"), labels), 0)
-    saved = Judge(rows.validation, rows.reference, 0)(SentenceTransformer(str(tmp_path / "model")))
+    saved = TableEvaluator(rows.validation, rows.reference, 0)(SentenceTransformer(str(tmp_path / "model")))
     assert saved == pytest.approx(result.metrics[result.best_epoch])
     assert train(table("scored"), tiny_encoder, tmp_path, labels, learning_rate=0.002) == result
 
@@ -104,7 +104,7 @@ def test_a_plain_encoder_trains_on_both_poolings_and_is_judged_on_a_named_table(
 
 def test_a_loss_that_does_not_suit_the_labels_is_refused_before_a_model_loads(tmp_path):
     with pytest.raises(SearchfitError, match="Choose from: cosine, cosent"):
-        train(table("scored"), "no such model", tmp_path, loss="contrastive")
+        searchfit.train(table("scored"), tmp_path, base="no such model", loss="contrastive")
 
 
 def test_correlations_agree_with_the_stock_evaluator(tmp_path):
@@ -114,7 +114,7 @@ def test_correlations_agree_with_the_stock_evaluator(tmp_path):
     theirs = evaluation.EmbeddingSimilarityEvaluator(
         *zip(*rows.rows, strict=True), similarity_fn_names=names
     )(model)
-    ours = Judge(rows, rows, 0)(model)
+    ours = TableEvaluator(rows, rows, 0)(model)
     assert len(ours) == 8
     assert ours == pytest.approx({name: theirs[name] for name in ours}, abs=1e-3)
 
@@ -133,7 +133,7 @@ def test_the_threshold_comes_from_validation_rows_alone():
         return Table("binary", [Example("0", str(np.arccos(cosine)), label) for cosine, label in rows])
 
     validation = pairs((0.9, 1), (0.8, 1), (0.6, 0), (0.1, 0))
-    metrics = Judge(pairs((0.9, 1), (0.5, 1), (0.3, 0), (0.2, 0)), validation, 0)(Angles())
+    metrics = TableEvaluator(pairs((0.9, 1), (0.5, 1), (0.3, 0), (0.2, 0)), validation, 0)(Angles())
     assert metrics == pytest.approx(
         {
             "threshold": 0.7,

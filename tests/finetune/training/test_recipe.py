@@ -7,30 +7,31 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from finetune.encoder.settings import EncoderSettings
-from finetune.head.imputation import with_guesses
+from finetune.encoder.tuning import TrainingJob
 from finetune.training import holdout
 from finetune.training import train as stage
+from finetune.training.base_model import load_base
+from finetune.training.data import TrainingSet
 from finetune.training.settings import RecipeSettings
-from finetune.training.training_set import TrainingSet
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash
 from searchfit_core.models.cached_encoder import Encoder
-from searchfit_core.search.keywords import KeywordIndex
 from searchfit_core.settings import ComputeSettings
 from tests import tiny
+
+CPU = ComputeSettings(device="cpu")
 
 
 @pytest.fixture
 def train(tiny_encoder, tmp_path):
     def train(pairs=None, real=None, encoder=None, name="model", log=(), **recipe):
         recipe = RecipeSettings(**{"base": str(tiny_encoder), "head_steps": 10} | recipe)
-        settings = EncoderSettings(**encoder or {}), ComputeSettings(device="cpu")
-        steps = stage.Recipe(recipe, *settings, tmp_path / "cache", tmp_path / "work")
+        job = TrainingJob(load_base(recipe.base, tmp_path / "cache", CPU), CPU, tmp_path / "work")
         data = TrainingSet(pairs or tiny.pairs(), real, log=log)
-        return steps.train(data, tmp_path / name, tmp_path / "rows.json")
+        return stage.Recipe(job, data, recipe, EncoderSettings(**encoder or {})).train(tmp_path / name)
 
     return train
 
@@ -40,9 +41,9 @@ def trained_on(monkeypatch):
     """The queries and passages that reach the head's training."""
     seen, fit = {}, stage.fit_head
 
-    def recording(encoder, passages, queries, *rest):
+    def recording(encoder, passages, queries, *rest, **settings):
         seen.update(passages=passages, queries=queries)
-        return fit(encoder, passages, queries, *rest)
+        return fit(encoder, passages, queries, *rest, **settings)
 
     monkeypatch.setattr(stage, "fit_head", recording)
     return seen
@@ -60,13 +61,12 @@ def trained_on(monkeypatch):
 def test_the_saved_model_gives_the_vectors_that_training_computed(train, tmp_path, base, options, recipe):
     train(base=str(tiny.save_encoder(tmp_path / base, **options)), **recipe)
     texts = tiny.pairs().passages["text"].tolist()
-    for name in ("model", "model-gentle"):
-        model = SentenceTransformer(str(tmp_path / name))
-        stored = Encoder(str(tmp_path / name), tmp_path / "cache", "cpu")
-        stored.model.encode_document = None
-        assert model.encode_document(texts) == pytest.approx(stored.encode(texts, "document"), abs=2e-4)
-        assert model.get_embedding_dimension() == 32
-        assert model.prompts["query"] == ("query: " if "e5" in base else "")
+    model = SentenceTransformer(str(tmp_path / "model"))
+    stored = Encoder(str(tmp_path / "model"), tmp_path / "cache", "cpu")
+    stored.model.encode_document = None
+    assert model.encode_document(texts) == pytest.approx(stored.encode(texts, "document"), abs=2e-4)
+    assert model.get_embedding_dimension() == 32
+    assert model.prompts["query"] == ("query: " if "e5" in base else "")
 
 
 def test_the_head_learns_and_the_same_seed_gives_the_same_model(train, tmp_path):
@@ -74,18 +74,6 @@ def test_the_head_learns_and_the_same_seed_gives_the_same_model(train, tmp_path)
     train(head_steps=30, name="again")
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
     assert content_hash(tmp_path / "model") == content_hash(tmp_path / "again")
-
-
-def test_the_gentle_model_is_nearer_to_the_base(train, tiny_encoder, tmp_path):
-    assert train().variants == ["gentle"]
-    texts = tiny.pairs().passages["text"].tolist()
-    base, gentle, tuned = (
-        np.corrcoef(SentenceTransformer(str(path)).encode_document(texts)).ravel()
-        for path in (tiny_encoder, tmp_path / "model-gentle", tmp_path / "model")
-    )
-    assert np.corrcoef(base, gentle)[0, 1] > np.corrcoef(base, tuned)[0, 1]
-    assert train(head=False, name="headless").variants == []
-    assert not (tmp_path / "headless-gentle").exists()
 
 
 def test_real_pairs_teach_words_that_no_passage_of_theirs_has(train, tmp_path):
@@ -111,41 +99,6 @@ def test_a_query_log_trains_the_head_and_not_the_encoder(train, trained_on, tmp_
     assert content_hash(tmp_path / "model") != content_hash(tmp_path / "without")
 
 
-def budgeted(sampled):
-    """The tiny pairs, as if a budget had allowed queries for only the first passages."""
-    pairs = tiny.pairs()
-    return replace(pairs, queries=pairs.queries[: 3 * sampled], manifest=pairs.manifest | {"sampled": True})
-
-
-@pytest.mark.parametrize("recipe", [{}, {"lexical_weight": 0}, {"head_passages": 20}])
-def test_under_a_budget_the_head_trains_on_passages_that_are_never_encoded(
-    train, trained_on, monkeypatch, recipe
-):
-    encoded, encode = set(), Encoder.encode
-    monkeypatch.setattr(
-        Encoder, "encode", lambda self, texts, side: encoded.update(texts) or encode(self, texts, side)
-    )
-    assert np.isfinite(train(budgeted(12), **recipe).curves["head"]).all()
-    texts = tiny.pairs().passages["text"]
-    assert encoded & set(texts) == set(texts[:12])
-    assert set(trained_on["passages"]["text"]) > set(texts[:12])
-    assert len(trained_on["passages"]) == recipe.get("head_passages", 48)
-
-
-def test_a_real_pair_may_name_a_document_that_the_budget_left_out(train, trained_on):
-    train(budgeted(12), real=load_pairs([("one", "d40"), ("another", "d41")]), tune_encoder=False)
-    named = trained_on["passages"].iloc[trained_on["queries"].query("kind == 'real'")["row"]]
-    assert named["text"].tolist() == tiny.pairs().passages["text"][40:42].tolist()
-    assert named["encoded"].all()
-
-
-def test_a_guess_follows_the_encoded_passage_that_shares_its_words():
-    texts = ["yeast dough", "wing lift", "dough crust", "lift drag", "nothing shared"]
-    vectors = np.array([[3, 1], [1, 3]], np.float32)
-    guesses = with_guesses(vectors, np.arange(5) < 2, KeywordIndex(texts, "en").weights)
-    assert guesses == pytest.approx(np.array([[3, 1], [1, 3], [3, 1], [1, 3], [2, 2]]), abs=1e-5)
-
-
 def test_no_held_out_or_toxic_query_is_trained_on(train, trained_on):
     pairs = tiny.pairs()
     pairs.queries.loc[::7, "toxicity"] = 0.3
@@ -166,42 +119,6 @@ def test_real_pairs_are_mixed_in_with_their_weight_and_train_the_head(train, tra
     assert texts == [known, tiny.pairs().passages["text"][5], "A passage from elsewhere."]
     assert set(rows["weight"]) == {4}
     assert set(training.curves) == {"head"}
-
-
-def test_a_teacher_trains_the_encoder_and_the_base_keeps_its_share(
-    train, tiny_encoder, tiny_reranker, tmp_path
-):
-    recipe = {
-        "head": False,
-        "teacher": str(tiny_reranker),
-        "encoder": {"learning_rate": 1e-2, "batch_size": 8},
-    }
-    assert "listwise" in train(name="whole", **recipe).loss
-    train(name="blend", base_share=0.75, **recipe)
-    base, whole, blend = (
-        next(SentenceTransformer(str(path)).parameters()).detach()
-        for path in (tiny_encoder, tmp_path / "whole", tmp_path / "blend")
-    )
-    assert not torch.allclose(base, whole)
-    assert torch.allclose(blend, 0.75 * base + 0.25 * whole, atol=1e-6)
-
-
-@pytest.mark.parametrize(("code", "kept", "steps"), [("", 0.1, 3), (" AB{}00", 1, 9)])
-def test_distillation_on_short_passages_is_mostly_undone_unless_they_have_codes(
-    train, tiny_encoder, tmp_path, code, kept, steps
-):
-    pairs = tiny.pairs(12)
-    texts = [d["title"].split(" on ")[1] + code.format(n) for n, d in enumerate(tiny.documents(12))]
-    queries = pairs.queries.drop_duplicates("passage_id").assign(query=texts)
-    pairs = replace(pairs, passages=pairs.passages.assign(text=texts), queries=queries)
-    recipe = {"distil_encoder": True, "head": False, "encoder": {"learning_rate": 1e-2, "batch_size": 4}}
-    assert len(train(pairs, name="chosen", **recipe).curves["encoder"]) == steps
-    train(pairs, name="half", base_share=0.5, **recipe)
-    base, chosen, half = (
-        next(SentenceTransformer(str(path)).parameters()).detach()
-        for path in (tiny_encoder, tmp_path / "chosen", tmp_path / "half")
-    )
-    assert float((chosen - base).norm() / (half - base).norm()) / 2 == pytest.approx(kept, abs=0.03)
 
 
 def test_five_passages_with_a_copy_and_forty_queries_each_train(train):
@@ -235,3 +152,45 @@ def test_a_base_that_gives_every_passage_one_vector_cannot_teach(train, monkeypa
     monkeypatch.setattr(Encoder, "encode", lambda self, texts, side: np.ones((len(texts), 32), np.float32))
     with pytest.raises(SearchfitError, match="cannot teach"):
         train()
+
+
+def test_a_real_pair_may_name_a_document_that_has_no_synthetic_query(train, trained_on):
+    pairs = replace(tiny.pairs(), queries=tiny.pairs().queries[:36])
+    train(pairs, real=load_pairs([("one", "d40"), ("another", "d41")]), head_passages=20)
+    named = trained_on["passages"].iloc[trained_on["queries"].query("kind == 'real'")["row"]]
+    assert named["text"].tolist() == pairs.passages["text"][40:42].tolist()
+    assert len(trained_on["passages"]) == 20
+
+
+def first_weights(*paths):
+    return [next(SentenceTransformer(str(path)).parameters()).detach() for path in paths]
+
+
+def test_the_base_keeps_its_share_of_a_tuned_encoder(train, tiny_encoder, tmp_path):
+    recipe = {"head": False, "encoder": {"learning_rate": 1e-2, "batch_size": 8}}
+    train(name="whole", **recipe)
+    train(name="blend", base_share=0.75, **recipe)
+    base, whole, blend = first_weights(tiny_encoder, tmp_path / "whole", tmp_path / "blend")
+    assert not torch.allclose(base, whole)
+    assert torch.allclose(blend, 0.75 * base + 0.25 * whole, atol=1e-6)
+
+
+def test_distillation_on_short_passages_is_longer_and_kept_only_if_they_have_codes(
+    train, tiny_encoder, tmp_path
+):
+    def distil(code):
+        """The number of steps, and the share of the change in the weights that is kept."""
+        pairs = tiny.pairs(12)
+        texts = [d["title"].split(" on ")[1] + code.format(n) for n, d in enumerate(tiny.documents(12))]
+        queries = pairs.queries.drop_duplicates("passage_id").assign(query=texts)
+        pairs = replace(pairs, passages=pairs.passages.assign(text=texts), queries=queries)
+        recipe = {"distil_encoder": True, "head": False, "encoder": {"learning_rate": 1e-2, "batch_size": 4}}
+        steps = len(train(pairs, name=f"chosen{code}", **recipe).curves["encoder"])
+        train(pairs, name=f"half{code}", base_share=0.5, **recipe)
+        base, chosen, half = first_weights(tiny_encoder, tmp_path / f"chosen{code}", tmp_path / f"half{code}")
+        return steps, float((chosen - base).norm() / (half - base).norm()) / 2
+
+    (plain_steps, plain_kept), (coded_steps, coded_kept) = distil(""), distil(" AB{}00")
+    assert coded_steps > plain_steps
+    assert 0 < plain_kept < 0.25
+    assert coded_kept == pytest.approx(1, abs=0.01)

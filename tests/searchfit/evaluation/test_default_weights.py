@@ -23,7 +23,7 @@ HASHES = {name: weights for weights, name in KNOWN_BASES.items()}
 
 def bench_of(base, pairs, cache, real_pairs=False):
     training = Training(base, "loss", 1, [], None, False, None, {}, [], {"q": ["0"]} if real_pairs else {})
-    return Bench(pairs, training, {"base": base, "tuned": base}, True, cache, "cpu")
+    return Bench(pairs, training, {"base": base, "tuned": base}, cache, "cpu")
 
 
 @pytest.mark.parametrize(

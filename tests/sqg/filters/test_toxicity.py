@@ -57,7 +57,7 @@ def test_a_corpus_keeps_its_own_terms_and_names_but_not_its_insults(tmp_path):
     ]
     texts = harmless | {title: f"This is post number {n} of the forum." for n, title in enumerate(abuse)}
     passages = read_corpus([{"title": title, "text": text} for title, text in texts.items()]).passages
-    pairs = generate_pairs(passages, GenerateSettings(generator="text"), ComputeSettings(), tmp_path)
+    pairs = generate_pairs(passages, "en", GenerateSettings(generator="text"), ComputeSettings(), tmp_path)
     dropped = pairs.queries[pairs.drop_reasons() == "toxic"]
     assert set(abuse) <= set(dropped["query"])
     assert set(harmless) <= set(pairs.kept()["query"])

@@ -3,8 +3,6 @@ import os
 import socket
 import subprocess
 import sys
-from itertools import count
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -19,7 +17,7 @@ from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation import generate as stage
 from sqg.generation import manifest
-from sqg.generation.estimate import seconds_per_passage
+from sqg.generation.models import check_models
 from sqg.generators.interface import Query
 from sqg.generators.local import LocalGenerator
 from sqg.generators.settings import GenerateSettings
@@ -37,7 +35,7 @@ def run(options, tmp_path):
     def run(table, work="work", seed=0, **changes):
         settings = GenerateSettings(**{**options, **changes})
         return stage.generate_pairs(
-            table, settings, ComputeSettings(seed=seed, device="cpu"), tmp_path / work
+            table, "en", settings, ComputeSettings(seed=seed, device="cpu"), tmp_path / work
         )
 
     return run
@@ -129,6 +127,7 @@ def test_every_setting_is_in_a_cache_key_or_known_not_to_need_one():
         "toxic_cutoff",
         "toxicity_labels",
         "most_text_queries",
+        "legacy_archive",
     }
     pace = {"generation_batch_size", "shard_size", "endpoint_concurrency", "endpoint_requests_per_minute"}
     assert set(GenerateSettings.model_fields) == keyed | applied_afterwards | pace | {"endpoint_timeout"}
@@ -195,9 +194,9 @@ def test_a_broken_toxicity_model_fails_before_generation(run, tmp_path, monkeypa
 
 @pytest.mark.parametrize("field", ["generator", "toxicity_model"])
 def test_unknown_models_are_found_by_the_check(options, tmp_path, field):
-    stage.check_models(GenerateSettings(**options))
+    check_models(GenerateSettings(**options))
     with pytest.raises(SearchfitError, match="--" + field.replace("_", "-")):
-        stage.check_models(GenerateSettings(**{**options, field: str(tmp_path / "none")}))
+        check_models(GenerateSettings(**{**options, field: str(tmp_path / "none")}))
 
 
 @pytest.mark.parametrize(
@@ -214,15 +213,6 @@ def test_settings_that_cannot_work_are_refused(bad):
         GenerateSettings(**bad)
 
 
-def test_the_estimate_tries_a_few_passages_and_gives_the_mean_of_each_part(options, monkeypatch):
-    monkeypatch.setattr("sqg.generation.estimate.time", SimpleNamespace(perf_counter=count(step=8).__next__))
-    asked, compute = watch(monkeypatch, LocalGenerator), ComputeSettings(device="cpu")
-    assert seconds_per_passage(passages(40), GenerateSettings(**options), compute) == (0.5, 0.5)
-    assert len(asked) == 16
-    no_model = GenerateSettings(**{**options, "generator": "text"})
-    assert seconds_per_passage(passages(4), no_model, compute) == (2, 0)
-
-
 RANK = """
 import json, os, sys
 from pathlib import Path
@@ -236,7 +226,7 @@ from tests.tiny_generators import passages
 out, asked, call = Path(sys.argv[1]) / os.environ["RANK"], [], LocalGenerator.__call__
 LocalGenerator.__call__ = lambda self, texts: asked.extend(texts) or call(self, texts)
 settings = GenerateSettings.model_validate_json(sys.argv[2])
-pairs = generate_pairs(passages(), settings, ComputeSettings(device="cpu"), out)
+pairs = generate_pairs(passages(), "en", settings, ComputeSettings(device="cpu"), out)
 if pairs:
     pairs.queries.to_parquet(out.with_suffix(".parquet"))
 out.with_suffix(".json").write_text(json.dumps(asked))

@@ -1,15 +1,7 @@
 import pytest
 
-from sqg.generation.languages import corpus_language, warn_of_language
+from sqg.generation.models import warn_of_language
 from sqg.generators.settings import GenerateSettings
-from tests.tiny_generators import passages
-
-GERMAN = "Der Rhein entspringt in den Schweizer Alpen und mündet in den Niederlanden in die Nordsee."
-
-
-def test_the_commonest_language_is_found():
-    assert corpus_language([*passages()["text"], GERMAN]) == "en"
-    assert corpus_language([GERMAN, GERMAN, "The river is long and it flows to the sea."]) == "de"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import pytest
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
-from sqg.generation.generate import check_models, generate_pairs
+from sqg.generation.generate import generate_pairs
+from sqg.generation.models import check_models
 from sqg.generators import endpoint
 from sqg.generators.settings import GenerateSettings
 from tests import llama_server
@@ -206,7 +207,9 @@ def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, tmp_path):
     )
 
     def queries():
-        pairs = generate_pairs(untitled(["tide", "keel", "mast"]), settings, ComputeSettings(), tmp_path)
+        pairs = generate_pairs(
+            untitled(["tide", "keel", "mast"]), "en", settings, ComputeSettings(), tmp_path
+        )
         return list(pairs.queries["query"])
 
     server.answer = lambda prompt: completion("", "length")
@@ -225,7 +228,9 @@ def test_a_fault_inside_a_200_costs_one_passage_and_is_not_stored_as_done(server
     )
 
     def queries():
-        pairs = generate_pairs(untitled(["tide", "keel", "mast"]), settings, ComputeSettings(), tmp_path)
+        pairs = generate_pairs(
+            untitled(["tide", "keel", "mast"]), "en", settings, ComputeSettings(), tmp_path
+        )
         return list(pairs.queries["query"])
 
     fault = 200, {"error": {"message": "upstream is down"}, "choices": None}
@@ -268,7 +273,7 @@ def test_a_real_llama_cpp_server(tmp_path, monkeypatch):
         monkeypatch.setenv(endpoint.KEY_VARIABLE, "test-key")
         check_models(settings)
         table = untitled(["Yeast makes dough rise.", "Bread needs a hot oven."])
-        pairs = generate_pairs(table, settings, ComputeSettings(), tmp_path / "work")
+        pairs = generate_pairs(table, "en", settings, ComputeSettings(), tmp_path / "work")
     assert len(pairs.queries) == 4
     assert list(pairs.kept()["query"]) == ["how does yeast raise dough", "best oven for bread"]
     assert "127.0.0.1" not in json.dumps(pairs.manifest)

@@ -10,11 +10,12 @@ import transformers as tf
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models import checkpoints
 from searchfit_core.models import devices as hardware
+from sqg.generation.models import load_generator
 from sqg.generators import gpt2 as opensearch_gpt2
 from sqg.generators import local
-from sqg.generators.catalog import check_generator, load_generator
 from sqg.generators.engines import CTranslate2Engine, TorchEngine, sample_in_batches
 from sqg.generators.gpt2 import GeneratorCheckpoint, smooth_output_layer
+from sqg.generators.local import LocalGenerator
 from sqg.generators.settings import GenerateSettings
 from tests.tiny_generators import GPT2_TOKENIZER, gpt2, serving
 
@@ -54,7 +55,7 @@ def test_a_converted_hub_model_needs_no_hub_again(tiny_gpt2, monkeypatch):
     monkeypatch.setattr(GeneratorCheckpoint, "source", lambda self: tiny_gpt2)
     first = generator(generator="on/hub", query_tokens=4)(["the tide"])
     monkeypatch.setattr(GeneratorCheckpoint, "source", lambda self: pytest.fail("The hub was asked."))
-    check_generator(GenerateSettings(generator="on/hub"))
+    LocalGenerator.check(GenerateSettings(generator="on/hub"))
     assert generator(generator="on/hub", query_tokens=4)(["the tide"]) == first
 
 
@@ -107,7 +108,7 @@ def test_an_architecture_that_ctranslate2_lacks_runs_on_transformers(tmp_path):
     tf.GPTNeoForCausalLM(config).save_pretrained(tmp_path)
     tf.AutoTokenizer.from_pretrained(GPT2_TOKENIZER).save_pretrained(tmp_path)
     with pytest.raises(SearchfitError, match="train-generator"):
-        check_generator(GenerateSettings(generator=str(tmp_path)))
+        LocalGenerator.check(GenerateSettings(generator=str(tmp_path)))
     write = generator(generator=str(tmp_path), prompt="{passage} Question:", query_tokens=3)
     assert isinstance(write._engine, TorchEngine)
     assert [len(queries) for queries in write(["a keel", "the long harbour wall"])] == [3, 3]
@@ -149,7 +150,7 @@ def test_a_long_passage_is_cut_and_one_that_spells_the_marker_stays_text(tiny_gp
 )
 def test_instructions_that_the_model_would_never_see_are_refused(tiny_gpt2, change, flag):
     with pytest.raises(SearchfitError, match=flag):
-        check_generator(GenerateSettings(generator=tiny_gpt2, **{change: "German"}))
+        LocalGenerator.check(GenerateSettings(generator=tiny_gpt2, **{change: "German"}))
 
 
 def test_damaged_weights_are_a_clear_error(tiny_gpt2, tmp_path):

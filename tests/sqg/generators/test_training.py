@@ -10,8 +10,8 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash
 from searchfit_core.pairs import Pairs
 from searchfit_core.settings import ComputeSettings
+from sqg.generation.models import load_generator
 from sqg.generators import gpt2_training
-from sqg.generators.catalog import load_generator
 from sqg.generators.gpt2_training import Example, query_loss, train_generator
 from sqg.generators.settings import GenerateSettings, GeneratorTrainingSettings
 from tests.tiny_generators import GPT2_TOKENIZER, gpt2, untitled

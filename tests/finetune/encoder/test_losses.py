@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
-from finetune.encoder import sub_batches
-from finetune.encoder.batches import BatchBuilder
-from finetune.encoder.groups import Group
-from finetune.encoder.preparation import training_length
+from finetune.encoder import forward
+from finetune.encoder.forward import training_length
+from finetune.encoder.groups import BatchBuilder, Group
+from finetune.encoder.losses import GroupLoss, symmetric_loss
 from finetune.encoder.settings import EncoderSettings
-from finetune.losses.in_batch import GroupLoss, symmetric_loss
-from finetune.losses.listwise import TeacherScale, distillation_loss
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models.embedding import load_model
 from tests import tiny
@@ -29,7 +27,7 @@ def model(tiny_encoder):
 
 def loss_of(model, groups, **settings):
     chosen = EncoderSettings(**settings)
-    return GroupLoss(sub_batches.Embedder(model, chosen), groups, chosen)(groups)
+    return GroupLoss(forward.BatchEncoder(model, chosen), groups, chosen)(groups)
 
 
 def published(scores):
@@ -54,7 +52,7 @@ def test_a_passage_s_other_queries_do_not_compete():
 
 @pytest.mark.parametrize(("normalize", "scale"), [(True, 20), (False, 1)])
 def test_a_batch_is_scored_as_the_model_would_serve_it(tmp_path, monkeypatch, normalize, scale):
-    monkeypatch.setattr(sub_batches, "CPU_SUB_BATCH_TOKENS", 64)
+    monkeypatch.setattr(forward, "CPU_SUB_BATCH_TOKENS", 64)
     model = load_model(str(tiny.save_encoder(tmp_path, normalize=normalize)), "cpu")
     model.prompts = {"query": "query: ", "document": "passage: "}
     scores = model.similarity(model.encode_query(QUERIES), model.encode_document(PASSAGES))
@@ -84,44 +82,7 @@ def test_no_passage_is_a_negative_for_a_query_that_it_answers():
     assert built.related.astype(int).tolist() == [[1, 1], [1, 1], [1, 0], [1, 1], [0, 1]]
 
 
-def test_a_negative_that_the_teacher_likes_is_masked_but_still_distilled():
-    groups = [Group("right", ("q",), negatives=("also right", "wrong"), teacher=((8.0, 7.5, -9.0),))]
-    built = BatchBuilder(groups)(groups)
-    assert dict(zip(built.passages, built.related[0], strict=True)) == {
-        "right": True,
-        "also right": True,
-        "wrong": False,
-    }
-    assert built.teacher[0, built.passages.index("also right")] > 0.9
-
-
-def test_distillation_is_the_divergence_over_each_query_s_own_candidates():
-    scores = torch.tensor([[1.0, 9.0, 3.0], [1.0, 2.0, 3.0]], requires_grad=True)
-    each = distillation_loss(scores, torch.tensor([[1.0, math.nan, 0.2], [math.nan] * 3]))
-    wanted, got = (torch.tensor([1.0, 0.2]) / 0.3).softmax(0), torch.tensor([1.0, 3.0]).softmax(0)
-    assert each.tolist() == pytest.approx([(wanted * (wanted / got).log()).sum().item(), 0])
-    each.sum().backward()
-    assert (scores.grad != 0).tolist() == [[True, False, True], [False] * 3]
-    assert scores.grad.isfinite().all()
-
-
-def test_a_teacher_leads_and_the_in_batch_loss_counts_a_tenth(model):
-    groups = [Group(PASSAGES[0], (QUERIES[0],), negatives=(PASSAGES[1],), teacher=((5.0, -5.0),))]
-    scores = 20 * model.similarity(model.encode(QUERIES[:1]), model.encode(PASSAGES[:2]))
-    wanted = distillation_loss(scores, torch.tensor([[1.0, 0]])) - 0.1 * scores.log_softmax(1)[0, 0]
-    assert loss_of(model, groups).item() == pytest.approx(wanted.item(), abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [([[1, math.nan]], "NaN"), ([[3, 3], [3, 3]], "same score"), ([[0.9, 0.1]], "logits")],
-)
-def test_useless_teacher_scores_are_refused(rows, message):
-    with pytest.raises(SearchfitError, match=message):
-        TeacherScale.fit(rows)
-
-
-@pytest.mark.parametrize("fields", [{"weights": (1, 1)}, {"weights": (-1,)}, {"teacher": ((1, 2),)}])
+@pytest.mark.parametrize("fields", [{"weights": (1, 1)}, {"weights": (-1,)}])
 def test_a_malformed_group_is_refused(fields):
     with pytest.raises(SearchfitError):
         Group("passage", ("query",), **fields)
@@ -146,7 +107,7 @@ def test_mini_batches_give_the_whole_batch_s_gradients_in_less_memory(model):
 
 def test_a_batch_too_large_for_memory_is_cached_unasked_and_replays_its_dropout(model, monkeypatch):
     whole, whole_bytes = gradient_and_bytes_kept(model.train())
-    monkeypatch.setattr(sub_batches, "ACTIVATION_BYTES", 1000)
+    monkeypatch.setattr(forward, "ACTIVATION_BYTES", 1000)
     cached, cached_bytes = gradient_and_bytes_kept(model)
     torch.testing.assert_close(cached, whole)
     assert cached_bytes < whole_bytes / 10

@@ -1,25 +1,75 @@
-"""Checkpoints that a kill or a full disk cannot spoil."""
+"""Trainer callbacks: progress, curves for a tracker, and checkpoints that survive a kill or a full disk."""
 
 import hashlib
 import logging
+import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.util import get_world_size
+from sentence_transformers.util import get_rank, get_world_size
 from transformers import TrainerCallback
+from transformers.integrations import TensorBoardCallback, WandbCallback
 
 from finetune.encoder.settings import INCIDENTAL, EncoderSettings
+from searchfit_core.errors import SearchfitError, first_line, import_extra
 from searchfit_core.files import check_json_files, fingerprint, read_json, write_json
 from searchfit_core.processes import gather
+from searchfit_core.progress import Advance
 
 logger = logging.getLogger(__name__)
 
 LATEST = "latest.json"
+
+
+class ProgressCallback(TrainerCallback):
+    """Advances the progress display, and stops a run whose loss is no longer a number."""
+
+    def __init__(self, advance: Advance) -> None:
+        self.advance = advance
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step:
+            logger.info("Resuming training at step %d of %d", state.global_step, state.max_steps)
+            self.advance(state.global_step)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.advance(1)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if not math.isfinite(logs.get("loss", 0)):
+            raise SearchfitError(
+                f"The loss became {logs['loss']} at step {state.global_step}. "
+                "Lower --learning-rate or --scale."
+            )
+
+
+@contextmanager
+def tracking(tracker: str, folder: Path) -> Iterator[list[TrainerCallback]]:
+    """The trainer's own callback for the tracker, with its files kept in `folder`."""
+    if tracker == "none" or get_rank() != 0:
+        yield []
+    elif tracker == "tensorboard":
+        logger.info("To see the curves: tensorboard --logdir %s", folder.parent)
+        with import_extra("torch.utils.tensorboard", "tensorboard").SummaryWriter(folder) as writer:
+            yield [TensorBoardCallback(writer)]
+    else:
+        wandb = import_extra("wandb", "wandb")
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            run = wandb.init(dir=folder)
+        except wandb.Error as error:
+            raise SearchfitError(
+                f"Weights & Biases did not start: {first_line(error)} "
+                "Run `wandb login`, set WANDB_MODE=offline, or choose another --tracker."
+            ) from error
+        with run:
+            yield [WandbCallback()]
 
 
 def run_key(
@@ -56,8 +106,8 @@ def latest_checkpoint(folder: Path) -> str | None:
     return str(folder / name) if name else None
 
 
-class Checkpointing(TrainerCallback):
-    """Saves on a timer, and lets go of a checkpoint only once the next is whole."""
+class CheckpointCallback(TrainerCallback):
+    """Saves on a timer, and removes a checkpoint only once the next is complete."""
 
     def __init__(self, seconds: float, steps_per_epoch: int) -> None:
         self.seconds = seconds

@@ -1,20 +1,46 @@
-"""Which passages and queries each part of the recipe trains on."""
+"""What a search model is trained on, and which passages and queries each part of the recipe takes."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from finetune.head.lessons import LOGGED
 from searchfit_core.corpus.sampling import SAMPLE_PASSAGES, random_sample, varied_sample
-from searchfit_core.files import fingerprint
+from searchfit_core.files import fingerprint, table_hash
 from searchfit_core.pairs import Pairs
 
 logger = logging.getLogger(__name__)
 
 
-def within_reach(pairs: Pairs, real: Pairs | None, most: int, seed: int) -> pd.DataFrame:
+@dataclass(frozen=True)
+class TrainingSet:
+    """A corpus with its queries, and perhaps `real` pairs besides."""
+
+    pairs: Pairs
+    real: Pairs | None = None
+    log: tuple[str, ...] = ()
+    """Users' queries that come with no relevant passage."""
+
+    def identity(self) -> list[Any]:
+        """What tells this set from another."""
+        tables = [table for one in (self.pairs, self.real) if one for table in (one.passages, one.queries)]
+        tables += [one.negatives for one in (self.pairs, self.real) if one and len(one.negatives)]
+        return [list(map(table_hash, tables)), self.pairs.manifest, self.log]
+
+    def negatives(self) -> dict[str, list[str]]:
+        """The texts of each query's hard negatives, in the order in which its file gave them."""
+        found: dict[str, list[str]] = {}
+        for one in filter(None, (self.pairs, self.real)):
+            texts = one.negatives["passage_id"].map(one.asked_passages().set_index("id")["text"])
+            for query, text in zip(one.negatives["query"], texts, strict=True):
+                found.setdefault(query, []).append(text)
+        return found
+
+
+def usable_passages(pairs: Pairs, real: Pairs | None, most: int, seed: int) -> pd.DataFrame:
     """The passages that training may use. Of a large corpus: those with a query, and others up to `most`."""
     passages, most = pairs.passages, max(most, SAMPLE_PASSAGES)
     if len(passages) <= most:
@@ -31,7 +57,7 @@ def within_reach(pairs: Pairs, real: Pairs | None, most: int, seed: int) -> pd.D
     return passages[chosen]
 
 
-def with_real(
+def with_real_pairs(
     passages: pd.DataFrame, queries: pd.DataFrame, real: Pairs | None, weight: float
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Add the real pairs. Each names its passage by text or document id; a new text joins the corpus."""
@@ -48,34 +74,34 @@ def with_real(
     )
 
 
-def sample(
+def sample_passages(
     passages: pd.DataFrame, queries: pd.DataFrame, most: int | None, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A varied sample of the passages, and its queries, each with its passage's `row`."""
     if most is not None and len(passages) > most:
         logger.info("Training on a varied sample of %d of the %d passages.", most, len(passages))
-        passages = varied(passages, queries, most, seed)
+        passages = _varied(passages, queries, most, seed)
     rows = queries["passage_id"].map(pd.Series(range(len(passages)), index=passages["id"]))
     return passages, queries[rows.notna().to_numpy()].assign(row=rows.dropna().to_numpy(int))
 
 
 def with_log(queries: pd.DataFrame, log: Sequence[str], weight: float) -> pd.DataFrame:
     """Add real queries that have no passage. The teacher alone ranks for them."""
-    logged = pd.DataFrame({"query": list(dict.fromkeys(log)), "kind": LOGGED, "weight": weight, "row": -1})
+    logged = pd.DataFrame({"query": list(dict.fromkeys(log)), "kind": "logged", "weight": weight, "row": -1})
     return pd.concat([queries, logged]) if log else queries
 
 
-def varied(passages: pd.DataFrame, queries: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:
-    """At most so many passages: first those with a real query, then with any, then the others `encoded`.
+def _varied(passages: pd.DataFrame, queries: pd.DataFrame, most: int, seed: int) -> pd.DataFrame:
+    """At most so many passages: first those with a real query, then with any, then the others.
 
     A larger `most` only adds to them.
     """
     if len(passages) <= most:
         return passages
-    asked, encoded = passages["id"].isin(queries["passage_id"]), passages["encoded"]
+    asked = passages["id"].isin(queries["passage_id"])
     real = passages["id"].isin(queries["passage_id"][queries["kind"] == "real"])
     parts: list[pd.DataFrame] = []
-    for part in (passages[rows] for rows in (real, asked & ~real, encoded & ~asked, ~encoded)):
+    for part in (passages[rows] for rows in (real, asked & ~real, ~asked)):
         if left := most - sum(map(len, parts)):
             parts.append(part.iloc[varied_sample(part["text"], left, seed)])
     return pd.concat(parts)
