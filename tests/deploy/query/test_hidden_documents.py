@@ -290,7 +290,6 @@ def test_a_query_that_some_shards_rule_out_works_on_many_shards(site):
     site.create_source(documents, settings={"number_of_shards": 12, "number_of_replicas": 0})
     body = {
         "query": {"bool": {"must": WORDS, "filter": {"range": {"day": {"gte": "2020-01-12"}}}}},
-        "sort": "day",
     }
     deployed = site.deploy(plan=plan(body), index=site.name)
     assert by_body(site, body, documents[-1]["title"]) == by_template(site, UNSEEN) == {"d11"}

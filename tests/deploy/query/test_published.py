@@ -16,6 +16,7 @@ from deploy.query.drift import search_faults
 from deploy.query.existing import find_existing
 from deploy.query.published import record_name
 from deploy.query.publishing import after_rollback, publish, published_paths
+from deploy.query.template import MARK
 from deploy.release.rollback import rollback
 from searchfit_core.errors import SearchfitError
 from tests.deploy.query import library
@@ -105,6 +106,19 @@ def test_without_a_record_the_notes_give_the_query_or_the_template_is_left_alone
     site.cluster.indices.delete(index=index)
     with pytest.raises(SearchfitError, match=r"may hold filters.*--current-query"):
         site.deploy(plan=plan(), index=site.name)
+
+
+def test_a_plain_template_of_the_first_release_is_replaced(site):
+    create(site)
+    name = site.deploy(plan=plan(), index=site.name).template
+    words = look_up(site.client, site.name).note.plan.query.keyword.replace(T, "{{text}}")
+    callers = '{{#filter}}{{#toJson}}filter{{/toJson}}{{/filter}}{{^filter}} {"match_all": {} } {{/filter}}'
+    query = '{"bool": {"must": ' + words + ', "filter": [' + callers + "]}}"
+    source = MARK + '{"query": ' + query + ', "_source": {"excludes": ["searchfit_vectors"]}}'
+    site.cluster.put_script(id=name, body={"script": {"lang": "mustache", "source": source}})
+    delete_record(site.client, record_name(site.name))
+    site.deploy(plan=plan(), index=site.name)
+    assert (faults(site), by_template(site, UNSEEN)) == ("", having())
 
 
 def test_their_pipeline_stays_the_default_and_status_reports_what_has_drifted(site):
