@@ -18,6 +18,9 @@ from searchfit_core.errors import SearchfitError
 INFIX = "-searchfit-"
 """Between the alias and a hash, in the name of an index that searchfit builds."""
 
+MOST_SAVED_IDS = 5000
+"""A list of ids in a state stops growing here, since every node holds the record in memory."""
+
 Checkpoint = list[int]
 """The newest sequence number of each shard. Every write or delete raises its shard's by one."""
 
@@ -102,6 +105,8 @@ class IndexState(SyncState):
     pause: Pause | None = None
     undo: RollbackState | None = None
     """Set once a rollback has begun."""
+    carried_back: list[str] = []
+    """The ids that a rollback wrote to `previous`, where that index has writers of its own."""
     retired: bool = False
     """Rolled back. It may hold its users' writes, so it is never written to again."""
 

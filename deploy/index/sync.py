@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from deploy.cluster.calls import ClusterError, long_job
 from deploy.cluster.connection import Client
@@ -24,6 +24,7 @@ from deploy.index.paging import PAGE, written
 from deploy.index.plan import VECTORS
 from deploy.index.reindex import differing_field
 from deploy.index.state import (
+    MOST_SAVED_IDS,
     Checkpoint,
     Index,
     IndexState,
@@ -57,6 +58,8 @@ class Follower:
     embed: Embed = on_the_cluster
     keeps: Callable[[Hit], bool] = lambda _: False
     """Whether a document of the target stays although the source lacks it."""
+    before_writing: Callable[[list[str]], None] = lambda _: None
+    """Is given the ids that are about to be written."""
     carried: int = 0
     """The source's writes and deletes that this follower has carried over."""
     changed: list[str] = field(default_factory=list)
@@ -78,17 +81,23 @@ class Follower:
     def back(cls, client: Client, index: str, state: IndexState, previous: Index) -> "Follower":
         """What brings the previous index up with one of ours whose rollback has begun."""
         assert state.undo
-        deletable, dropped = state.undo.deletable, set(state.dropped or ())
+        deletable, dropped, ours = state.undo.deletable, set(state.dropped or ()), set(state.carried_back)
 
         def keeps(hit: Hit) -> bool:
-            return hit["_id"] in dropped or bool(deletable and hit["_seq_no"] > deletable[hit["_shard"]])
+            direct = deletable and hit["_seq_no"] > deletable[hit["_shard"]] and hit["_id"] not in ours
+            return hit["_id"] in dropped or bool(direct)
 
         def save() -> None:
             save_state(client, index, state)
 
-        return cls(
-            client, index, previous.name, state.undo, save, previous.state, bool(state.source), keeps=keeps
-        )
+        def remember(ids: list[str]) -> None:
+            if deletable and (new := [key for key in ids if key not in ours]) and len(ours) < MOST_SAVED_IDS:
+                ours.update(new)
+                state.carried_back += new
+                save()
+
+        follower = cls(client, index, previous.name, state.undo, save, previous.state, bool(state.source))
+        return replace(follower, keeps=keeps, before_writing=remember)
 
     def close_in(self) -> None:
         """Catch up, and again while the rounds shrink, so that little is left for the pause."""
@@ -175,13 +184,11 @@ class Follower:
         ]
         due = self._not_theirs(due)
         due = [hit for hit in due if OFFER in hit] + self.embed([hit for hit in due if OFFER not in hit])
-        conflicts = self._write(
-            [copy_action(hit, same_version(hit), into_ours=bool(self.state)) for hit in due]
-        )
+        self.before_writing([hit["_id"] for hit in due])
+        into_ours = bool(self.state)
+        conflicts = self._write([copy_action(hit, same_version(hit), into_ours=into_ours) for hit in due])
         # A document that was deleted and made again may have started its versions afresh.
-        self._write(
-            [copy_action(hit, {}, into_ours=bool(self.state)) for hit in due if hit["_id"] in conflicts]
-        )
+        self._write([copy_action(hit, {}, into_ours=into_ours) for hit in due if hit["_id"] in conflicts])
 
     def _own_vectors(self, hit: Hit, held: Hit | None) -> Hit:
         """An offer of the vectors that the target has, if the text is still the one that they are of."""

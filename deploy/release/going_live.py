@@ -17,7 +17,17 @@ from deploy.index.paging import Documents, shard_pages, written
 from deploy.index.pausing import drain_writes, pause_requests
 from deploy.index.reindex import fill, first_difference
 from deploy.index.route import Route, choose_target
-from deploy.index.state import Index, IndexState, Move, checkpoint, count, look_up, save_state, users_writes
+from deploy.index.state import (
+    MOST_SAVED_IDS,
+    Index,
+    IndexState,
+    Move,
+    checkpoint,
+    count,
+    look_up,
+    save_state,
+    users_writes,
+)
 from deploy.index.switching import (
     Confirm,
     Switch,
@@ -38,7 +48,6 @@ from searchfit_core.errors import SearchfitError
 logger = logging.getLogger(__name__)
 
 SAMPLED_PAGES = 3
-MOST_DROPPED_IDS = 5000
 
 
 @dataclass(frozen=True)
@@ -201,5 +210,5 @@ class GoingLive:
 
 def _dropped_ids(client: Client, old: str, new: str) -> list[str] | None:
     pages = written(client, old, None, checkpoint(client, old), whole=False)
-    ids = list(islice((hit["_id"] for hits in pages for hit in absent(client, new, hits)), MOST_DROPPED_IDS))
-    return ids if len(ids) < MOST_DROPPED_IDS else None
+    ids = list(islice((hit["_id"] for hits in pages for hit in absent(client, new, hits)), MOST_SAVED_IDS))
+    return ids if len(ids) < MOST_SAVED_IDS else None

@@ -186,7 +186,8 @@ class RollbackPlan:
         now = checkpoint(client, self.outgoing.name)
         since = state.own or now
         if state.source == previous.name:
-            return RollbackState(copied=since, deletable=state.copied if self._touched(previous) else None)
+            shared = state.beside or self._touched(previous)
+            return RollbackState(copied=since, deletable=state.copied if shared else None)
         if state.source:  # Both follow a third index, and the outgoing one has followed it further.
             return RollbackState(copied=[-1] * len(since))
         if state.dropped is None and not (previous.state and previous.state.origin == state.origin):

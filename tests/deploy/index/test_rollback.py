@@ -8,6 +8,7 @@ from deploy.release.rollback import rollback
 from deploy.release.status import status
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, RECORDS, corpus
+from tests.cluster.web import Reply
 
 STRICT = {"dynamic": "strict", "properties": {"title": {"type": "text"}, "text": {"type": "text"}}}
 
@@ -220,3 +221,16 @@ def test_a_killed_rollback_is_finished_and_no_second_is_begun(site, exported_hea
     for served in (first.index, source):
         assert site.process("rollback").wait() == 0
         assert site.served() == served
+
+
+def test_a_stopped_rollback_tells_its_own_writes_to_a_concrete_index_from_the_applications(site):
+    source = site.create_source(corpus(2), aliased=False)
+    alias = site.deploy(index=source).alias
+    site.cluster.index(index=alias, id="added", body={"text": "keel"})
+    site.proxy.on("_bulk", lambda call: site.proxy.forward(call) and Reply.error(500, "stopped"))
+    with pytest.raises(SearchfitError, match="stopped"):
+        site.rollback()
+    site.cluster.index(index=source, id="direct", body={"text": "mast"})
+    site.cluster.delete(index=alias, id="added")
+    site.rollback()
+    assert set(site.sources(alias)) == {"d0", "d1", "direct"}
