@@ -2,7 +2,8 @@
 
     python benchmarks/cluster.py RUN_FOLDER BEIR_FOLDER URL
 
-The run must have been made from the BEIR folder's corpus. Each format is deployed to a new alias named
+The run must have been made from the BEIR folder's corpus, and
+evaluated. Each format is deployed to a new alias named
 benchmark-*, measured on the real queries, and rolled back; its index stays on the cluster. The exit status
 is 1 if a cosine is under 0.9999, a length is off by over 0.1%, or nDCG@10 differs by over 0.005.
 """
@@ -18,10 +19,10 @@ from statistics import mean
 import searchfit
 from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
-from deploy.query.searching import rank_in_cluster
+from deploy.query.search import ClusterSearch
 from deploy.upload.lifecycle import agreement, embed
 from searchfit.evaluation.metrics import per_query
-from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS
+from searchfit.run_folder import EXPORT, MODEL, PAIRS
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.models.embedding import load_model, prefixes
 from searchfit_core.readers.judgments import read_judgments
@@ -62,11 +63,13 @@ def main() -> None:
     passed = True
     for model_format in ("torchscript", "onnx"):
         with tempfile.TemporaryDirectory() as folder:
-            searchfit.export(str(run), out=folder, format=model_format)
+            searchfit.export(str(run), out=folder, system="tuned", format=model_format)
             alias = f"benchmark-{model_format}-{uuid.uuid4().hex[:6]}"
             deployment = searchfit.deploy(Path(folder, EXPORT), client=client, index=alias, force=True)
             cosine, length_error = vector_agreement(client, deployment.model_id, run, list(queries.values()))
-            served = rank_in_cluster(client, Path(folder, DEPLOYMENT), queries, "neural", TOP)
+            search = ClusterSearch.deployed(client, alias)
+            found = search.search(search.plan.system.in_mode("neural"), list(queries.values()), TOP)
+            served = {key: ranking.scores for key, ranking in zip(queries, found, strict=True)}
             searchfit.rollback(folder, client=client)
         ndcg = per_query(served, judgments.qrels).mean()
         row = {

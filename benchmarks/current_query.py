@@ -22,7 +22,7 @@ import searchfit
 from deploy.cluster.connection import Client, connect
 from deploy.cluster.settings import ConnectionSettings
 from deploy.query.dsl import SEARCH_TEXT, filled
-from searchfit.evaluation.metrics import Interval, Qrels, per_query
+from searchfit.evaluation.metrics import Qrels, interval, per_query
 from searchfit_core.readers.judgments import read_judgments
 
 CURRENT = {"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["title^3", "text"]}}}
@@ -76,9 +76,7 @@ def main() -> None:
         ):
             old, new = before[name][keys], after[name][keys]
             row = {"set": name, "part": part, "count": len(old), "current": round(old.mean(), 4)}
-            print(
-                json.dumps(row | {"deployed": round(new.mean(), 4), "change": vars(Interval.of(new - old))})
-            )
+            print(json.dumps(row | {"deployed": round(new.mean(), 4), "change": interval(new - old)}))
     gains = {name: (after[name] - before[name]).mean() for name in sets}
     sys.exit(0 if gains["queries"] >= LEAST_GAIN and gains["model numbers"] >= 0 else 1)
 

@@ -17,7 +17,7 @@ import numpy as np
 from scoring import judgments_of
 
 from finetune.training.settings import ENGLISH_BASE
-from searchfit.evaluation.metrics import Interval, per_query
+from searchfit.evaluation.metrics import interval, per_query
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.models.embedding import load_model
@@ -74,13 +74,13 @@ def ranking(base: str, beir: Path, collection: Collection) -> str:
     ]
     before, after = (per_query(run, judgments.qrels, "ndcg", 10) for run in runs)
     change, kept = (
-        Interval.of(after - before),
+        interval(after - before),
         np.mean([len(runs[0][q].keys() & runs[1][q]) for q in runs[0]]),
     )
     return (
         f"in {encoder.encoding.precision}, mean cosine {(fast * exact).sum(1).mean():.4f}, "
         f"{kept:.1f} of the top ten kept, "
-        f"nDCG@10 {before.mean():.4f} {change.mean:+.4f} ({change.low:+.4f} to {change.high:+.4f})"
+        f"nDCG@10 {before.mean():.4f} {change['mean']:+.4f} ({change['low']:+.4f} to {change['high']:+.4f})"
     )
 
 

@@ -17,8 +17,8 @@ import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 
-from deploy.export import layout
 from deploy.export.exporter import export_model
+from deploy.export.release import MODEL_ZIP
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
 from searchfit.evaluation.metrics import per_query
@@ -80,7 +80,7 @@ def main() -> None:
     for name, settings in VARIANTS.items():
         with tempfile.TemporaryDirectory() as folder:
             export = export_model(arguments.model, Path(folder, "export"), settings)
-            served = ServedModel(Path(export.folder, layout.MODEL_ZIP))
+            served = ServedModel(Path(export.folder, MODEL_ZIP))
         vectors, milliseconds = timed_vectors(served, [query_prefix + query for query in queries])
         stored = {"ndcg@10, source's documents": source_vectors}
         if arguments.full and settings.int8:

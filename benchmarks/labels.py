@@ -16,7 +16,6 @@ import argparse
 import json
 import random
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +30,7 @@ from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.tuning import TrainingJob
 from finetune.labels.data import draw_partners
+from finetune.labels.evaluation import evaluate_on_labels
 from finetune.labels.settings import LabelSettings
 from finetune.labels.tables import read_labelled
 from finetune.labels.train import train_on_labels
@@ -40,7 +40,6 @@ from finetune.tuners.contrastive_learner import ContrastiveLearner
 from finetune.tuners.feed_forward import FeedForwardTuner
 from finetune.tuners.folding import fold
 from finetune.tuners.sentence_encoder import SentenceEncoder
-from searchfit.evaluation.labelled import evaluate_on_labels
 from searchfit_core.files import fingerprint, model_identity
 from searchfit_core.settings import ComputeSettings
 
@@ -72,7 +71,7 @@ def train_and_judge(args: argparse.Namespace, rows: pd.DataFrame, name: str, **l
         "split": trained.rows,
         "validation": [metrics[trained.headline] for metrics in trained.metrics],
         "best_epoch": trained.best_epoch,
-        **asdict(evaluate_on_labels(model, held_out, args.base, compute)),
+        **dict(zip(("systems", "evidence"), evaluate_on_labels(model, held_out, compute), strict=True)),
     }
 
 

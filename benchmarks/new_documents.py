@@ -6,6 +6,8 @@ Tunes on a random half of the documents and searches all of them. Prints, for th
 the other half's share of the top ten, and nDCG@10.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scoring import SPLITS, beside, parser, settings_for
@@ -16,7 +18,9 @@ from searchfit.run_folder import RunFolder
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.readers.judgments import read_judgments
+from searchfit_core.search.local import LocalSearch
 from searchfit_core.search.ranking import Collection
+from searchfit_core.search.system import Model, SearchSystem
 
 
 def main() -> None:
@@ -34,9 +38,9 @@ def main() -> None:
         judgments = read_judgments(beir / "queries.jsonl", next(path for path in splits if path.exists()))
         everything, seen = Collection(read_corpus(documents).passages), set(old["_id"])
         for name, model in {"base": trained.base, "tuned": trained.path}.items():
-            encoder = Encoder(model, RunFolder(run).cache, "auto")
-            asked = encoder.for_search(list(judgments.queries.values()), "query")
-            hits = everything.by_vectors(asked, encoder.for_search(everything.texts, "document"), 10)
+            search = LocalSearch(everything, partial(Encoder, cache=RunFolder(run).cache, device="auto"))
+            alone = SearchSystem((Model(model),), codes_first=False)
+            hits = [found.scores for found in search.search(alone, list(judgments.queries.values()), 10)]
             scores = per_query(dict(zip(judgments.queries, hits, strict=True)), judgments.qrels)
             rows[beir.name, name] = {
                 "new documents in the top ten": np.mean([key not in seen for top in hits for key in top]),

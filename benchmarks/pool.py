@@ -7,64 +7,64 @@ time, each five to a pool of its own, so that they have about the room that they
 Then the head is trained on that share alone, and scored on the whole corpus.
 """
 
-from dataclasses import dataclass, replace
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 from quality import cell
-from scoring import bench_of, beside, judgments_of, parser, real_scores, settings_for
+from scoring import bed_of, beside, judgments_of, parser, query_set, real_scores, settings_for
 
 import searchfit
-from searchfit.evaluation.bench import Bench
-from searchfit.evaluation.evaluate import evaluate_model
-from searchfit.evaluation.settings import EvaluateSettings
-from searchfit.evaluation.systems import Runs
-from searchfit.evaluation.trials import Trial
-from searchfit.evaluation.with_labels import by_labels
+from searchfit.evaluation.evaluate import evaluate_systems
+from searchfit.evaluation.query_sets import QuerySet
+from searchfit.evaluation.scoring import Testbed
+from searchfit.evaluation.selection import by_labels
+from searchfit.settings import EvaluateSettings
 from searchfit_core.readers.judgments import Judgments
+from searchfit_core.search.system import DEPTH, Ranking, SearchSystem
 
 GROUP = 5
 DIFFERENCES = [
     ("tuned", "base"),
-    ("tuned", "base+bm25@0.5"),
-    ("tuned+bm25@0.6", "base+bm25@0.5"),
+    ("tuned", "base+bm25"),
+    ("tuned+bm25@0.6", "base+bm25"),
     ("base", "bm25"),
 ]
 
 
-@dataclass(frozen=True)
-class InGroups(Bench):
-    pool_passages: int
+class InGroups:
+    """Searches each few of a set's queries in a pool of their own, and any others in the whole corpus."""
 
-    def trial(self, measure: str, judgments: Judgments) -> Trial:
-        keys, runs = list(judgments.queries), Runs()
+    def __init__(self, whole: Testbed, asked: QuerySet, most: int) -> None:
+        self._whole, self._pools, keys = whole.search, {}, list(asked.queries)
+        self.encoder = whole.search.encoder
         for start in range(0, len(keys), GROUP):
-            group = keys[start : start + GROUP]
-            asked = Judgments(
-                *({key: one[key] for key in group} for one in (judgments.queries, judgments.qrels))
-            )
-            parts = self.pairs, self.training, self.models, self.cache, self.device
-            pooled = Bench(*parts, real=[asked], most=self.pool_passages)
-            vars(pooled)["encoders"] = self.encoders
-            for name, run in pooled.trial(measure, asked).runs.items():
-                runs.setdefault(name, {}).update(run)
-        return Trial(measure, judgments.queries, judgments.qrels, runs)
+            queries = {key: asked.queries[key] for key in keys[start : start + GROUP]}
+            group = replace(asked, queries=queries, qrels={key: asked.qrels[key] for key in queries})
+            pooled = replace(whole, sets=[group], pool_passages=most)
+            self._pools |= dict.fromkeys(queries.values(), pooled.search)
+
+    def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
+        return [self._pools.get(query, self._whole).search(system, [query], depth)[0] for query in queries]
 
 
-def with_judgments(bench: Bench, judgments: Judgments) -> dict[str, str]:
-    found = by_labels(bench, judgments, "real queries")
-    scores = found.trial.scores(bench.candidates.values())
+def with_judgments(bed: Testbed, asked: QuerySet) -> dict[str, str]:
+    found = by_labels(bed, asked)
+    scores = found.trial.scores(bed.candidates)
     return (
         {name: cell(scores[name]) for name in ("bm25", "base", "tuned")}
         | {f"{one} less {other}": cell(scores[one] - scores[other], "+") for one, other in DIFFERENCES}
-        | {"with judgments": f"{found.verdict}; {found.recommended.name}"}
+        | {"with judgments": f"{found.verdict}; {found.recommended}"}
     )
 
 
-def by_the_judge(bench: Bench) -> dict[str, str]:
-    result = evaluate_model(bench, None, (), EvaluateSettings())
-    change = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**vars(result.evidence[0].change))
-    return {"without judgments": f"{result.verdict}; {result.recommended}", "the judge's change": change}
+def by_the_judge(bed: Testbed) -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as workbench:
+        report = evaluate_systems(bed, None, (), EvaluateSettings(), Path(workbench))
+    change = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**report.evidence[0]["change"])
+    return {"without judgments": f"{report.verdict}; {report.recommended}", "the judge's change": change}
 
 
 def head_gain(run: Path, judgments: Judgments) -> str:
@@ -81,11 +81,12 @@ def main() -> None:
         generated = searchfit.generate(beir, run, **settings_for("generate", arguments))
         searchfit.train(generated, run, **settings)
         judgments, most = judgments_of(beir, "test")[0], round(arguments.share * generated.passages)
-        whole = bench_of(run)
-        groups = InGroups(whole.pairs, whole.training, whole.models, True, whole.cache, whole.device, most)
+        whole, asked = bed_of(run), query_set(judgments)
+        groups = replace(whole)
+        groups.search = InGroups(whole, asked, most)
         columns = {
-            "whole": with_judgments(whole, judgments) | by_the_judge(whole),
-            "pool": with_judgments(groups, judgments) | by_the_judge(replace(whole, most=most)),
+            "whole": with_judgments(whole, asked) | by_the_judge(whole),
+            "pool": with_judgments(groups, asked) | by_the_judge(replace(whole, pool_passages=most)),
         }
         print(beir.name, pd.DataFrame(columns).to_markdown(), sep="\n", flush=True)
         sampled = beside(run, f"head-{most}")

@@ -11,13 +11,13 @@ import pandas as pd
 from scoring import SPLITS, beside, judgments_of, parser, real_scores, settings_for
 
 import searchfit
-from searchfit.evaluation.metrics import Interval
+from searchfit.evaluation.metrics import interval
 from searchfit_core.readers.judgments import read_judgments
 
 
 def cell(values: pd.Series, sign: str = "") -> str:
-    found = Interval.of(values)
-    return f"{found.mean:{sign}.3f} ({found.low:{sign}.3f} to {found.high:{sign}.3f})"
+    found = interval(values)
+    return f"{found['mean']:{sign}.3f} ({found['low']:{sign}.3f} to {found['high']:{sign}.3f})"
 
 
 def training_pairs(beir: Path) -> pd.DataFrame:

@@ -3,7 +3,7 @@
     python benchmarks/quantisation.py BEIR_FOLDER URL [--model NAME]
 
 The corpus is deployed both ways with an untuned model, and each index is merged into one segment and
-searched with the printed neural query. Recall is the share of the ten hits that an exact search at full
+searched with the model alone. Recall is the share of the ten hits that an exact search at full
 precision would also give, where documents that tie count alike. The indexes are removed afterwards.
 """
 
@@ -25,7 +25,7 @@ from deploy.export.settings import ExportSettings
 from deploy.index.embedding import run_export
 from deploy.index.freshness import scan
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.query.searching import rank_in_cluster
+from deploy.query.search import ClusterSearch
 from deploy.release.deployment import release
 from deploy.release.settings import DeploySettings
 from deploy.upload.lifecycle import embed, undeploy_model
@@ -85,7 +85,9 @@ def main() -> None:
             client.indices.refresh(index=alias)
             if queries is None:
                 queries = embed(client, live.model_id, list(judgments.queries.values()))
-            served = rank_in_cluster(client, record, judgments.queries, "neural", TOP)
+            search = ClusterSearch.deployed(client, alias)
+            found = search.search(search.plan.system.in_mode("neural"), list(judgments.queries.values()), TOP)
+            served = {key: ranking.scores for key, ranking in zip(judgments.queries, found, strict=True)}
             row = {
                 "quantised": quantise,
                 "recall@10": round(recall(client, str(live.index), queries, list(served.values())), 4),

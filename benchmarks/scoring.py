@@ -4,6 +4,7 @@ import argparse
 import logging
 import tomllib
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,13 @@ import pandas as pd
 
 from finetune.training.record import Training
 from searchfit.commands import COMMANDS
-from searchfit.evaluation.bench import Bench
+from searchfit.evaluation.query_sets import REAL, QuerySet
+from searchfit.evaluation.scoring import Testbed
 from searchfit.run_folder import PAIRS, TRAINING, RunFolder
-from searchfit.stages.systems import current_report, models_of, recommended_system
 from searchfit_core.archive.loading import load_pairs
-from searchfit_core.files import read_json
 from searchfit_core.logs import quieten_libraries
+from searchfit_core.migrations import read_stored
 from searchfit_core.readers.judgments import Judgments, read_judgments
-from searchfit_core.search.system import SearchSystem
 
 SPLITS = {"test": ("test",), "dev": ("dev", "train", "test")}
 
@@ -60,21 +60,23 @@ def judgments_of(beir: Path, split: str) -> tuple[Judgments, list[str]]:
     return judgments, [key for key in ids[1::2] if key in judgments.queries]
 
 
-def bench_of(run: Path) -> Bench:
+def bed_of(run: Path) -> Testbed:
     folder = RunFolder(run)
-    training = Training.from_json(read_json(folder / TRAINING))
-    return Bench(load_pairs(folder / PAIRS), training, models_of(folder), folder.cache, "auto")
+    training, load = read_stored(folder / TRAINING, Training), partial(folder.encoder, device="auto")
+    return Testbed(load_pairs(folder / PAIRS), training, load, folder.cache)
+
+
+def query_set(judgments: Judgments) -> QuerySet:
+    return QuerySet(REAL, judgments.queries, judgments.qrels, real_grades=True)
 
 
 def real_scores(run: Path, judgments: Judgments) -> pd.DataFrame:
-    """nDCG@10 by query and system, for the report's systems with no floor, and for `recommended` with it."""
-    report, bench = current_report(RunFolder(run)), replace(bench_of(run), real=[judgments])
-    systems = [SearchSystem(*named) for named in report.get("weights", {}).items()]
-    trial = bench.trial("", judgments)
-    scores = trial.scores(systems or bench.candidates.values())
-    if not report:
-        return scores
-    system = recommended_system(report)
-    floor = report["floors"].get(system.model, {}).get("cosine")
-    floored = replace(trial, floors={str(system.model): floor})
-    return scores.assign(recommended=floored.score(system), unfloored=trial.score(system))
+    """nDCG@10 by query and system: the candidates with no floor, and `recommended` as it is served."""
+    report, asked = RunFolder(run).report(), query_set(judgments)
+    trial = replace(bed_of(run), sets=[asked]).trial("", asked)
+    if report:
+        served = report.system()
+        trial = replace(
+            trial, systems={**trial.systems, "recommended": served, "unfloored": served.with_floors({})}
+        )
+    return trial.scores(trial.names)

@@ -23,10 +23,12 @@ from speed_training import training_rates
 
 from finetune.training.settings import RecipeSettings
 from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.models.embedding import load_model
 from searchfit_core.pairs import Pairs
-from searchfit_core.search.searcher import Searcher
-from searchfit_core.search.system import BASE, SearchSystem
+from searchfit_core.search.local import LocalSearch
+from searchfit_core.search.ranking import Collection
+from searchfit_core.search.system import BASE, Model, SearchSystem
 
 SEARCHED_PASSAGES = 100_000
 # Linux starts a child's peak memory at its parent's, and this process holds the peers' models. So a run is
@@ -78,12 +80,11 @@ def scaling(large: Path, out: Path) -> str:
 def search(out: Path) -> str:
     """The default model's query, among stored vectors that are random: their values do not bear on speed."""
     rng, texts = np.random.default_rng(0), [f"passage {number}" for number in range(SEARCHED_PASSAGES)]
-    searcher = Searcher(Pairs.of_texts(texts), RecipeSettings().base, out, "random", "cpu")
-    (out / "search").mkdir()
-    np.save(out / "search" / "random.npy", rng.standard_normal((len(texts), 384), np.float32))
-    seconds = timeit.repeat(
-        partial(searcher.search, "how does yeast work", SearchSystem.alone(BASE), 10), number=1, repeat=21
-    )
+    encoder = Encoder(RecipeSettings().base, out, "cpu")
+    local = LocalSearch(Collection(Pairs.of_texts(texts).passages), lambda _: encoder, store=out)
+    np.save(out / f"{encoder.identity}.npy", rng.standard_normal((len(texts), 384), np.float32))
+    system, queries = SearchSystem((Model(BASE),)), (f"how does yeast work {number}" for number in range(21))
+    seconds = timeit.repeat(lambda: local.search(system, [next(queries)], 10), number=1, repeat=21)
     return f"{1000 * np.median(seconds):.0f} ms among {len(texts):,} passages"
 
 

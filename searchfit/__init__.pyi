@@ -12,7 +12,8 @@ from deploy.release.cleanup import Cleanup
 from deploy.release.deployment import Deployment
 from deploy.release.rollback import Rollback
 from deploy.release.status import Status
-from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
+from searchfit.report.data import LabelReport, Report
+from searchfit.results import Demo, Generated, Hits, Run, Trained
 from searchfit_core.corpus.corpus import Corpus
 from finetune.tuners.contrastive_learner import ContrastiveLearner as ContrastiveLearner
 from finetune.tuners.contrastive import ContrastiveTuner as ContrastiveTuner
@@ -102,6 +103,8 @@ class _ExportSettings(TypedDict, total=False):
     model_name: str | PathLike[str] | None
     model_description: str | PathLike[str]
     ml_config: str | Sequence[str]
+class _SystemSettings(TypedDict, total=False):
+    system: str | PathLike[str] | None
 class _ConnectionSettings(TypedDict, total=False):
     url: str | PathLike[str] | None
     user: str | PathLike[str] | None
@@ -121,9 +124,8 @@ class _DeploySettings(TypedDict, total=False):
     connector_role: str | PathLike[str] | None
 class _QuerySettings(TypedDict, total=False):
     current_query: Any
-class _WeightSettings(TypedDict, total=False):
-    neural_weight: float | None
 class _ReleaseSettings(TypedDict, total=False):
+    neural_weight: float | None
     index_fields: str | Sequence[str]
     force: bool
 class _SageMakerSettings(TypedDict, total=False):
@@ -150,7 +152,7 @@ class _RealQuerySettings(TypedDict, total=False): ...
 class _IndexSettings(TypedDict, total=False): ...
 class _SearchSettings(TypedDict, total=False):
     top_k: int
-    mode: Literal['neural', 'keyword', 'hybrid', 'recommended']
+    mode: Literal['neural', 'keyword', 'hybrid', 'recommended'] | None
     untuned: bool
 class _GeneratorTrainingSettings(TypedDict, total=False):
     max_pairs: int | None
@@ -159,7 +161,7 @@ class _AliasSettings(TypedDict, total=False): ...
 class _RollbackSettings(TypedDict, total=False): ...
 class _CleanupSettings(TypedDict, total=False):
     keep_rollback: bool
-class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
+class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _SystemSettings, _ConnectionSettings, _DeploySettings, _QuerySettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
     generator_tokens: int
     toxic_cutoff: float
     base: str | PathLike[str]
@@ -175,7 +177,7 @@ class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _
     yes: bool
 def run(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_run]) -> 'Run':
     """Generate, train, evaluate and export; with --url, deploy too."""
-class _demo(_RunSettings, _ComputeSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _ConfigSettings, total=False):
+class _demo(_RunSettings, _ComputeSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _SystemSettings, _ConfigSettings, total=False):
     generator_tokens: int
     toxic_cutoff: float
     base: str | PathLike[str]
@@ -208,12 +210,12 @@ class _evaluate(_EvaluateSettings, _ComputeSettings, _ConnectionSettings, _Index
     queries: Any
     qrels: Any
     index: str | PathLike[str] | None
-def evaluate(folder: str | Path, *, client: Any=None, **settings: Unpack[_evaluate]) -> 'Report':
+def evaluate(folder: str | Path, *, client: Any=None, **settings: Unpack[_evaluate]) -> 'Report | LabelReport':
     """Compare the tuned model with its base, into report.json and report.html; with --url, on the cluster."""
-class _export(_ExportSettings, _ConfigSettings, total=False): ...
+class _export(_ExportSettings, _SystemSettings, _ConfigSettings, total=False): ...
 def export(source: Any, out: str | Path | None=None, **settings: Unpack[_export]) -> 'Export':
-    """Pack a run's model, or any sentence-transformers model, for OpenSearch, into export/."""
-class _deploy(_ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSettings, _ReleaseSettings, _SageMakerSettings, _ComputeSettings, _ConfigSettings, total=False):
+    """Pack a run's recommended model, or any sentence-transformers model, for OpenSearch, into export/."""
+class _deploy(_ConnectionSettings, _DeploySettings, _QuerySettings, _ReleaseSettings, _SageMakerSettings, _SystemSettings, _ComputeSettings, _ConfigSettings, total=False):
     index: str | PathLike[str] | None
     dry_run: bool
     fix_settings: bool
@@ -221,7 +223,7 @@ class _deploy(_ConnectionSettings, _DeploySettings, _QuerySettings, _WeightSetti
     yes: bool
 def deploy(folder: str | Path, *, client: Any=None, **settings: Unpack[_deploy]) -> 'Deployment':
     """Upload the model in chunks, deploy and verify it; with --index, make that index searchable with it."""
-class _search(_SearchSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _ConfigSettings, total=False):
+class _search(_SearchSettings, _SystemSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _ConfigSettings, total=False):
     index: str | PathLike[str] | None
 def search(folder: str | Path, text: str, *, client: Any=None, **settings: Unpack[_search]) -> 'Hits':
     """Find the top hits in the run's own corpus, or with --url in the cluster."""

@@ -10,27 +10,23 @@ from typing import TYPE_CHECKING, Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
-from deploy.release.settings import (
-    AliasSettings,
-    CleanupSettings,
-    DeploySettings,
-    QuerySettings,
-    RollbackSettings,
-    WeightSettings,
-)
+from deploy.release.settings import AliasSettings, CleanupSettings, DeploySettings, RollbackSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
 from searchfit.commands import Classes, command
-from searchfit.evaluation.settings import EvaluateSettings, RealQuerySettings
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
 from searchfit.settings import (
     DoctorSettings,
+    EvaluateSettings,
     IndexSettings,
+    QuerySettings,
+    RealQuerySettings,
     ReleaseSettings,
     RunSettings,
     SearchSettings,
+    SystemSettings,
 )
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.settings import ComputeSettings
@@ -43,7 +39,8 @@ if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
     from deploy.release.status import Status
-    from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
+    from searchfit.report.data import LabelReport, Report
+    from searchfit.results import Demo, Generated, Hits, Run, Trained
     from searchfit_core.corpus.corpus import Corpus
 
 COMMON = (RunSettings, ComputeSettings)
@@ -53,7 +50,6 @@ DEPLOYING = (
     ConnectionSettings,
     DeploySettings,
     QuerySettings,
-    WeightSettings,
     ReleaseSettings,
     SageMakerSettings,
 )
@@ -61,7 +57,7 @@ BUILDING: dict[str, Classes] = {
     "generate": GENERATING,
     "train": TRAINING,
     "evaluate": (EvaluateSettings,),
-    "export": (ExportSettings,),
+    "export": (ExportSettings, SystemSettings),
 }
 
 # The rest of the public API. These import torch, so each loads on first use.
@@ -78,7 +74,7 @@ LAZY = {
 @command(*COMMON, **BUILDING, deploy=DEPLOYING)
 def run(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -> "Run":
     """Generate, train, evaluate and export; with --url, deploy too."""
-    from searchfit.stages.running import run_all
+    from searchfit.pipeline import run_all
 
     return run_all(corpus, RunFolder(out), options, client)
 
@@ -86,7 +82,7 @@ def run(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -
 @command(*COMMON, **BUILDING | {"generate": (GenerateSettings,)})
 def demo(out: str | Path = "searchfit-demo", *, options: Options) -> "Demo":
     """Run on Python's own language reference, then show searches before and after."""
-    from searchfit.stages.demonstration import demonstrate
+    from searchfit.pipeline import demonstrate
 
     return demonstrate(RunFolder(out), options)
 
@@ -110,38 +106,38 @@ def generate(corpus: Any, out: str | Path, *, client: Any = None, options: Optio
 @command(*COMMON, *TRAINING, LabelSettings, RealQuerySettings)
 def train(pairs: Any, out: str | Path, *, options: Options) -> "Trained":
     """Tune an embedding model on pairs.zip, a table of queries and passages, or a labelled table."""
-    from searchfit.stages import real_queries, training
+    from searchfit.stages import sources, training
 
     given = options[RealQuerySettings]
-    log = real_queries.read_real_queries(given).log if given.qrels is None else ()
+    log = sources.read_real_queries(given).log if given.qrels is None else ()
     return training.train(pairs, RunFolder(out), options, log)
 
 
 @command(EvaluateSettings, ComputeSettings, ConnectionSettings, IndexSettings, QuerySettings)
-def evaluate(folder: str | Path, *, client: Any = None, options: Options) -> "Report":
+def evaluate(folder: str | Path, *, client: Any = None, options: Options) -> "Report | LabelReport":
     """Compare the tuned model with its base, into report.json and report.html; with --url, on the cluster."""
-    from searchfit.stages import evaluation
+    from searchfit import pipeline
 
-    return evaluation.evaluate_anywhere(RunFolder(folder), options, client)
+    return pipeline.evaluate(RunFolder(folder), options, client)
 
 
-@command(ExportSettings)
+@command(ExportSettings, SystemSettings)
 def export(source: Any, out: str | Path | None = None, *, options: Options) -> "Export":
-    """Pack a run's model, or any sentence-transformers model, for OpenSearch, into export/."""
+    """Pack a run's recommended model, or any sentence-transformers model, for OpenSearch, into export/."""
     from searchfit.stages import exporting
 
     return exporting.export(source, out, options)
 
 
-@command(*DEPLOYING, ComputeSettings)
+@command(*DEPLOYING, SystemSettings, ComputeSettings)
 def deploy(folder: str | Path, *, client: Any = None, options: Options) -> "Deployment":
     """Upload the model in chunks, deploy and verify it; with --index, make that index searchable with it."""
-    from searchfit.stages import deployment
+    from searchfit import pipeline
 
-    return deployment.deploy(Path(folder), options, client)
+    return pipeline.deploy(Path(folder), options, client)
 
 
-@command(SearchSettings, ComputeSettings, ConnectionSettings, IndexSettings)
+@command(SearchSettings, SystemSettings, ComputeSettings, ConnectionSettings, IndexSettings)
 def search(folder: str | Path, text: str, *, client: Any = None, options: Options) -> "Hits":
     """Find the top hits in the run's own corpus, or with --url in the cluster."""
     from searchfit.stages import searching

@@ -1,28 +1,32 @@
-"""Declaring a command once, for both Python and the command line."""
+"""Declaring a command once, for both Python and the command line, and gathering its settings."""
 
 import functools
 import inspect
 import os
 import re
+import tomllib
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic.fields import FieldInfo
 
-from searchfit.config import read_config
 from searchfit.options import Options, refuse_unknown
+from searchfit.run_folder import read_record
 from searchfit.settings import ConfigSettings
 from searchfit_core import processes
 from searchfit_core.errors import SearchfitError
+from searchfit_core.migrations import repeatable
 from searchfit_core.redaction import credentials_in, hide_arguments, redact
 from searchfit_core.settings import ComputeSettings, Settings
 
 R = TypeVar("R")
 Classes = tuple[type[Settings], ...]
+Table = dict[str, Any]
 
 # The two that name a cluster, and the user's own words.
 MAY_HOLD_CREDENTIALS = ("url", "corpus", "text", "prompt")
@@ -112,7 +116,7 @@ def _resolve(name: str, given: dict[str, Any]) -> Options:
     refuse_unknown(given, declared.fields(), f"searchfit.{name}")
     if not (path := Options([ConfigSettings], given)[ConfigSettings].config):
         return Options(declared.classes, given)
-    top, tables = read_config(path)
+    top, tables = _read_config(path)
     for table in (top, *tables.values()):
         _guard_credentials(table)
     # Its --base and --epochs are not the embedding model's, so only its own table reaches it.
@@ -126,3 +130,27 @@ def _resolve(name: str, given: dict[str, Any]) -> Options:
         own["deploy"] = {}  # The table says how to deploy, and is no request to.
     stages = {stage: (kinds, values | own[stage] | given) for stage, kinds in declared.stages.items()}
     return Options(declared.classes, values, stages)
+
+
+def _read_config(path: Path) -> tuple[Table, dict[str, Table]]:
+    """The settings at the top of the file, and the table of each command."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        found = _recorded(path) if path.suffix == ".json" else tomllib.loads(text)
+    except (OSError, ValueError, SearchfitError) as error:
+        raise SearchfitError(
+            f"Cannot read --config {path} as TOML settings or a run.json: {error}"
+        ) from error
+    found = _underscored(found)
+    tables = {name: _underscored(value) for name, value in found.items() if isinstance(value, dict)}
+    return {name: value for name, value in found.items() if name not in tables}, tables
+
+
+def _underscored(settings: Table) -> Table:
+    return {name.replace("-", "_"): value for name, value in settings.items()}
+
+
+def _recorded(path: Path) -> Table:
+    """A table for each stage, and their settings at the top too, for commands such as `inspect`."""
+    tables = {name: repeatable(stage["settings"]) for name, stage in read_record(path)["stages"].items()}
+    return {key: value for one in tables.values() for key, value in one.items() if value is not None} | tables

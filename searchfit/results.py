@@ -1,9 +1,9 @@
 """What the commands return. `dataclasses.asdict` of one is what --json prints."""
 
 from dataclasses import dataclass, field
-from html import escape
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from searchfit.report.data import Report
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,38 +42,9 @@ class Trained:
     curves: dict[str, list[float]] = field(repr=False)
 
     def _repr_svg_(self) -> str | None:
-        from searchfit.report.plots import loss_curves
+        from searchfit.report.page import loss_curves
 
         return loss_curves(self.curves) if self.curves else None
-
-
-@dataclass(frozen=True)
-class Report:
-    """The head of report.json. `cluster` has the metrics of a cluster's own searches, if it was asked."""
-
-    path: str
-    verdict: str
-    judged_by: str
-    basis: str
-    recommendation: str
-    evidence: list[dict[str, Any]]
-    systems: dict[str, dict[str, float]]
-    neural_weight: float | None
-    cluster: dict[str, dict[str, float]] = field(default_factory=dict)
-    base: str | None = None
-    recommended: str | None = None
-    baseline: str | None = None
-    comparison: dict[str, Any] | None = None
-    weights: dict[str, dict[str, float]] = field(default_factory=dict)
-    scores: dict[str, float] = field(default_factory=dict)
-    existing: dict[str, dict[str, Any]] = field(default_factory=dict)
-    candidate: str | None = None
-    identifiers: dict[str, Any] | None = None
-    floors: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-    def _repr_html_(self) -> str:
-        page = escape(Path(self.path).read_text(encoding="utf-8"))
-        return f'<iframe sandbox srcdoc="{page}" title="Report" width="100%" height="720"></iframe>'
 
 
 @dataclass(frozen=True)
@@ -83,6 +54,8 @@ class Hit:
     text: str
     passage: str = ""
     """The part of the text that matched."""
+    parts: dict[str, float] = field(default_factory=dict, compare=False)
+    """What each retriever adds to the score."""
 
 
 class Hits(list[Hit]):
@@ -110,7 +83,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class DemoSearch:
     query: str
     before: Hits
     after: Hits
@@ -119,4 +92,4 @@ class Comparison:
 @dataclass(frozen=True)
 class Demo:
     run: Run
-    searches: list[Comparison]
+    searches: list[DemoSearch]

@@ -5,33 +5,47 @@ import platform
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
 
-from searchfit.damage import check_record, check_result
-from searchfit.evaluation.settings import ENGLISH_JUDGE
+from deploy.export.release import Release, model_for
+from searchfit.report.data import LabelReport, Report
+from searchfit.results import Trained
 from searchfit_core import progress
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import (
+    RESTORE,
     STAGING_PREFIX,
+    check_json_files,
     content_hash,
     fingerprint,
+    read_json,
     refuse_foreign,
     write_json,
     written_whole,
 )
+from searchfit_core.migrations import has_hash, other_models, read_stored, upgrade_report, upgrade_stage
 from searchfit_core.redaction import hide_path
+from searchfit_core.search.system import BASE, DEFAULT_SYSTEM, TUNED
+
+if TYPE_CHECKING:
+    from searchfit_core.models.cached_encoder import Encoder
 
 logger = logging.getLogger(__name__)
 
+R = TypeVar("R", Report, LabelReport)
+
 FORMAT = 1
 # Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
-RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 4, "export": 3}
+RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 5, "export": 3}
 RECORD, WORKBENCH = "run.json", "workbench"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"
@@ -42,18 +56,50 @@ TITLES = {
     "export": "Exporting",
 }
 LIBRARIES = ("searchfit", "torch", "transformers", "sentence-transformers", "tokenizers", "numpy", "pandas")
-REMOVED_SETTINGS = ("budget", "teacher")
 
-Entry = dict[str, Any]
+# Without some of these a model would still load, and give other vectors.
+MODULE_FILES = {
+    "Transformer": "config.json model.safetensors sentence_bert_config.json tokenizer.json "
+    "tokenizer_config.json",
+    "StaticEmbedding": "model.safetensors tokenizer.json",
+    "WordEmbeddings": "model.safetensors whitespacetokenizer_config.json wordembedding_config.json",
+    "Pooling": "config.json",
+    "Normalize": "config.json",
+    "Dense": "config.json model.safetensors",
+}
+
+
+class Entry(TypedDict):
+    """What run.json holds of a stage. `inputs` and `outputs` have the hash of each file or folder."""
+
+    key: str
+    recipe: int
+    inputs: dict[str, str]
+    result: Any
+    outputs: dict[str, str]
+    seconds: float
+    settings: dict[str, Any]
+    versions: dict[str, str]
+
+
+class Record(TypedDict):
+    searchfit_format: int
+    stages: dict[str, Entry]
+    written: dict[str, list[str]]
+    """The hashes of what searchfit may replace."""
+
+
+_RECORD = TypeAdapter(Record)
 
 
 class RunFolder:
-    """run.json has an entry for each stage, and the hashes of what searchfit may replace."""
+    """Typed access to a run's results. run.json says what each stage made, and from what."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.cache = self.path / ".searchfit"
         self._warned = False
+        self._encoders: dict[tuple[str, str], Encoder] = {}
         if self.path.is_file():
             raise SearchfitError(f"{self.path} is a file, and a run needs a folder. Name another.")
 
@@ -90,7 +136,7 @@ class RunFolder:
             return None
         for name, digest in entry["outputs"].items():
             if not self._unchanged({name: digest}):
-                check_result(self / name)
+                _check_whole(self / name)
         return entry if self._unchanged(entry["inputs"]) else None
 
     def require_model(self) -> Entry:
@@ -105,19 +151,65 @@ class RunFolder:
                 f"The model in {self.path} is missing, or was trained on other pairs than those there now. "
                 f"Run `searchfit train {self / PAIRS} --out {self.path}`."
             )
-        if _recipe(entry) != RECIPE_VERSIONS["train"] and not self._warned:
+        if entry["recipe"] != RECIPE_VERSIONS["train"] and not self._warned:
             self._warned = True
             logger.warning(
                 "The model in %s was trained by version %d of the recipe, and this is version %d. "
                 "It still works. For this version's model, run `searchfit run` or `searchfit train` again.",
                 self.path,
-                _recipe(entry),
+                entry["recipe"],
                 RECIPE_VERSIONS["train"],
             )
         return entry
 
+    def trained(self) -> Trained:
+        return read_stored(self / TRAINING, Trained, lambda stored: stored | {"path": str(self / MODEL)})
+
+    def is_labelled(self) -> bool:
+        """Whether the model was trained on a labelled table, and not for search."""
+        return HELD_OUT in self.require_model()["outputs"]
+
+    def models(self) -> dict[str, str]:
+        """Each model's hub name or folder, by its name in a search system."""
+        folders = {TUNED: MODEL} | other_models(self.stages()["train"]["outputs"])
+        return {BASE: self.trained().base} | {
+            name: str((self / one).resolve()) for name, one in folders.items()
+        }
+
+    def encoder(self, model: str, device: str) -> "Encoder":
+        """One of those models, which is loaded once for all the stages of a command."""
+        from searchfit_core.models.cached_encoder import Encoder
+
+        if (model, device) not in self._encoders:
+            self._encoders[model, device] = Encoder(self.models()[model], self.cache, device)
+        return self._encoders[model, device]
+
+    def keep_base(self, encoder: "Encoder") -> None:
+        """Take over the base that training has loaded."""
+        self._encoders[BASE, encoder.device] = encoder
+
+    def report(self) -> Report | LabelReport | None:
+        """None unless there is one about the model that is here now."""
+        if not self.current("evaluate"):
+            return None
+        return self.read_report(LabelReport) if self.is_labelled() else self.read_report(Report)
+
+    def read_report(self, kind: type[R]) -> R:
+        return replace(read_stored(self / REPORT, kind, upgrade_report), path=str(self / PAGE))
+
+    def release(self, export: Path, system: str | None = None) -> Release:
+        """What an export of this run holds, for the recommended system or the one of this name."""
+        from searchfit_core.archive.storage import read_made_with
+
+        made_with, report = read_made_with(self / PAIRS), self.report()
+        layout = made_with.get("layout", Release().layout) | {"language": made_with.get("corpus_language")}
+        if system and not report:
+            raise SearchfitError(f"--system names one of a report's. Run `searchfit evaluate {self.path}`.")
+        chosen = report.system(system) if report else DEFAULT_SYSTEM
+        return Release(export, model_for(chosen), chosen, layout, report)
+
     def last_settings(self, stage: str) -> dict[str, Any]:
-        return recorded_settings(entry) if (entry := self.stages().get(stage)) else {}
+        return entry["settings"] if (entry := self.stages().get(stage)) else {}
 
     def seconds(self) -> dict[str, float]:
         """How long generation and training took, where their results are the ones here."""
@@ -128,18 +220,18 @@ class RunFolder:
 
     def reusable(self, stage: str, sources: Any) -> Entry | None:
         entry = self.current(stage)
-        if not entry or (entry["key"], _recipe(entry)) != (fingerprint(sources), RECIPE_VERSIONS[stage]):
+        if not entry or (entry["key"], entry["recipe"]) != (fingerprint(sources), RECIPE_VERSIONS[stage]):
             return None
         return entry if self._unchanged(entry["outputs"]) else None
 
-    def refuse_foreign(self, names: Sequence[str]) -> None:
+    def refuse_foreign(self, names: Iterable[str]) -> None:
         """Raise unless each of these is absent or is just as searchfit wrote it."""
         written = self._record()["written"]
 
         def ours(path: Path) -> bool:
             if content_hash(path) in written[path.name]:
                 return True
-            check_result(path)
+            _check_whole(path)
             return False
 
         for name in names:
@@ -167,21 +259,21 @@ class RunFolder:
                 logger.info("Reusing %s: its inputs and settings are unchanged.", " and ".join(outputs))
                 return entry
             self.refuse_foreign(outputs)
-            started = time.monotonic()
-            entry = {
-                "key": fingerprint(sources),
-                "recipe": RECIPE_VERSIONS[stage],
-                "inputs": {name: content_hash(self / name) for name in inputs},
-            }
+            started, read = time.monotonic(), {name: content_hash(self / name) for name in inputs}
             with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=self.path) as draft:
                 with progress.stage(TITLES[stage]):
-                    entry["result"] = make(Path(draft))
-                entry["outputs"] = {name: content_hash(Path(draft, name)) for name in outputs}
-                entry["seconds"] = round(time.monotonic() - started, 1)
-                entry["settings"] = settings
-                entry["versions"] = {"python": platform.python_version()} | {
-                    name: version(name) for name in LIBRARIES
-                }
+                    result = make(Path(draft))
+                entry = Entry(
+                    key=fingerprint(sources),
+                    recipe=RECIPE_VERSIONS[stage],
+                    inputs=read,
+                    result=result,
+                    outputs={name: content_hash(Path(draft, name)) for name in outputs},
+                    seconds=round(time.monotonic() - started, 1),
+                    settings=settings,
+                    versions={"python": platform.python_version()}
+                    | {name: version(name) for name in LIBRARIES},
+                )
                 self._install(stage, entry, Path(draft))
             return self.stages()[stage]
 
@@ -202,7 +294,7 @@ class RunFolder:
         record["stages"][stage] = entry
         self._save(record)
 
-    def _save(self, record: dict[str, Any]) -> None:
+    def _save(self, record: Record) -> None:
         """Write run.json, without any token that an endpoint's path may hold."""
         for settings in (entry["settings"] for entry in record["stages"].values()):
             if settings.get("endpoint"):
@@ -210,31 +302,40 @@ class RunFolder:
         write_json(self / RECORD, record)
 
     def _unchanged(self, hashes: dict[str, str]) -> bool:
-        """Earlier releases counted a file manager's litter in a folder's hash, so that hash matches too."""
-        return all(
-            (self / name).exists()
-            and any(content_hash(self / name, litter) == digest for litter in (False, True))
-            for name, digest in hashes.items()
-        )
+        return all((self / name).exists() and has_hash(self / name, one) for name, one in hashes.items())
 
-    def _record(self) -> dict[str, Any]:
+    def _record(self) -> Record:
         path = self / RECORD
-        if not path.exists():
-            return {"searchfit_format": FORMAT, "stages": {}, "written": {}}
-        return check_record(path, FORMAT)
+        return read_record(path) if path.exists() else Record(searchfit_format=FORMAT, stages={}, written={})
 
 
-def recorded_settings(entry: Entry) -> dict[str, Any]:
-    """A stage's settings. Evaluations before version 4 recorded the English judge where none was named."""
-    settings = dict(entry["settings"])
-    for name in REMOVED_SETTINGS:
-        if settings.pop(name, None):
-            logger.warning("That run was made with --%s, which no longer exists and is left out.", name)
-    if settings.get("judge") == ENGLISH_JUDGE and _recipe(entry) < 4:
-        return settings | {"judge": None}
-    return settings
+def read_record(path: Path) -> Record:
+    try:
+        record = read_json(path)
+        if record["searchfit_format"] <= FORMAT:
+            stages = {name: upgrade_stage(entry) for name, entry in record["stages"].items()}
+            return _RECORD.validate_python(record | {"stages": stages}, strict=True)
+    except (SearchfitError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise SearchfitError(
+            f"{path} is damaged, or is not searchfit's record of a run. Move it, or use another folder."
+        ) from error
+    raise SearchfitError(f"{path.parent} was written by a newer searchfit. Upgrade to open it.")
 
 
-def _recipe(entry: Entry) -> int:
-    """The first release recorded no version."""
-    return entry.get("recipe", 1)
+def _check_whole(path: Path) -> None:
+    """Raise if a result that has changed since it was written is cut off or lacks a file. An edit passes."""
+    if path.suffix == ".json":
+        read_json(path)
+    check_json_files(path)
+    if not path.name.startswith(MODEL):
+        return
+    files = [path / "modules.json", path / "config_sentence_transformers.json"]
+    try:
+        for module in read_json(files[0]) if files[0].is_file() else ():
+            names = MODULE_FILES.get(module["type"].rpartition(".")[2], "")
+            files += [path / module["path"] / name for name in names.split()]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise SearchfitError(f"{files[0]} is damaged. {RESTORE}") from error
+    for file in files:
+        if not (file.is_file() and file.stat().st_size):
+            raise SearchfitError(f"{file} is missing or empty. Restore it, or move {path} away and train.")

@@ -1,10 +1,11 @@
 """Settings of the commands themselves. Those of a stage are declared beside it."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from searchfit_core.search.system import Mode
 from searchfit_core.settings import Settings
 
 
@@ -24,13 +25,49 @@ class RunSettings(Settings):
     """Generate, encode and train in this many processes, one to a GPU."""
 
 
-class ReleaseSettings(Settings):
-    """What a deployment embeds, and what it may do without stopping."""
+class RealQuerySettings(Settings):
+    """Users' own queries. Judged ones are never trained on, and half of any others are."""
 
+    queries: Any = None
+    """Real queries, with or without --qrels: one a line, a table, a BEIR folder or TREC topics."""
+    qrels: Any = None
+    """Which documents answer the real queries: BEIR or TREC judgments, or a table of query and document."""
+
+
+class EvaluateSettings(RealQuerySettings):
+    """The evidence behind a verdict."""
+
+    judge: str | None = Field(None, min_length=1)
+    """The cross-encoder that grades results without --qrels. By default, one for the corpus's language."""
+    judge_queries: int = Field(200, ge=10)
+    """Most real queries, and most synthetic ones, whose results the judge grades."""
+    table: Path | None = None
+    """For a model trained on labels: a labelled table to judge it on, in place of its held-out rows."""
+
+
+class QuerySettings(Settings):
+    """The search to start from."""
+
+    current_query: Any = None
+    """The application's search body, with %SearchText% for the user's words, or a Workbench configuration."""
+
+
+class SystemSettings(Settings):
+    """Which of the report's search systems to use."""
+
+    system: str | None = Field(None, min_length=1)
+    """A system of the report, such as tuned or base+bm25@0.7, in place of the recommended one."""
+
+
+class ReleaseSettings(Settings):
+    """How a deployment weighs its model, what it embeds, and what it may do without stopping."""
+
+    neural_weight: float | None = Field(None, ge=0, le=1)
+    """The model's share of the score, from 0 to 1. By default, that of the recommended search."""
     index_fields: tuple[str, ...] = ()
     """Fields of --index whose text is embedded. By default, those that were read from the corpus."""
     force: bool = False
-    """Deploy the tuned model even if it or its search is worse, or the report recommends another."""
+    """Deploy even if the search is worse than the one that it replaces, or was not compared with it."""
     yes: bool = False
     """Agree without being asked: to pay for an endpoint, to refuse writes, or to follow an emptied index."""
 
@@ -49,10 +86,10 @@ class SearchSettings(Settings):
 
     top_k: int = Field(10, ge=1)
     """How many hits to show."""
-    mode: Literal["neural", "keyword", "hybrid", "recommended"] = "neural"
-    """Rank by the model, by BM25, by both at the run's weights, or by the system that deploy serves."""
+    mode: Mode | None = None
+    """Rank by the model, by BM25, by both, or as deploy serves, which is the default."""
     untuned: bool = False
-    """Search with the base model, for comparison. Not with --url."""
+    """Search with the base model alone, for comparison. Not with --url."""
 
 
 class IndexSettings(Settings):

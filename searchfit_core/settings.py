@@ -13,7 +13,6 @@ HEADINGS = {
     "RealQuery": "Real queries",
     "Recipe": "Train",
     "Release": "Deployment overrides",
-    "Weight": "Hybrid weight",
 }
 
 

@@ -11,6 +11,7 @@ from sentence_transformers import SentenceTransformer, util
 from sentence_transformers.sentence_transformer.modules import WordEmbeddings
 
 import searchfit
+from searchfit.evaluation.metrics import per_query
 from tests import tiny
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -79,3 +80,19 @@ def test_the_lexical_table_starts_with_related_words_together(tiny_encoder, tmp_
     nearest = util.cos_sim(vectors, vectors).fill_diagonal_(-1).argmax(1)
     alike = [topic == words[other][0] for (topic, _), other in zip(words, nearest, strict=True)]
     assert sum(alike) / len(alike) > 0.6  # A sixth by chance.
+
+
+def test_the_default_base_gains_with_no_labels_in_the_search_that_is_served(tmp_path):
+    documents, judgments = catalogue()
+    searchfit.train(
+        searchfit.generate(documents, tmp_path, generator="text", toxicity_filter=False), tmp_path
+    )
+    assert searchfit.evaluate(tmp_path).judged_by == "synthetic"
+
+    def ndcg(system):
+        asked = {row["query"]: {row["doc_id"]: 1} for row in judgments}
+        hits = {text: searchfit.search(tmp_path, text, system=system) for text in list(asked)[::3]}
+        run = {text: {hit.id: hit.score for hit in found} for text, found in hits.items()}
+        return per_query(run, {text: asked[text] for text in run}).mean()
+
+    assert ndcg(None) > max(map(ndcg, ("bm25", "base", "base+bm25"))) + 0.01

@@ -7,7 +7,7 @@ It runs in AWS's Hugging Face container, whose toolkit calls these two functions
 import json
 from pathlib import Path
 
-from deploy.export.layout import MODEL_ZIP
+from deploy.export.release import MODEL_ZIP
 from deploy.export.served import ServedModel
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from deploy.aws.settings import SageMakerSettings
-from deploy.export import layout
+from deploy.export.release import MODEL_ZIP
 from deploy.upload.package import open_package
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, read_json
@@ -120,7 +120,7 @@ def write_package(export_dir: Path, model_format: str, target: Path) -> None:
     """The model.tar.gz that SageMaker unpacks: the exported zip, unchanged, and the code that runs it."""
     # Weights hardly shrink, so the fastest level loses little.
     with tarfile.open(target, "w:gz", compresslevel=1, dereference=True) as package:
-        package.add(export_dir / layout.MODEL_ZIP, layout.MODEL_ZIP, filter=_readable)
+        package.add(export_dir / MODEL_ZIP, MODEL_ZIP, filter=_readable)
         for name, content in code_files(model_format).items():
             entry = tarfile.TarInfo(name)
             entry.size = len(content)

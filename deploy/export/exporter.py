@@ -10,9 +10,8 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 
 from deploy.export.graph import to_torchscript, tracer
-from deploy.export.layout import CONFIG, MODEL_ZIP, PROBES
-from deploy.export.manifest import MANIFEST
 from deploy.export.probes import EXACT, INT8, make_probes, verify
+from deploy.export.release import CONFIG, MANIFEST, MODEL_ZIP, PROBES
 from deploy.export.settings import ExportSettings, parse_overrides
 from deploy.export.source import describe, prepare_source
 from searchfit_core.errors import SearchfitError, first_line, import_extra

@@ -1,14 +1,17 @@
 """How documents become passages and how searches are scored, which must match the local evaluation."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from searchfit_core.migrations import upgrade_plan
+from searchfit_core.search.system import DEFAULT_SYSTEM, Keywords, SearchSystem
 
 VECTORS = "searchfit_vectors"
 """The nested field that holds a vector for each passage of a document."""
 VECTOR = f"{VECTORS}.knn"
-DEPTH = 100
-"""Hits that each side of a hybrid search contributes, and the least that the k-NN graph is searched for."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,6 @@ class QueryPlan:
     identifier_fields: tuple[str, ...] = ()
     """Keyword fields whose values name a document."""
     alias_filter: str | None = None
-    floor: float | None = None
-    """The cosine below which the model's hits are dropped."""
     pipeline: str | None = None
     """The search pipeline that the body names, where the index's default one will not do."""
     default_pipeline: str | None = None
@@ -74,8 +75,7 @@ class SearchPlan:
     """Dotted names of the fields whose values, joined with a space, are a document's text."""
     passage_tokens: int = 384
     passage_overlap: float = 0.2
-    neural_weight: float = 0.5
-    """The model's share of the score. At 0 keywords serve alone, and at 1 their hits follow the model's."""
+    system: SearchSystem = DEFAULT_SYSTEM
     markup_fields: tuple[str, ...] = ()
     """Those of `text_fields` whose HTML is stripped."""
     repeated_title: str | None = None
@@ -83,3 +83,17 @@ class SearchPlan:
     language: str | None = None
     """Of the analyser for an index that is created from a corpus. None is English."""
     query: QueryPlan = field(default_factory=QueryPlan)
+
+    def __post_init__(self) -> None:
+        """The application's query is part of every system that is served with it, so that its filters are."""
+        object.__setattr__(self, "system", self.system.with_user_query(bool(self.query.current)))
+
+    def without_model(self) -> "SearchPlan":
+        return replace(self, system=SearchSystem((Keywords(),)))
+
+    def without_floor(self) -> "SearchPlan":
+        return replace(self, system=self.system.with_floors({}))
+
+
+StoredPlan = Annotated[SearchPlan, BeforeValidator(upgrade_plan)]
+"""A plan in one of the cluster's records, which an earlier release may have written."""

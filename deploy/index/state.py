@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from deploy.cluster.calls import call, escaped, get_if_there, send
 from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records, record_request
-from deploy.index.plan import SearchPlan
+from deploy.index.plan import StoredPlan
 from deploy.index.scanning import RAW_SEARCH
 from searchfit_core.errors import SearchfitError
 
@@ -76,7 +76,7 @@ class IndexState(SyncState):
     uuid: str | None = None
     """Of the index, once it exists. Another index of the same name is not ours."""
     model_id: str
-    plan: SearchPlan
+    plan: StoredPlan
     source: str | None
     """The index that this one is a copy of, or None if it was loaded from a corpus."""
     origin: str

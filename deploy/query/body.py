@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deploy.index.plan import DEPTH, VECTORS, QueryPlan, SearchPlan
+from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
 from deploy.query.filters import fixed_filters
 from deploy.query.mapping import source_filter
 from deploy.query.parts import Parts, default_keywords, without_fusion
 from deploy.query.shapes import parse, shown
 from searchfit_core.errors import SearchfitError
+from searchfit_core.search.system import DEPTH
 
 Body = dict[str, Any]
 
@@ -29,15 +30,17 @@ class Search:
 
 def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int | None = None) -> Search:
     """The body has the placeholder for the text. `added` filters hold beside the application's."""
-    query = plan.query
+    query, system = plan.query, plan.system
     body = query.body or {"size": 10, "query": default_keywords(plan)}
     body |= {} if size is None else {"size": size}
     _hide_vectors(body)
     body = with_rerank_text(body, query)
     notices = (*query.notices, *fixed_in_the_template(query))
-    if plan.neural_weight == 0:
+    if system.is_keywords_alone:
         words = body["query"]
-        keywords = _narrowed(words, added) if query.current else Parts(plan, words, added).keyword()
+        keywords = (
+            _narrowed(words, added) if query.current else Parts(plan, words, added).clause(*system.retrievers)
+        )
         return Search(body | {"query": keywords}, notices)
 
     theirs = dict(body)
@@ -52,8 +55,8 @@ def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int 
             "sort: the hits are your query's and the model's nearest documents, in your order. "
             "The weight plays no part, so a loosely related document can come first."
         )
-    elif plan.neural_weight == 1:
-        body["query"] = parts.model_alone()
+    elif system.fusion == "fallback" or len(system.retrievers) == 1:
+        body["query"] = parts.fallback()
     else:
         body["query"] = parts.fused()
         changes += _fit_to_hybrid(body, parts)
@@ -94,6 +97,12 @@ def keyword_part(body: Body) -> Query:
     if "min_score" in body and "hybrid" not in body["query"]:
         return {"function_score": {"query": query, "min_score": body["min_score"]}}
     return query
+
+
+def parts_of(plan: SearchPlan, depth: int = DEPTH) -> Parts:
+    """The clauses of a plan's search, under the filters of the application's query and of its pipeline."""
+    words = keyword_part(plan.query.body) if plan.query.current else default_keywords(plan)
+    return Parts(plan, words, plan.query.pipeline_filters, depth)
 
 
 def _narrowed(query: Query, filters: Sequence[Query]) -> Query:

@@ -45,14 +45,14 @@ def _changed(client: Client, alias: str, serving: Index, published: Published) -
     default = their_default(client, serving)
     named = query.body.get("search_pipeline")
     in_use = pipeline_in_use(client, query, default)
-    copied = plan.neural_weight or named
+    copied = plan.system.model or named
     if (copied and in_use != json.loads(query.their_pipeline or "{}")) or _has_old_copy(client, serving):
         name = named if isinstance(named, str) else default
         if stored_pipeline(client, name) is None:
             yield f"The search pipeline '{name}' is gone. Store it again, since {alias} runs a copy of it."
         else:
             yield f"The search pipeline '{name}' is not as it was when searchfit copied it for {alias}."
-    if not plan.neural_weight:
+    if not plan.system.model:
         return
     if serving.aliases.get(alias, {}).get("filter") != json.loads(query.alias_filter or "null"):
         yield f"The filter of the alias {alias} has changed, and the model still searches under the old one."

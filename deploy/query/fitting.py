@@ -11,12 +11,12 @@ from deploy.index.fields import corpus_plan, fitted_plan, with_word_fields
 from deploy.index.plan import SearchPlan
 from deploy.index.route import Route, beside_alias
 from deploy.index.state import Index, count, look_up
-from deploy.query.body import filters_in, keyword_part, listing
+from deploy.query.body import filters_in, listing, parts_of
 from deploy.query.current import check_body
 from deploy.query.dsl import TRIAL_TEXT, Query, all_of, filled, has_text
 from deploy.query.index_names import IndexNames, check_lookups, refuse_other_alias
 from deploy.query.mapping import Fields, sampled_codes
-from deploy.query.parts import Parts, keyword_query
+from deploy.query.parts import keyword_query
 from deploy.query.pipelines import with_pipelines
 from deploy.query.published import (
     Published,
@@ -47,9 +47,9 @@ SCRIPT_LIMIT, USUAL_SCRIPT_LIMIT = "script.max_size_in_bytes", 65_535
 def fitted_route(client: Client, route: Route, package: Package) -> Route:
     """The route with its plan fitted. It changes nothing, and raises for a search that cannot be served."""
     plan = servable(client, route.plan, route.alias, route.serving, route.source)
-    if plan.query.floor is not None and package.space_type != "cosinesimil":
+    if plan != plan.without_floor() and package.space_type != "cosinesimil":
         logger.warning("The similarity floor is a cosine, so it is left out in %s space.", package.space_type)
-        plan = replace(plan, query=replace(plan.query, floor=None))
+        plan = plan.without_floor()
     for notice in plan.query.notices:
         logger.warning("%s", notice)
     return replace(route, plan=plan)
@@ -86,11 +86,11 @@ def servable(
     plan = fitted(client, wanted, alias, serving, source)
     if not plan.text_fields:
         raise no_field_left(replace(plan, text_fields=wanted.text_fields), fields_of(source or serving))
-    if plan.neural_weight:
+    if plan.system.model:
         refuse_no_part(plan)
     if plan.query.filters is None:
         plan = replace(plan, query=replace(plan.query, filters=json.dumps([plan.query.body["query"]])))
-    if plan.neural_weight and current and source:
+    if plan.system.model and current and source:
         _refuse_empty_filters(client, plan, source)
     _refuse_long_template(client, plan, alias)
     notices = list(plan.query.notices)
@@ -157,8 +157,7 @@ def fields_of(index: Index | None) -> Fields:
 
 def hit_filters(plan: SearchPlan) -> list[Query]:
     """All that the model's hits must pass: the filters of the query, of its pipeline and of the alias."""
-    query = plan.query
-    parts = Parts(plan, keyword_part(query.body) if query.current else {}, query.pipeline_filters)
+    parts = parts_of(plan)
     return parts.filters + parts.later_filters
 
 

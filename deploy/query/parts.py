@@ -1,32 +1,37 @@
-"""The keyword part and the neural part of a search, and the clauses that keep a code's document first."""
+"""A search system's retrievers as the clauses of a query, their fusion, and the rule for codes."""
 
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from deploy.index.fields import TEXT_TYPES, nested_path, searchable_as
-from deploy.index.plan import DEPTH, VECTOR, VECTORS, SearchPlan
+from deploy.index.plan import VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
-from searchfit_core.search.identifiers import SHORTEST, SHORTEST_IN_CAPITALS
-
-T = TypeVar("T")
+from searchfit_core.search.system import (
+    BEHIND,
+    DEPTH,
+    SHORTEST_CODE,
+    SHORTEST_IN_CAPITALS,
+    Keywords,
+    Model,
+    Retriever,
+    UserQuery,
+)
 
 VECTOR_QUERIES = ("neural", "knn")
 ROOT_FILTERS_VERSION = (3, 5)
 """From here on, k-NN reads any filter as one on whole documents."""
-BEHIND = 1e-6
-"""Takes any keyword score below any k-NN score."""
 # `is_identifier`, by character codes because a cluster may forbid regular expressions.
 _RULE = (
     "String t = params.text.trim(); boolean code = false, capitals = true; "
     "for (int i = 0; i < t.length(); i++) { int c = t.charAt(i); "
     "if (c < 33 || c > 126) { return false; } "
     "code |= c >= 48 && c <= 57 || c == 95; capitals &= c >= 65 && c <= 90; } "
-    f"return code && t.length() >= {SHORTEST} || capitals && t.length() >= {SHORTEST_IN_CAPITALS};"
+    f"return code && t.length() >= {SHORTEST_CODE} || capitals && t.length() >= {SHORTEST_IN_CAPITALS};"
 )
 IS_IDENTIFIER: Query = {"script": {"script": {"source": _RULE, "params": {"text": SEARCH_TEXT}}}}
 """Matches every document if the search text looks like an identifier, and otherwise none."""
@@ -54,9 +59,9 @@ def model_leads(plan: SearchPlan) -> bool:
     )
 
 
-def in_order(plan: SearchPlan, keyword: T, neural: T) -> list[T]:
-    """The two parts of a search, or their weights."""
-    return [neural, keyword] if model_leads(plan) else [keyword, neural]
+def in_order(retrievers: Sequence[Retriever], model_first: bool) -> list[Retriever]:
+    """The retrievers in the order of their clauses and weights."""
+    return sorted(retrievers, key=lambda one: isinstance(one, Model) != model_first)
 
 
 def without_fusion(query: Query) -> Query:
@@ -108,28 +113,42 @@ class Parts:
         readable = [one for one in every if query.version >= (3, 0) or not any(under(one, "nested"))]
         return readable if query.root_filter else []
 
-    def keyword(self) -> Query:
-        exact = exact_match(self.plan.query.identifier_fields, KEYWORD_BOOST)
-        return any_of([self.words, *(any_of([one], self.own_filters) for one in exact)], self.added)
-
-    def neural(self) -> Query:
-        near = {"bool": {"must": self.nearest(), "must_not": IS_IDENTIFIER}}
-        return any_of([near, *exact_match(self.plan.query.identifier_fields, NEURAL_BOOST)], self.filters)
+    def clause(self, retriever: Retriever) -> Query:
+        """The query that finds one retriever's hits."""
+        match retriever:
+            case Keywords() if self.plan.system.has_user_query:
+                return any_of([default_keywords(self.plan)], self.filters)
+            case Keywords() | UserQuery():
+                exact = (any_of([one], self.own_filters) for one in self._exact(KEYWORD_BOOST))
+                return any_of([self.words, *exact], self.added)
+            case Model():
+                near = self.nearest()
+                if self.plan.system.codes_first:
+                    near = {"bool": {"must": near, "must_not": IS_IDENTIFIER}}
+                return any_of([near, *self._exact(NEURAL_BOOST)], self.filters)
 
     def fused(self) -> Query:
-        queries = in_order(self.plan, self.keyword(), self.neural())
-        return {"hybrid": {"pagination_depth": self.depth, "queries": queries}}
+        return {"hybrid": {"pagination_depth": self.depth, "queries": list(map(self.clause, self._ordered))}}
 
-    def model_alone(self) -> Query:
-        """Keyword hits follow the model's, so they show where it has none, as for an identifier."""
-        behind = {"bool": {"must": self.keyword(), "boost": BEHIND}}
-        return {"dis_max": {"queries": in_order(self.plan, behind, self.neural())}}
+    def fallback(self) -> Query:
+        """Later retrievers' hits follow the first's, so they show where it has none, as for an identifier."""
+        queries = []
+        for retriever in self._ordered:
+            clause, place = self.clause(retriever), self.plan.system.retrievers.index(retriever)
+            queries.append({"bool": {"must": clause, "boost": BEHIND**place}} if place else clause)
+        return {"dis_max": {"queries": queries}}
 
     def either(self) -> Query:
         """The hits of `fused` with no fusion, which a search that is sorted by a field does not need."""
-        queries = in_order(self.plan, self.keyword(), self.neural())
         # A shard could rule out a bool of them beforehand, and the pipeline's fusion then fails.
-        return {"dis_max": {"queries": queries, "tie_breaker": 1}}
+        return {"dis_max": {"queries": list(map(self.clause, self._ordered)), "tie_breaker": 1}}
+
+    @property
+    def _ordered(self) -> list[Retriever]:
+        return in_order(self.plan.system.retrievers, model_leads(self.plan))
+
+    def _exact(self, boost: int) -> list[Query]:
+        return exact_match(self.plan.query.identifier_fields, boost) if self.plan.system.codes_first else []
 
     def nearest(self) -> Query:
         """The k-NN search alone."""
@@ -138,9 +157,10 @@ class Parts:
         inside = self.filters_while_searching
         options = {"filter": {"bool": {"must": inside}}} if inside else {}
         nearest = nearest_passages({"k": self.depth} | options)
-        if plan.floor is None:
+        floor = next((model.floor for model in self.plan.system.models), None)
+        if floor is None:
             return nearest
-        least = {"min_score": round((1 + plan.floor) / 2, 6)}
+        least = {"min_score": round((1 + floor) / 2, 6)}
         if plan.version < (3, 0):  # The pipeline cannot yet name a model inside function_score.
             return nearest_passages(least | options)
         return {"function_score": {"query": nearest} | least}

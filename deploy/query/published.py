@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from deploy.cluster.calls import ClusterError, escaped, get_if_allowed, get_if_there
 from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records
-from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.plan import VECTORS, StoredPlan
 from deploy.index.state import Index, IndexState, our_indexes
 from deploy.query.body import fusion_name
 from deploy.query.dsl import SEARCH_TEXT
@@ -21,7 +21,7 @@ from searchfit_core.errors import SearchfitError
 
 class Published(BaseModel):
     model_id: str
-    plan: SearchPlan
+    plan: StoredPlan
     template: bool = True
     """False if the cluster would not store one."""
 

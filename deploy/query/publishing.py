@@ -101,10 +101,10 @@ def after_rollback(outgoing: IndexState, earlier: IndexState | None) -> IndexSta
     last = outgoing.plan.query
     if earlier:
         own = earlier.plan.query
-        query = replace(last if last.current else own, floor=own.floor, pipeline=last.pipeline, filters=None)
+        query = replace(last if last.current else own, pipeline=last.pipeline, filters=None)
         plan = replace(earlier.plan, query=query)
     else:
-        plan = replace(outgoing.plan, neural_weight=0, query=replace(last, pipeline=None, filters=None))
+        plan = replace(outgoing.plan.without_model(), query=replace(last, pipeline=None, filters=None))
     return (earlier or outgoing).model_copy(update={"plan": plan})
 
 
@@ -138,8 +138,8 @@ def _checked(client: Client, alias: str, state: IndexState) -> IndexState:
     # An index's state may predate a rollback, which keeps the later query.
     if (published := read_published(client, alias)) and published.plan.query.current:
         own, last = plan.query, published.plan.query
-        plan = replace(plan, query=replace(last, floor=own.floor, pipeline=own.pipeline, filters=None))
-    if not plan.neural_weight:
+        plan = replace(plan, query=replace(last, pipeline=own.pipeline, filters=None))
+    if not plan.system.model:
         return state.model_copy(update={"plan": _keywords_alone(client, plan, state)})
     try:
         plan = _fitted_again(client, alias, plan)
@@ -169,4 +169,4 @@ def _keywords_alone(client: Client, plan: SearchPlan, state: IndexState) -> Sear
     last = plan.query.their_pipeline or json.dumps(HIDES_EVERYTHING)
     copy = last if in_use is None else json.dumps(in_use, sort_keys=True)
     query = replace(plan.query, their_pipeline=copy, notices=())
-    return replace(plan, neural_weight=0, query=query)
+    return replace(plan.without_model(), query=query)

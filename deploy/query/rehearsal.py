@@ -5,17 +5,17 @@ from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, escaped
 from deploy.cluster.connection import Client
-from deploy.index.plan import DEPTH, VECTOR, VECTORS
+from deploy.index.plan import VECTOR, VECTORS
 from deploy.index.scanning import whole_hits
 from deploy.index.state import IndexState, count, look_up
 from deploy.index.text import document_passages
-from deploy.query.body import keyword_part, listing, recommended_search
+from deploy.query.body import listing, parts_of, recommended_search
 from deploy.query.dsl import TRIAL_TEXT, Query, all_of, any_of, filled, has_text, listed, under
 from deploy.query.fitting import hit_filters
-from deploy.query.parts import Parts, default_keywords
 from deploy.query.search_pipeline import FUSION, named_pipeline
 from deploy.query.shapes import JOINS, TEXT_KINDS, WRAPPERS
 from deploy.query.template import self_contained
+from searchfit_core.search.system import DEPTH
 
 SAMPLES = 3
 SAMPLE_WORDS = 40
@@ -53,7 +53,7 @@ def rehearse(client: Client, index: str, state: IndexState) -> str | None:
 def _model_fault(client: Client, name: str, state: IndexState) -> str | None:
     """The model alone must find something by the words of a document that the filters let through."""
     plan = state.plan
-    if not plan.neural_weight:  # Its vectors must work all the same, but the query's filters play no part.
+    if not plan.system.model:  # Its vectors must work all the same, but the query's filters play no part.
         plan = replace(plan, query=replace(plan.query, current=None, adapted=None))
     filters = hit_filters(plan)
     texts = _sample_texts(client, name, state, {"query": filled(all_of([HAS_VECTOR, *filters]), TRIAL_TEXT)})
@@ -61,9 +61,7 @@ def _model_fault(client: Client, name: str, state: IndexState) -> str | None:
         if plan.query.current and not has_text(filters) and count(client, name):
             return f"No document of '{name}' that has a vector passes the filters: {listing(filters)}."
         return None
-    plan = replace(plan, query=replace(plan.query, floor=None))
-    words = keyword_part(plan.query.body) if plan.query.current else default_keywords(plan)
-    model = Parts(plan, words, plan.query.pipeline_filters).nearest()
+    model = parts_of(plan.without_floor()).nearest()
     query = filled(any_of([model], filters), TRIAL_TEXT)
     for text in texts:
         for clause in under(query, VECTOR):
@@ -82,7 +80,7 @@ def _hidden_hit(client: Client, alias: str, name: str, state: IndexState) -> str
     theirs = query.body
     limits = [*query.alias_filters, *query.pipeline_filters, *listed(theirs.get("post_filter"))]
     limits += [_without_words(theirs["query"])] if theirs else []
-    if not (limits and state.plan.neural_weight):
+    if not (limits and state.plan.system.model):
         return None
     serving = look_up(client, alias)
     source = None if serving and serving.name == name else look_up(client, state.source or name)

@@ -13,7 +13,8 @@ from deploy.index.ingest_pipeline import ingest_pipeline_request
 from deploy.index.mappings import digest_mapping_requests
 from deploy.index.plan import VECTOR
 from deploy.index.state import IndexState, look_up
-from deploy.query.parts import in_order
+from deploy.query.parts import in_order, model_leads
+from searchfit_core.search.system import BASE, Model, SearchSystem
 
 ENRICHER = "neural_query_enricher"
 REQUEST, FUSION = "request_processors", "phase_results_processors"
@@ -42,7 +43,7 @@ def search_pipeline_request(client: Client, index: str, state: IndexState) -> Re
     theirs = stored_pipeline(client, state.plan.query.default_pipeline or state.their_search_pipeline)
     if theirs is None:
         theirs = stored_pipeline(client, index) or {}
-    fusion = theirs.get(FUSION) or ([] if state.plan.query.many_shards else [_fusion(_weights(state))])
+    fusion = theirs.get(FUSION) or ([] if state.plan.query.many_shards else [_fusion(state.plan.system)])
     return Request(
         "PUT", f"/_search/pipeline/{escaped(index)}", _with_model(theirs, state) | {FUSION: fusion}
     )
@@ -57,7 +58,7 @@ def named_pipeline(state: IndexState, *, filtering: bool = True) -> Pipeline:
     theirs = json.loads(state.plan.query.their_pipeline or "{}")
     if not filtering:
         theirs[REQUEST] = [one for one in theirs.get(REQUEST, []) if "filter_query" not in one]
-    return _with_model(theirs, state) | {FUSION: [_fusion(in_order(state.plan, *_weights(state)))]}
+    return _with_model(theirs, state) | {FUSION: [_fusion(state.plan.system, model_leads(state.plan))]}
 
 
 def _with_model(theirs: Pipeline, state: IndexState) -> Pipeline:
@@ -77,14 +78,12 @@ def _with_model(theirs: Pipeline, state: IndexState) -> Pipeline:
     return theirs | {"description": description, REQUEST: processors}
 
 
-def _weights(state: IndexState) -> list[float]:
-    neural = float(state.plan.neural_weight)  # The server fails on a weight that is written as an integer.
-    return [round(1 - neural, 6), neural]
-
-
-def _fusion(weights: list[float]) -> dict[str, Any]:
-    """Weights fix the number of clauses, so equal ones are left out."""
-    parameters = {} if weights[0] == weights[1] else {"parameters": {"weights": weights}}
+def _fusion(system: SearchSystem, model_first: bool = False) -> dict[str, Any]:
+    """Weights fix the number of clauses, so equal ones are left out. The index's model always has one."""
+    retrievers = (*system.retrievers, Model(BASE, 0)) if system.is_keywords_alone else system.retrievers
+    # The server fails on a weight that is written as an integer.
+    weights = [float(one.weight) for one in in_order(retrievers, model_first)]
+    parameters = {} if len(set(weights)) == 1 else {"parameters": {"weights": weights}}
     combination = {"technique": "arithmetic_mean"} | parameters
     return {
         "normalization-processor": {"normalization": {"technique": "min_max"}, "combination": combination}

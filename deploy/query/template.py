@@ -3,10 +3,9 @@
 import json
 import re
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any
 
-from deploy.index.plan import VECTOR
+from deploy.index.plan import VECTOR, SearchPlan
 from deploy.index.state import IndexState
 from deploy.query.body import Body, recommended_search
 from deploy.query.dsl import SEARCH_TEXT, Query, under
@@ -59,20 +58,19 @@ def template_source(state: IndexState) -> str:
 
     The model cannot embed a blank text, so that gets the keyword query alone.
     """
-    keywords = _source(state, 0)
-    if not state.plan.neural_weight:
+    keywords = _source(state, state.plan.without_model())
+    if not state.plan.system.model:
         return MARK + keywords
-    whole = _source(state, state.plan.neural_weight)
+    whole = _source(state, state.plan)
     return (
         MARK + "{{#text.blank}}" + keywords + " {{/text.blank}}{{^text.blank}}" + whole + " {{/text.blank}}"
     )
 
 
-def _source(state: IndexState, weight: float) -> str:
-    plan = replace(state.plan, neural_weight=weight)
+def _source(state: IndexState, plan: SearchPlan) -> str:
     body = self_contained(recommended_search(plan, [CALLERS_FILTER]).body, state)
     page = {"from": body.pop("from", 0), "size": body.pop("size", 10)}
-    depth = _open_depth(body) if weight else 0
+    depth = _open_depth(body) if plan.system.model else 0
     rest = _OPENS_A_TAG.sub(r"\\u007b", json.dumps(body, ensure_ascii=False)).replace(SEARCH_TEXT, "{{text}}")
     each = f"{_ITEM}, {_GUARD}" if plan.query.from_corpus else _ITEM
     rest = rest.replace(json.dumps(CALLERS_FILTER), _FILTER.replace("EACH", each))

@@ -23,7 +23,6 @@ from deploy.index.state import indexes_of, look_up, names_of, our_indexes
 from deploy.index.switching import recover
 from deploy.query.body import recommended_search
 from deploy.query.fitting import fitted_route
-from deploy.query.queries import search_body
 from deploy.query.template import search_configuration
 from deploy.release.going_live import GoingLive, index_requests, sampled_rounded_fields
 from deploy.release.hosting import host_model, model_requests
@@ -36,8 +35,6 @@ from deploy.upload.package import Package, open_package
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
-
-EXAMPLE_QUERY = "your query"
 
 
 @dataclass(frozen=True)
@@ -52,9 +49,6 @@ class Deployment:
     """Documents that were kept but have no vector, so that neural search cannot find them."""
     writes_carried: int | None = None
     """Writes and deletes that reached the source after copying began, and were carried over."""
-    neural_query: dict[str, Any] | None = None
-    """A body for GET /ALIAS/_search, as is `hybrid_query`."""
-    hybrid_query: dict[str, Any] | None = None
     requests: tuple[Request, ...] = ()
     """What a dry run would have sent."""
     embedded_again: int | None = None
@@ -241,6 +235,4 @@ def _with_queries(deployment: Deployment, route: Route) -> Deployment:
         query=search.body,
         changes=search.changes,
         workbench_configuration=search_configuration(search.body, route.alias, deployment.model_id),
-        neural_query=search_body(route.plan, EXAMPLE_QUERY, "neural"),
-        hybrid_query=search_body(route.plan, EXAMPLE_QUERY, "hybrid"),
     )

@@ -49,6 +49,11 @@ class Record:
         """Of the last deployment that was begun, whether or not it went live."""
         return self.made[-1].alias if self.made else None
 
+    def alias_for(self, index: str | None) -> str | None:
+        """The alias of the last deployment, or of the last that was given this --index, or else `index`."""
+        aliases = (one.alias for one in reversed(self.entries) if index in (None, one.requested))
+        return next(filter(None, aliases), index)
+
     def add(self, entry: Entry) -> None:
         if entry in self.entries:
             self.entries.remove(entry)

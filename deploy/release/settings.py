@@ -1,6 +1,6 @@
 """What a deployment is called and how it proceeds."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -54,17 +54,3 @@ class CleanupSettings(Settings):
     """Keep the index and the model that the next rollback needs."""
     yes: bool = False
     """Remove without asking. Where there is no terminal to ask at, nothing is removed without this."""
-
-
-class QuerySettings(Settings):
-    """The search to start from."""
-
-    current_query: Any = None
-    """The application's search body, with %SearchText% for the user's words, or a Workbench configuration."""
-
-
-class WeightSettings(Settings):
-    """How the deployed query mixes its two parts."""
-
-    neural_weight: float | None = Field(None, ge=0, le=1)
-    """The model's share of the score, from 0 to 1. By default, that of the recommended search."""

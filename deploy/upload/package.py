@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from deploy.export import layout
+from deploy.export.release import CONFIG, MODEL_ZIP, PROBES
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import read_json, sha256
 
@@ -56,13 +56,13 @@ class Package:
 def open_package(folder: Path, group_id: str | None = None) -> Package:
     """Read an export. The server would notice a changed zip only after the whole upload."""
     try:
-        config = read_json(folder / layout.CONFIG)
-        probes = read_json(folder / layout.PROBES)
-        changed = sha256(folder / layout.MODEL_ZIP) != config["model_content_hash_value"]
+        config = read_json(folder / CONFIG)
+        probes = read_json(folder / PROBES)
+        changed = sha256(folder / MODEL_ZIP) != config["model_content_hash_value"]
         if group_id:
             config["model_group_id"] = group_id
         package = Package(
-            folder / layout.MODEL_ZIP,
+            folder / MODEL_ZIP,
             config,
             probes["probes"],
             probes["min_cosine"],

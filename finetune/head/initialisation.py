@@ -11,8 +11,7 @@ from torch.nn import functional
 
 from finetune.head.model import Encoded, Head, times
 from searchfit_core.models.cached_encoder import Encoder, Side
-from searchfit_core.search.fusion import rarity
-from searchfit_core.search.keywords import count_matrix, stemmer
+from searchfit_core.search.keywords import count_matrix, rarity, stemmer
 
 # Some encoders put every text in a narrow cone. Its axis is shrunk to this share of a vector's energy. The
 # more of it is left, the more a text's score depends on its length, which favours new documents.

@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from finetune.head.model import times
-from searchfit_core.search.fusion import standardise
 from searchfit_core.search.keywords import KeywordIndex
 from searchfit_core.search.ranking import score_blocks
 
@@ -18,6 +17,12 @@ NEIGHBOUR_KEYWORD_WEIGHT = 0.7
 KEYWORD_WEIGHT = 0.2
 # Multiplies the teacher's standardised scores before the softmax that a student learns.
 SHARPNESS = 2.2
+
+
+def standardise(scores: Tensor) -> Tensor:
+    """Each row with mean 0 and deviation 1, or all 0 if it is constant."""
+    deviation, mean = torch.std_mean(scores, dim=1, keepdim=True)
+    return (scores - mean) / (deviation + 1e-6)
 
 
 def neighbour_means(vectors: Tensor, words: sparse.sparray) -> sparse.csr_array:

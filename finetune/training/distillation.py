@@ -26,8 +26,8 @@ from finetune.head.teacher import SHARPNESS, FusedTeacher, neighbour_means
 from finetune.head.train import MANY_REAL
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.progress import progress
-from searchfit_core.search.identifiers import codes_in
 from searchfit_core.search.keywords import KeywordIndex
+from searchfit_core.search.system import codes_in
 from searchfit_core.settings import ComputeSettings
 
 RESPELLINGS = 3

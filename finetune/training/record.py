@@ -1,8 +1,7 @@
 """What training leaves beside a model: the record for later stages, and the model card."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 CARD = """\
 ---
@@ -50,11 +49,6 @@ class Training:
     curves: dict[str, list[float]]
     held_out_queries: dict[str, list[str]] = field(default_factory=dict)
     used_log: bool = False
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Training":
-        """Read training.json, less any key that only an earlier release wrote."""
-        return cls(**{one.name: stored[one.name] for one in fields(cls) if one.name in stored})
 
 
 def write_card(folder: Path, base: str, data: str, details: str) -> None:

@@ -89,8 +89,11 @@ class Recipe:
         elif self.encoder_settings.tracker != "none":
             logger.warning("--tracker records the encoder's training, and there is none. See --tune-encoder.")
         if recipe.head:
+            tokens = encoder.model.max_seq_length
             fitted = self._fit_head(encoder, *sample_passages(passages, queries, recipe.head_passages, seed))
             save_with_head(encoder.model, fitted.head, fitted.terms, out)
+            if encoder.model.max_seq_length != tokens:  # Evaluation goes on with the base as it came.
+                encoder.model.max_seq_length = tokens
             lexical = fitted.terms is not None
             curves |= {"head": fitted.losses} if fitted.losses else {}
             in_batch = " and symmetric in-batch" if recipe.symmetric_weight else ""

@@ -27,8 +27,9 @@ USUAL = {
     "generate": "fields preset generator endpoint queries_per_passage toxic_cutoff device config",
     "train": "preset base real_pairs tune_encoder epochs batch_size text_columns label_column device config",
     "evaluate": "queries qrels table judge url user index current_query device config",
-    "deploy": "url user ca_file index alias current_query neural_weight dry_run fix_settings force config",
-    "search": "top_k mode untuned url user index config",
+    "deploy": "url user ca_file index alias current_query system neural_weight dry_run fix_settings force "
+    "config",
+    "search": "top_k system mode untuned url user index config",
 }
 
 

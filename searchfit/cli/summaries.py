@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from searchfit.results import Demo, Generated, Hits, Report, Run, Trained
+from searchfit.report.data import LabelReport, Report
+from searchfit.results import Demo, Generated, Hits, Run, Trained
+from searchfit_core.search.decision import Comparison
 
 if TYPE_CHECKING:
     from deploy.cluster.doctor import Checkup
@@ -77,46 +79,36 @@ def _metrics(title: str, systems: dict[str, dict[str, float]]) -> Rows:
     )
 
 
-def _report(report: Report) -> Iterator[Any]:
-    def compared(one: dict[str, Any]) -> str:
-        change = "{mean:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**one["change"])
-        return f"  {one['measure']}: {one['base']:.3f} to {one['tuned']:.3f} ({change})"
+def _compared(one: Comparison) -> str:
+    change = "{mean:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**one["change"])
+    return f"  {one['measure']}: {one['base']:.3f} to {one['tuned']:.3f} ({change})"
 
-    yield (
-        f"Recommended: {report.recommended}. {report.recommendation}"
-        if report.recommended
-        else report.recommendation
-    )
+
+def _report(report: Report | LabelReport) -> Iterator[Any]:
+    yield f"Recommended: {report.recommended}. {report.recommendation}"
     if report.comparison and report.recommended != report.baseline:
-        yield compared(report.comparison)
+        yield _compared(report.comparison)
     yield report.basis
+    yield from _searches(report) if isinstance(report, Report) else [_metrics("real data", report.systems)]
+    yield f"Verdict: {report.verdict}, for the tuned model against its base, each alone."
+    yield from map(_compared, report.evidence)
+    yield f"Report: {report.path}"
+
+
+def _searches(report: Report) -> Iterator[Any]:
     shown = [
         name for name in report.systems if name in (report.recommended, report.candidate) or "@" not in name
     ]
     if report.judged_by == "real" or not report.scores:
-        yield _metrics(
-            "real data" if report.judged_by == "real" else "held-out queries",
-            {name: report.systems[name] for name in shown},
-        )
+        title = "real data" if report.judged_by == "real" else "held-out queries"
+        yield _metrics(title, {name: report.systems[name] for name in shown})
     else:
         yield Rows(["system", "nDCG@5 by the judge"], [(name, report.scores[name]) for name in shown])
-    if "gentle" in shown:
-        yield "base is the untuned model, and gentle is the tuned one at a lower strength."
-    yield from _as_deployed(report)
-    if report.cluster:
-        yield _metrics("in the cluster", report.cluster)
-    yield f"Verdict: {report.verdict}, for the tuned model against its base, each alone."
-    yield from map(compared, report.evidence)
-    yield f"Report: {report.path}"
-
-
-def _as_deployed(report: Report) -> Iterator[Any]:
     if found := report.identifiers:
         shares = ", ".join(f"{share:.0%} with {name}" for name, share in found["first"].items())
         codes = f"{found['count']} codes such as {found['examples'][0]}"
         yield f"In searches for {codes}, the right document ranks first for {shares}."
-    served = report.weights.get(report.candidate or report.recommended or "", {})
-    for floor in (report.floors[model] for model in served if model in report.floors):
+    if floor := report.floors.get(report.system().model or ""):
         effect = (
             f"{floor['silenced']:.0%} of gibberish queries with no hit, "
             f"and changes nDCG by {floor['change']['mean']:+.3f}"
@@ -125,6 +117,8 @@ def _as_deployed(report: Report) -> Iterator[Any]:
             yield f"No minimum similarity is set. The lowest that was tried leaves {effect}."
         else:
             yield f"The model's hits need a cosine of {floor['cosine']:.3f}. That leaves {effect}."
+    if report.cluster:
+        yield _metrics("in the cluster", report.cluster)
 
 
 def _exported(result: "Export") -> Iterator[Any]:
@@ -151,10 +145,6 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
     if result.alias:
         yield f"{result.alias} now serves {result.index}, with {result.documents:,} documents."
         yield from _pause(result)
-        if not result.changes:  # These plain ones would pass over the application's filters.
-            yield "Try the model alone, and a plain hybrid:"
-            for query in (result.neural_query, result.hybrid_query):
-                yield f"\nGET /{result.alias}/_search\n{json.dumps(query)}"
         yield from _new_query(result)
 
 
@@ -251,6 +241,7 @@ SUMMARIES: dict[str, Callable[[Any], Iterator[Any]]] = {
     "Generated": _generated,
     "Trained": _trained,
     "Report": _report,
+    "LabelReport": _report,
     "Export": _exported,
     "Deployment": _deployed,
     "Rollback": _rolled_back,

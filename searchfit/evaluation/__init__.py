@@ -1,1 +1,1 @@
-"""Measuring a tuned model against its base, and the verdict."""
+"""Scoring search systems on sets of queries, choosing one, and gating its deployment."""

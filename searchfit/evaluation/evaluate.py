@@ -1,101 +1,172 @@
-"""The evaluate stage for a retrieval model."""
+"""Evaluating a run's search systems, into a report."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from searchfit.evaluation import query_sets
-from searchfit.evaluation.bench import Bench
-from searchfit.evaluation.choice import recommendation
-from searchfit.evaluation.deployed import as_deployed, with_a_model
-from searchfit.evaluation.examples import extremes
-from searchfit.evaluation.floor import with_floors
-from searchfit.evaluation.metrics import summarise
-from searchfit.evaluation.result import Evaluation, Finding, Systems
-from searchfit.evaluation.settings import EvaluateSettings
-from searchfit.evaluation.systems import UNTUNED_HYBRID, WEIGHTS
-from searchfit.evaluation.trials import Trial
-from searchfit.evaluation.verdict import FEWEST_QUERIES
-from searchfit.evaluation.with_labels import by_labels
-from searchfit.evaluation.without_labels import by_judge, judged_sets
+from searchfit.evaluation.examples import describe_queries, extremes, workbench_bodies
+from searchfit.evaluation.gate import IN_WORDS, loss, loss_in_words
+from searchfit.evaluation.judge import judge_for
+from searchfit.evaluation.metrics import per_query
+from searchfit.evaluation.pool import pool_in_words
+from searchfit.evaluation.query_sets import (
+    HELD_OUT_REAL,
+    REAL,
+    QuerySet,
+    answered_by,
+    check_judgments,
+    code_queries,
+    held_out,
+)
+from searchfit.evaluation.scoring import Testbed, Trial
+from searchfit.evaluation.selection import cosines, default_system, select, sets_to_judge
+from searchfit.report.data import Identifiers, Report
+from searchfit.settings import EvaluateSettings
+from searchfit_core.files import write_json
 from searchfit_core.readers.judgments import Judgments
-from searchfit_core.search.system import TUNED, SearchSystem
+from searchfit_core.search.decision import FEWEST_QUERIES, Comparison, Standing, verdict_of
+from searchfit_core.search.system import (
+    BASE,
+    BM25,
+    CURRENT,
+    EQUAL_WEIGHT,
+    TUNED,
+    WEIGHTS,
+    Model,
+    SearchSystem,
+)
 
 logger = logging.getLogger(__name__)
 
-LISTED_FIRST = ("bm25", "base", "tuned", "base+bm25", "tuned+bm25")
+UNTUNED_HYBRID = SearchSystem.weighted(BASE, EQUAL_WEIGHT).name
+"""What a user can have for nothing, and so what the recommended system is compared with."""
 OWN_PASSAGE = "nDCG@10 for finding the passage that a held-out query was written for"
+CODE_FIRST = "share of identifier queries with their document first"
+CODES_SHOWN = 3
 
 
-def evaluate_model(
-    bench: Bench, real: Judgments | None, log: Sequence[str], settings: EvaluateSettings
-) -> Evaluation:
-    """`real` judgments decide if there are any, then held-out real pairs if they can, and then the judge."""
-    warnings = query_sets.check_judgments(real, bench.pairs.passages["doc_id"]) if real else []
-    synthetic = query_sets.held_out_judgments(bench.pairs, bench.training)
-    held_out = bench.training.held_out_queries
-    labels = real or (query_sets.numbered(held_out) if held_out else None)
-    judged = {} if real else judged_sets(bench, log, settings.judge_queries)
-    bench = replace(bench, real=[labels] if labels else [], synthetic=[*judged.values(), synthetic])
-    if bench.pool:
-        logger.info(bench.pool.in_words())
-    own = bench.trial(OWN_PASSAGE, synthetic) if synthetic.queries else None
-    labelled = (
-        by_labels(bench, labels, "real queries" if real else "held-out real queries") if labels else None
-    )
-    if labelled and (real or labelled.verdict != "same"):
-        found, reported = labelled, labelled.trial
+def evaluate_systems(
+    bed: Testbed, judged: Judgments | None, log: Sequence[str], settings: EvaluateSettings, workbench: Path
+) -> Report:
+    """Score every system and choose one. The queries and grades that decided are written to `workbench`."""
+    pairs, training, warnings = bed.pairs, bed.training, []
+    if judged:
+        warnings = check_judgments(judged, pairs.passages["doc_id"])
+        labels, unjudged = QuerySet(REAL, judged.queries, judged.qrels, real_grades=True), []
     else:
-        checks = [one for one in (own, labelled and labelled.trial) if one]
-        found = by_judge(bench, judged, checks, settings, has_log=bool(log))
-        reported = with_floors(checks[0], found.floors) if checks else found.trial
-    own = with_floors(own, found.floors) if own else None
+        labels = answered_by(HELD_OUT_REAL, training.held_out_queries)
+        unjudged = sets_to_judge(pairs, training, log, settings.judge_queries)
+    synthetic = held_out(pairs, training)
+    bed = replace(bed, sets=[labels, *unjudged, synthetic])
+    if bed.pool:
+        logger.info(pool_in_words(bed.pool))
+    own = bed.trial(OWN_PASSAGE, synthetic) if synthetic else None
+    found, reported = select(bed, labels, unjudged, own, judge_for(settings.judge, pairs.language))
+    trial, best, floors = found.trial, found.recommended, cosines(found.floors)
     warnings += found.warnings
-    if len(found.trial.queries) < FEWEST_QUERIES:
+    if len(trial.asked) < FEWEST_QUERIES:
         warnings.append(f"Fewer than {FEWEST_QUERIES} queries cannot show a change either way.")
     for warning in warnings:
         logger.warning(warning)
-    found = with_a_model(bench, found)
-    return as_deployed(_evaluation(bench, found, reported, own, warnings), bench, found, reported)
+    for name, body in workbench_bodies(trial.asked, found.judged_by != "real").items():
+        write_json(workbench / name, body)
 
-
-def _evaluation(
-    bench: Bench, found: Finding, reported: Trial, own: Trial | None, warnings: list[str]
-) -> Evaluation:
-    trial, weight = found.trial, found.recommended.neural_weight
-    if not 0 < weight < 1:
-        weight = min(bench.default_system(TUNED).neural_weight, max(one for one in WEIGHTS if one < 1))
-
-    def named(system: SearchSystem) -> SearchSystem:
-        """Every report has base+bm25 and tuned+bm25, with no weight in their names."""
-        plain = UNTUNED_HYBRID, SearchSystem.hybrid(TUNED, weight)
-        return next((one for one in plain if one.weights == system.weights), system)
-
-    def metrics(of: Trial) -> Systems:
-        return {system.name: summarise(of.hits(system), of.qrels) for system in systems}
-
-    best, by_name = named(found.recommended), {one.name: one for one in map(named, bench.candidates.values())}
-    systems = [by_name.pop(name) for name in LISTED_FIRST] + list(by_name.values())
+    asked = code_queries(bed.collection.documents, bed.existing.codes() if bed.existing else {})
+    codes = bed.trial(CODE_FIRST, asked, depth=1).with_floors(floors) if asked else None
     comparison = trial.compare(UNTUNED_HYBRID, best)
-    wins, losses = extremes(replace(trial, floors={}), bench.collection.documents)
-    return Evaluation(
+    wins, losses = extremes(trial.with_floors({}), bed.collection.documents)
+    report = Report(
         verdict=found.verdict,
         judged_by=found.judged_by,
-        basis=f"{found.basis} {bench.pool.in_words()}" if bench.pool else found.basis,
-        recommendation=recommendation(best, UNTUNED_HYBRID, comparison, bench.training.base),
-        base=bench.training.base,
+        basis=f"{found.basis} {pool_in_words(bed.pool)}" if bed.pool else found.basis,
+        base=training.base,
         evidence=found.evidence,
-        systems=metrics(reported),
-        recommended=best.name,
-        baseline=UNTUNED_HYBRID.name,
+        recommended=best,
+        recommendation=_advice(trial.systems[best], comparison, training.base),
+        baseline=UNTUNED_HYBRID,
         comparison=comparison,
-        weights={system.name: system.weights for system in systems},
-        scores=trial.scores(systems).mean().round(4).to_dict(),
-        synthetic_systems=metrics(own) if own else {},
-        neural_weight=weight,
+        definitions=dict(trial.systems),
+        weights={name: system.weights for name, system in trial.systems.items()},
+        neural_weight=_hybrid_weight(bed, trial.systems[best]),
+        systems=reported.metrics(),
+        scores=trial.scores(trial.names).mean().round(4).to_dict(),
+        synthetic_systems=own.with_floors(floors).metrics() if own else {},
+        identifiers=_identifiers(codes, [*bed.baselines, BM25, best]) if codes else None,
+        floors=found.floors,
+        pool=bed.pool,
         wins=wins,
         losses=losses,
         warnings=warnings,
-        floors=found.floors,
-        pool=bench.pool,
+        queries=describe_queries(pairs, training.toxic_cutoff),
     )
+    return _against_existing(report, bed, [trial, codes] if codes else [trial])
+
+
+def _against_existing(report: Report, bed: Testbed, trials: list[Trial]) -> Report:
+    """The report with the cluster's searches as its baselines. The first trial is the deciding one."""
+    if not bed.existing:
+        return report
+    best, identities = report.system(), bed.existing.identities
+    standings = {
+        name: Standing(
+            identity=identities.get(name),
+            comparison=trials[0].compare(name, best.name),
+            comparisons={one: [trial.compare(name, one) for trial in trials] for one in bed.candidates},
+        )
+        for name in bed.baselines
+    }
+    report = replace(
+        report, existing=standings, candidate=best.name, current_queries=bed.existing.current_queries
+    )
+    if losses := {name: lost for name in identities if (lost := loss(report, best, name))}:
+        baseline = max(losses, key=report.scores.__getitem__)
+        advice = f"Keep {IN_WORDS[baseline]}: the best new search is worse. {loss_in_words(losses[baseline])}"
+        report = replace(report, recommended=baseline)
+    elif CURRENT in standings:
+        baseline, advice = CURRENT, _advice(best, standings[CURRENT]["comparison"], report.base)
+    else:
+        return report
+    comparison = standings[baseline]["comparison"]
+    return replace(report, baseline=baseline, comparison=comparison, recommendation=advice)
+
+
+def _identifiers(codes: Trial, shown: list[str]) -> Identifiers:
+    """The last of the systems that are `shown` is the recommended one."""
+    alone = SearchSystem((Model(codes.systems[shown[-1]].model or BASE),), codes_first=False)
+    hits = replace(codes, systems={alone.name: alone}).hits(alone.name)
+    return Identifiers(
+        count=len(codes.asked),
+        examples=list(codes.asked.queries.values())[:CODES_SHOWN],
+        first=codes.scores(shown).mean().round(4).to_dict(),
+        model_alone=round(per_query(hits, codes.asked.qrels, "ndcg", 1).mean(), 4),
+    )
+
+
+def _hybrid_weight(bed: Testbed, best: SearchSystem) -> float:
+    """The model's share in the recommended system if that is a hybrid, and else in the tuned model's."""
+    if 0 < best.model_weight < 1:
+        return best.model_weight
+    return min(default_system(bed, TUNED).model_weight, max(one for one in WEIGHTS if one < 1))
+
+
+def _advice(system: SearchSystem, comparison: Comparison, base: str) -> str:
+    advice = f"Deploy {_in_words(system, base)}."
+    if system.name == comparison["baseline"]:
+        return f"{advice} Nothing that was tried is clearly better."
+    scores = f"It scores {comparison['tuned']:.3f} against {comparison['base']:.3f}"
+    if comparison["baseline"] == CURRENT:
+        doubt = "" if verdict_of(comparison) == "better" else ", which is no clear gain"
+        return f"{advice} {scores} for {IN_WORDS[CURRENT]}{doubt}."
+    doubt = ", which is within the noise" if verdict_of(comparison) == "same" else ""
+    if comparison["change"]["mean"] < 0:
+        doubt += ". That is too little evidence to leave the weights that did best in searchfit's benchmarks"
+    return f"{advice} {scores} for the untuned model with BM25 at equal weights{doubt}."
+
+
+def _in_words(system: SearchSystem, base: str) -> str:
+    names = {BASE: f"the untuned base model ({base})", TUNED: "the tuned model", BM25: "BM25"}
+    parts = {(names | {CURRENT: "your query"}).get(name, name): one for name, one in system.weights.items()}
+    if len(parts) == 1:
+        return f"{next(iter(parts))} alone"
+    return "hybrid search: " + ", and ".join(f"{name} at {weight:.0%}" for name, weight in parts.items())

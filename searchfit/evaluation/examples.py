@@ -1,5 +1,7 @@
-"""The queries that gained and lost most."""
+"""The queries that a report shows or hands on: wins and losses, samples, and the Workbench's files."""
 
+import math
+import re
 from collections.abc import Mapping
 from itertools import islice
 from textwrap import shorten
@@ -7,13 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from searchfit.evaluation.trials import Trial
-from searchfit_core.search.ranking import Hits
-from searchfit_core.search.system import BASE, TUNED, SearchSystem
+from searchfit.evaluation.query_sets import QuerySet
+from searchfit.evaluation.scoring import Trial
+from searchfit_core.files import fingerprint
+from searchfit_core.pairs import Pairs
+from searchfit_core.search.system import BASE, TUNED, Hits
 
-QUERIES_SHOWN = 5
-HITS_SHOWN = 5
-OPENING = 200
+QUERIES_SHOWN, HITS_SHOWN, OPENING = 5, 5, 200
+SAMPLES, DROPPED_SHOWN, PASSAGES_SHOWN = 4, 25, 50
+WORKBENCH_REFUSES = re.compile(r'["\\<>]')
+WORKBENCH_QUERIES = 1000
+"""The Workbench refuses a larger query set, unless the cluster's settings allow it."""
 
 
 def opening(text: str) -> str:
@@ -24,19 +30,18 @@ def opening(text: str) -> str:
 
 def extremes(trial: Trial, documents: Mapping[str, str]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """The wins and the losses, each with the hits of the base and of the tuned model."""
-    base, tuned = SearchSystem.alone(BASE), SearchSystem.alone(TUNED)
-    before, after, change = trial.hits(base), trial.hits(tuned), trial.score(tuned) - trial.score(base)
+    before, after, change = trial.hits(BASE), trial.hits(TUNED), trial.score(TUNED) - trial.score(BASE)
 
     def shown(query: str, hits: Hits) -> list[dict[str, Any]]:
         return [
-            {"id": key, "text": opening(documents[key]), "grade": trial.qrels[query].get(key)}
+            {"id": key, "text": opening(documents[key]), "grade": trial.asked.qrels[query].get(key)}
             for key in islice(hits, HITS_SHOWN)
         ]
 
     def described(changes: pd.Series) -> list[dict[str, Any]]:
         return [
             {
-                "query": trial.queries[query],
+                "query": trial.asked.queries[query],
                 "change": round(value, 4),
                 "before": shown(query, before[query]),
                 "after": shown(query, after[query]),
@@ -46,3 +51,80 @@ def extremes(trial: Trial, documents: Mapping[str, str]) -> tuple[list[dict[str,
 
     wins, losses = change[change > 0].nlargest(QUERIES_SHOWN), change[change < 0].nsmallest(QUERIES_SHOWN)
     return described(wins), described(losses)
+
+
+def describe_queries(pairs: Pairs, toxic_cutoff: float | None) -> dict[str, Any]:
+    """Samples of each kind of query, and what the filters dropped."""
+    queries = pairs.queries.assign(reason=pairs.drop_reasons(toxic_cutoff))
+    kept, dropped = queries[queries["reason"] == ""], queries[queries["reason"] != ""]
+    texts = pairs.asked_passages().set_index("id")["text"]
+    emptied = dropped["passage_id"][~dropped["passage_id"].isin(kept["passage_id"])].unique().tolist()
+
+    def listed(rows: pd.DataFrame) -> list[dict[str, Any]]:
+        return [
+            {
+                "query": row.query,
+                "passage": opening(texts[row.passage_id]),
+                "toxicity": None if pd.isna(row.toxicity) else round(row.toxicity, 3),
+            }
+            for row in rows.itertuples()
+        ]
+
+    return {
+        "toxic_cutoff": toxic_cutoff,
+        "kept": {
+            kind: {
+                "count": len(rows),
+                "examples": listed(rows.sample(min(SAMPLES, len(rows)), random_state=0)),
+            }
+            for kind, rows in kept.groupby("kind")
+        },
+        "dropped": {
+            reason: {
+                "count": len(rows),
+                "examples": listed(rows.sort_values("toxicity", kind="stable")[:DROPPED_SHOWN]),
+            }
+            for reason, rows in dropped.groupby("reason")
+        },
+        "passages_that_lost_every_query": {"count": len(emptied), "ids": emptied[:PASSAGES_SHOWN]},
+    }
+
+
+def workbench_bodies(asked: QuerySet, model_labelled: bool) -> dict[str, dict[str, Any]]:
+    """Queries and grades as request bodies for the Search Relevance Workbench, by file name.
+
+    Ratings run from 0 to 1, and the document that a query was written for has 1.
+    """
+    allowed = {text: key for key, text in asked.queries.items() if not WORKBENCH_REFUSES.search(text)}
+    sample = set(sorted(allowed, key=fingerprint)[:WORKBENCH_QUERIES])
+    top = max((grade for grades in asked.qrels.values() for grade in grades.values()), default=0) or 1
+    ratings = {
+        text: {doc: _rating(grade / top) for doc, grade in asked.qrels[key].items()}
+        | dict.fromkeys(asked.hidden.get(key, ()), 1.0)
+        for text, key in allowed.items()
+        if text in sample
+    }
+    return {
+        "query-set.json": {
+            "name": "searchfit queries",
+            "description": "The queries that searchfit judged its model on.",
+            "sampling": "manual",
+            "querySetQueries": [{"queryText": text} for text in ratings],
+        },
+        "judgments.json": {
+            "name": f"searchfit {'model-labelled' if model_labelled else 'real'} judgments",
+            "type": "IMPORT_JUDGMENT",
+            "judgmentRatings": [
+                {
+                    "query": text,
+                    "ratings": [{"docId": doc, "rating": f"{one:.6f}"} for doc, one in grades.items()],
+                }
+                for text, grades in ratings.items()
+            ],
+        },
+    }
+
+
+def _rating(gain: float) -> float:
+    """The rating to which the Workbench's nDCG gives this gain, which it takes to be 2^rating - 1."""
+    return math.log2(1 + max(gain, 0))

@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 
 from searchfit.evaluation.metrics import Qrels, Run
-from searchfit.evaluation.settings import ENGLISH_JUDGE, EvaluateSettings
+from searchfit.evaluation.query_sets import QuerySet
+from searchfit_core.files import model_identity
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.models.reranker import Reranker
-from searchfit_core.search.ranking import Collection
+from searchfit_core.search.keywords import rarity
+from searchfit_core.search.local import LocalSearch
+from searchfit_core.search.system import BASE, DEPTH
 
 JUDGED_DEPTH = 5
 TOP_GRADE = 100
@@ -22,6 +28,12 @@ JUDGED_TOKENS = 512
 # About as many characters as a small bi-encoder reads.
 WINDOW = 1100
 
+AGREED = 10
+# The weights of the three methods in the consensus.
+NEURAL, KEYWORD, LATENT = 2.0, 1.0, 0.4
+LATENT_DIMENSIONS = 200
+
+ENGLISH_JUDGE = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MULTILINGUAL_JUDGE = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 # The first that is not the base joins that cross-encoder.
 BI_ENCODERS = {
@@ -30,9 +42,19 @@ BI_ENCODERS = {
 }
 
 
-def judge_for(settings: EvaluateSettings, language: str | None) -> str:
+def judge_for(named: str | None, language: str | None) -> str:
     """The cross-encoder that was named, or else the default for the corpus's language."""
-    return settings.judge or (ENGLISH_JUDGE if language in (None, "en") else MULTILINGUAL_JUDGE)
+    return named or (ENGLISH_JUDGE if language in (None, "en") else MULTILINGUAL_JUDGE)
+
+
+def load_judge(name: str, cache: Path, device: str) -> Reranker:
+    """The cross-encoder. `run` loads it first to check it, so the last one is kept."""
+    return _cross_encoder(name, model_identity(name), cache, device)
+
+
+@lru_cache(maxsize=1)
+def _cross_encoder(name: str, _identity: str, cache: Path, device: str) -> Reranker:
+    return Reranker(name, "--judge", cache, device, JUDGED_TOKENS)
 
 
 class Judge:
@@ -42,22 +64,22 @@ class Judge:
     sum errs less than either.
     """
 
-    def __init__(self, name: str, base: Encoder, cache: Path, device: str) -> None:
-        self._base = base
-        self._cross_encoder = Reranker(name, "--judge", cache, device, JUDGED_TOKENS)
-        known = (Encoder(one, cache, device) for one in BI_ENCODERS.get(name, ()))
+    def __init__(self, name: str, search: LocalSearch) -> None:
+        self._search, base = search, search.encoder(BASE)
+        self._cross_encoder = load_judge(name, base.cache, base.device)
+        known = (Encoder(one, base.cache, base.device) for one in BI_ENCODERS.get(name, ()))
         self._bi_encoder = next((one for one in known if one.weights != base.weights), None)
         self.names = [name, self._bi_encoder.name] if self._bi_encoder else [name]
 
-    def grade(self, queries: Mapping[str, str], runs: Iterable[Run], collection: Collection) -> Qrels:
+    def grade(self, queries: Mapping[str, str], runs: Iterable[Run]) -> Qrels:
         """Grade every document that any run ranks near the top, from 0 for a query's worst to TOP_GRADE."""
         pooled = {(query, key) for run in runs for query in run for key in islice(run[query], JUDGED_DEPTH)}
-        grades: dict[str, dict[str, int]] = {query: {} for query in queries}
+        grades: Qrels = {query: {} for query in queries}
         if not pooled:  # Only keywords answer an identifier, and they may find nothing.
             return grades
-        table = _matched_passages(sorted(pooled), queries, collection, self._base)
+        table = _matched_passages(sorted(pooled), queries, self._search)
         texts = [queries[query] for query in table["query"]]
-        passages = [collection.texts[row] for row in table["row"]]
+        passages = [self._search.collection.texts[row] for row in table["row"]]
         logits = self._cross_encoder.logits("Judging results", list(zip(texts, passages, strict=True)))
         table["score"] = _standardised(logits, table["query"])
         if self._bi_encoder:
@@ -70,12 +92,41 @@ class Judge:
         return grades
 
 
+def consensus(asked: QuerySet, search: LocalSearch) -> Qrels:
+    """For each query, the documents that the base, BM25 and latent semantic analysis together rank first."""
+    texts, keywords = list(asked.queries.values()), search.collection.passage_keywords
+    vectors, passages = search.encoder(BASE).for_search(texts, "query"), search.vectors(BASE)
+    weights = normalize(keywords.weights)
+    *_, topics = randomized_svd(weights, min(LATENT_DIMENSIONS, *weights.shape), n_iter=3, random_state=0)
+    latent, term_topics = normalize(weights @ topics.T), topics.T * rarity(keywords.weights)[:, None]
+
+    def z_scores(scores: np.ndarray) -> np.ndarray:
+        return (scores - scores.mean(1, keepdims=True)) / (scores.std(1, keepdims=True) + 1e-6)
+
+    def fused(rows: slice) -> np.ndarray:
+        terms = keywords.terms(texts[rows])
+        return (
+            NEURAL * z_scores(vectors[rows] @ passages.T)
+            + KEYWORD * z_scores(keywords.scores(terms))
+            + LATENT * z_scores(terms @ term_topics @ latent.T)
+        )
+
+    return {
+        query: dict.fromkeys([key for key in hits if key not in asked.hidden[query]][:AGREED], 1)
+        for query, hits in zip(
+            asked.queries, search.collection.by_passages(len(texts), fused, DEPTH), strict=True
+        )
+    }
+
+
 def _matched_passages(
-    pooled: list[tuple[str, str]], queries: Mapping[str, str], collection: Collection, base: Encoder
+    pooled: list[tuple[str, str]], queries: Mapping[str, str], search: LocalSearch
 ) -> pd.DataFrame:
     """For each query and document, the passage that matches best by vectors and the one by keywords."""
-    vectors = dict(zip(queries, base.for_search(list(queries.values()), "query"), strict=True))
-    passages = collection.vectors(base)
+    vectors = dict(
+        zip(queries, search.encoder(BASE).for_search(list(queries.values()), "query"), strict=True)
+    )
+    collection, passages = search.collection, search.vectors(BASE)
     matched = []
     for query, key in pooled:
         rows = collection.rows[key]

@@ -1,17 +1,16 @@
 """Retrieval metrics for each query, and intervals for their means."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from searchfit_core.search.ranking import Hits
+from searchfit_core.search.decision import Comparison, Interval
+from searchfit_core.search.system import Hits
 
-Qrels = Mapping[str, Mapping[str, float]]
+Qrels = dict[str, dict[str, float]]
 Run = dict[str, Hits]
 """One system's hits, by query id."""
 
@@ -25,22 +24,25 @@ MEASURES = {
 }
 
 
-@dataclass(frozen=True)
-class Interval:
-    """A mean over queries, with its 95% confidence interval."""
+def interval(values: pd.Series) -> Interval:
+    """Student's interval of a mean, kept within -1 to 1, where every metric and difference of two lies."""
+    mean = float(values.mean())
+    margin = float(stats.t.ppf(0.975, len(values) - 1) * values.sem()) if len(values) > 1 else 2.0
+    mean, low, high = (round(one, 4) for one in np.clip([mean, mean - margin, mean + margin], -1, 1).tolist())
+    return Interval(mean=mean, low=low, high=high)
 
-    mean: float
-    low: float
-    high: float
 
-    @classmethod
-    def of(cls, values: pd.Series) -> "Interval":
-        """Student's interval, kept within -1 to 1, where every metric and difference of metrics lies."""
-        mean = float(values.mean())
-        margin = float(stats.t.ppf(0.975, len(values) - 1) * values.sem()) if len(values) > 1 else 2.0
-        return cls(
-            *(round(value, 4) for value in np.clip([mean, mean - margin, mean + margin], -1, 1).tolist())
-        )
+def compare(measure: str, baseline: pd.Series, system: pd.Series) -> Comparison:
+    """A paired comparison of two systems' scores for each query. Each series has its system's name."""
+    return Comparison(
+        baseline=str(baseline.name),
+        system=str(system.name),
+        measure=measure,
+        count=len(baseline),
+        base=round(baseline.mean(), 4),
+        tuned=round(system.mean(), 4),
+        change=interval(system - baseline),
+    )
 
 
 def per_query(run: Run, qrels: Qrels, measure: str = "ndcg", depth: int = 10) -> pd.Series:
@@ -67,6 +69,6 @@ def _score(measure: str, gains: list[float], ideal: list[float], depth: int) -> 
 def summarise(run: Run, qrels: Qrels) -> dict[str, float]:
     """The mean of every measure, and the interval of nDCG@10."""
     scores = {name: per_query(run, qrels, *measure) for name, measure in MEASURES.items()}
-    ndcg = Interval.of(scores[NDCG])
+    ndcg = interval(scores[NDCG])
     means = {name: round(float(values.mean()), 4) for name, values in scores.items()}
-    return means | {f"{NDCG}_low": max(0.0, ndcg.low), f"{NDCG}_high": ndcg.high}
+    return means | {f"{NDCG}_low": max(0.0, ndcg["low"]), f"{NDCG}_high": ndcg["high"]}

@@ -1,38 +1,75 @@
 """The queries that a model is judged on. None of them took part in its training."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import pandas as pd
 
 from finetune.training import holdout
 from finetune.training.record import Training
+from searchfit.evaluation.metrics import Qrels
+from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
+from searchfit_core.search.system import codes_in
 
+REAL, HELD_OUT_REAL = "real queries", "held-out real queries"
+SYNTHETIC, QUESTIONS, CUT = "held-out queries", "held-out questions", "held-out queries cut from the text"
 CUT_FROM_THE_TEXT = ("title", "sentence", "keywords")
+MOST_CODES = 100
 
 
-def held_out_judgments(pairs: Pairs, training: Training, *, only_questions: bool = False) -> Judgments:
-    """Each query of a held-out document, answered by the documents that it was written for."""
-    _, held_out = holdout.split(holdout.with_documents(pairs, training.toxic_cutoff), training.held_out)
-    held_out = held_out[~held_out["query"].isin(training.held_out_queries)]
-    if only_questions:
-        held_out = held_out[~held_out["kind"].isin(CUT_FROM_THE_TEXT)]
-    return numbered(held_out.groupby("query")["doc_id"].agg(list).to_dict())
+@dataclass(frozen=True)
+class QuerySet:
+    """Queries by id, with their grades and what they are, such as "real queries"."""
+
+    origin: str
+    queries: dict[str, str]
+    qrels: Qrels
+    real_grades: bool = False
+    hidden: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For a query, the documents that are taken out of its hits, such as the one it was written for."""
+
+    def __len__(self) -> int:
+        return len(self.queries)
+
+    def first(self, count: int) -> "QuerySet":
+        queries = dict(islice(self.queries.items(), count))
+        return replace(self, queries=queries, qrels={key: self.qrels[key] for key in queries})
 
 
-def numbered(answers: Mapping[str, Sequence[str]]) -> Judgments:
-    """Judgments from each query's text and its relevant documents, in an order that is as good as random."""
+def answered_by(origin: str, answers: Mapping[str, Sequence[str]]) -> QuerySet:
+    """From each query's text and its relevant documents, in an order that is as good as random."""
     queries = {str(number): text for number, text in enumerate(sorted(answers, key=fingerprint))}
-    return Judgments(queries, {key: dict.fromkeys(answers[text], 1) for key, text in queries.items()})
+    qrels: Qrels = {key: dict.fromkeys(answers[text], 1) for key, text in queries.items()}
+    return QuerySet(origin, queries, qrels, real_grades=origin == HELD_OUT_REAL)
 
 
-def first(judgments: Judgments, count: int) -> Judgments:
-    queries = dict(islice(judgments.queries.items(), count))
-    return Judgments(queries, {key: judgments.qrels[key] for key in queries})
+def held_out(pairs: Pairs, training: Training, origin: str = SYNTHETIC) -> QuerySet:
+    """Each query of a held-out document, answered by the documents that it was written for."""
+    _, rows = holdout.split(holdout.with_documents(pairs, training.toxic_cutoff), training.held_out)
+    rows = rows[~rows["query"].isin(training.held_out_queries)]
+    if origin == QUESTIONS:
+        rows = rows[~rows["kind"].isin(CUT_FROM_THE_TEXT)]
+    return answered_by(origin, rows.groupby("query")["doc_id"].agg(list).to_dict())
+
+
+def code_queries(documents: Mapping[str, str], known: Mapping[str, Sequence[str]]) -> QuerySet:
+    """The `known` codes, and then those in the text that only one document has. They need no labels."""
+    codes = {code: owners for code, keys in known.items() if (owners := [k for k in keys if k in documents])}
+    owners_of = defaultdict(set)
+    spelling: dict[str, str] = {}
+    for key, text in documents.items():
+        for token in codes_in(text):
+            owners_of[plain := " ".join(words(token))].add(key)
+            spelling[plain] = min(token, spelling.get(plain, token))
+    found = {spelling[plain]: list(keys) for plain, keys in owners_of.items() if len(keys) == 1}
+    texts = list(dict.fromkeys([*sorted(codes, key=fingerprint), *sorted(found, key=fingerprint)]))
+    return answered_by("codes", {text: codes.get(text) or found[text] for text in texts[:MOST_CODES]})
 
 
 def check_judgments(judgments: Judgments, doc_ids: pd.Series) -> list[str]:

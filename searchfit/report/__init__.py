@@ -1,1 +1,1 @@
-"""report.html."""
+"""What an evaluation finds, as report.json and report.html."""

@@ -1,1 +1,1 @@
-"""The wiring of each command: files and settings in, files and a result out."""
+"""One module for each stage or command. Only `searchfit.pipeline` runs one after another."""

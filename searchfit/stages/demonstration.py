@@ -1,15 +1,7 @@
-"""demo: a whole run on text that every Python has."""
+"""The demo's corpus, which every Python has, and its queries."""
 
 import re
 from pydoc_data.topics import topics
-
-from searchfit.options import Options
-from searchfit.results import Comparison, Demo
-from searchfit.run_folder import RunFolder
-from searchfit.settings import SearchSettings
-from searchfit.stages.running import run_all
-from searchfit.stages.searching import search
-from searchfit_core.settings import ComputeSettings
 
 SEARCHES = (
     "clean up when leaving a block",
@@ -18,21 +10,6 @@ SEARCHES = (
 )
 HEADING = re.compile(r"(.+)\n[*=~-]{4,}")
 SECTION_WORDS = 80
-
-
-def demonstrate(folder: RunFolder, options: Options) -> Demo:
-    run = run_all(reference_sections(), folder, options, None)
-    before, after = (
-        Options(
-            [SearchSettings, ComputeSettings],
-            options.values(ComputeSettings) | {"top_k": 3, "untuned": untuned},
-        )
-        for untuned in (True, False)
-    )
-    return Demo(
-        run,
-        [Comparison(q, search(folder, q, before, None), search(folder, q, after, None)) for q in SEARCHES],
-    )
 
 
 def reference_sections() -> list[dict[str, str]]:

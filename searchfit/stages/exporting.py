@@ -1,5 +1,6 @@
 """export: a model to export/."""
 
+import logging
 import re
 import shutil
 import tempfile
@@ -7,12 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from deploy.export.manifest import MANIFEST, RECOMMENDED, Manifest
+from deploy.export.release import MANIFEST, Release
 from deploy.export.settings import ExportSettings
 from searchfit.options import Options
-from searchfit.run_folder import EXPORT, MODEL, PAIRS, RECIPE_VERSIONS, RECORD, RunFolder
-from searchfit.stages.systems import current_report, models_of, recommended_system, tuned_hybrid
-from searchfit_core.archive.storage import read_made_with
+from searchfit.run_folder import EXPORT, MODEL, RECIPE_VERSIONS, RECORD, RunFolder
+from searchfit.settings import SystemSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, write_json
 from searchfit_core.logs import quietly
@@ -20,6 +20,8 @@ from searchfit_core.search.system import TUNED
 
 if TYPE_CHECKING:
     from deploy.export.exporter import Export
+
+logger = logging.getLogger(__name__)
 
 
 def export(source: Any, out: str | Path | None, options: Options) -> "Export":
@@ -31,42 +33,47 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
     run = _run_behind(Path(source))
     if run is None and out is None:
         raise SearchfitError("This is not a run folder, so say where its export should go with --out.")
-    if run:
-        run.require_model()
-    model = str(run / MODEL) if run else str(source)
-    folder = RunFolder(out if out is not None else Path(model).parent)
+    if run is None and options[SystemSettings].system:
+        raise SearchfitError("--system names one of a run's systems, and this is not a run folder.")
+    if run is None:
+        return _produce(RunFolder(str(out)), Release(), str(source), options, None)
+    return export_run(run, run if out is None else RunFolder(out), options)
+
+
+def export_run(run: RunFolder, folder: RunFolder, options: Options, system: str | None = None) -> "Export":
+    """Export the model of one system into `folder`. Unlike the setting, `system` is not remembered."""
+    run.require_model()
+    release = run.release(folder / EXPORT, system or options[SystemSettings].system)
+    if release.model != TUNED:
+        logger.info("The export is for %s, so it holds the %s model.", release.system.name, release.model)
+    return _produce(folder, release, run.models()[release.model], options, run)
+
+
+def _produce(
+    folder: RunFolder, release: Release, model: str, options: Options, run: RunFolder | None
+) -> "Export":
+    from deploy.export.exporter import Export, export_model
+
     in_place = run is not None and run.path.resolve() == folder.path.resolve()
     settings = options[ExportSettings]
     if run and settings.model_name is None:
         settings = settings.model_copy(update={"model_name": _name(run)})
-    from deploy.export.exporter import Export, export_model
-
-    manifest = describe(run) if run else Manifest()
-    models = {TUNED: model}
-    if run and manifest.served_model != TUNED:
-        models[manifest.served_model] = models_of(run)[manifest.served_model]
-    how = settings.model_dump(), RECIPE_VERSIONS["export"]
-    traced = {name: fingerprint(how, model_identity(one)) for name, one in models.items()}
+    trace = fingerprint(settings.model_dump(), RECIPE_VERSIONS["export"], model_identity(model))
 
     def make(draft: Path) -> dict[str, Any]:
-        """A new verdict changes only the manifest, so a model that was traced already is copied."""
-        last = (folder.current("export") or {}).get("result", {})
-        made = last.get("export", {})
-        for name, one in models.items():
-            place = Path(EXPORT) if name == TUNED else Path(EXPORT, RECOMMENDED)
-            if last.get("traces", {}).get(name) == traced[name]:
-                shutil.copytree(
-                    folder.path / place, draft / place, ignore=shutil.ignore_patterns(RECOMMENDED)
-                )
-            else:
-                exported = asdict(export_model(one, draft / place, settings))
-                made = exported if name == TUNED else made
-            write_json(draft / place / MANIFEST, manifest.model_dump() | {"model": name})
+        """A new report changes only searchfit.json, so a model that was traced already is copied."""
+        last = folder.current("export")
+        if last and last["result"].get("trace") == trace:
+            exported = last["result"]["export"]
+            shutil.copytree(folder / EXPORT, draft / EXPORT)
+        else:
+            exported = asdict(export_model(model, draft / EXPORT, settings))
+        write_json(draft / EXPORT / MANIFEST, release.stored())
         return {
-            "export": made | {"folder": EXPORT},
+            "export": exported | {"folder": EXPORT},
             "run": str(run.path.resolve()) if run and not in_place else None,
-            "model": model_identity(model),
-            "traces": traced,
+            "model": model_identity(str(run / MODEL) if run else model),
+            "trace": trace,
         }
 
     entry = folder.produce(
@@ -74,29 +81,10 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
         make,
         inputs=[MODEL] if in_place else [],
         outputs=[EXPORT],
-        settings=options.values(ExportSettings),
-        sources=[traced, manifest.model_dump()],
+        settings=options.values(ExportSettings, SystemSettings),
+        sources=[trace, release.stored(), options[SystemSettings].system],
     )
     return Export(**entry["result"]["export"] | {"folder": str(folder / EXPORT)})
-
-
-def renew(run: RunFolder, folder: RunFolder) -> None:
-    """Bring the export in `folder` up to date with the run's model and verdict, with its last settings."""
-    export(str(run.path), folder.path, Options([ExportSettings], folder.last_settings("export")))
-
-
-def describe(run: RunFolder) -> Manifest:
-    report, made_with = current_report(run), read_made_with(run / PAIRS)
-    return Manifest(
-        verdict=report.get("verdict"),
-        system=recommended_system(report),
-        chosen=bool(report.get("weights")),
-        neural_weight=tuned_hybrid(report).neural_weight,
-        layout=made_with.get("layout", Manifest().layout) | {"language": made_with.get("corpus_language")},
-        floors={model: floor["cosine"] for model, floor in report.get("floors", {}).items()},
-        existing=report.get("existing", {}),
-        current_queries=report.get("current_queries", {}),
-    )
 
 
 def _run_behind(source: Path) -> RunFolder | None:

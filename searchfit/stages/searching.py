@@ -1,73 +1,92 @@
 """search: in the run's own corpus, or in a cluster."""
 
-from functools import lru_cache
+import logging
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from searchfit.options import Options
+from searchfit.report.data import Report
 from searchfit.results import Hit, Hits
 from searchfit.run_folder import DEPLOYMENT, PAIRS, RunFolder
-from searchfit.settings import IndexSettings, SearchSettings
+from searchfit.settings import IndexSettings, SearchSettings, SystemSettings
 from searchfit.stages.sources import optional_cluster
-from searchfit.stages.systems import current_report, models_of, recommended_system, tuned_hybrid
+from searchfit_core.corpus.sampling import SAMPLE_PASSAGES
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash, fingerprint, model_identity
-from searchfit_core.search.identifiers import is_identifier
-from searchfit_core.search.system import BASE, BM25, TUNED, SearchSystem
+from searchfit_core.search.system import BASE, EQUAL_WEIGHT, TUNED, SearchBackend, SearchSystem
 from searchfit_core.settings import ComputeSettings
 
-if TYPE_CHECKING:
-    from searchfit_core.search.searcher import Searcher
+logger = logging.getLogger(__name__)
 
 
 def search(folder: RunFolder, text: str, options: Options, client: Any) -> Hits:
-    settings = options[SearchSettings]
+    settings, name = options[SearchSettings], options[SystemSettings].system
     if not text.strip():
         raise SearchfitError("The query is blank. Give some text to search for.")
+    if name and (settings.mode or settings.untuned):
+        raise SearchfitError("--system names a whole search. Leave out --mode and --untuned.")
     if cluster := optional_cluster(options, client):
-        from deploy.query.searching import search_cluster
+        from deploy.query.search import ClusterSearch
+        from deploy.release.record import open_record
 
-        if settings.untuned:
-            raise SearchfitError("The cluster has only the deployed model. Leave out --untuned or --url.")
-        index = options[IndexSettings].index
-        found = search_cluster(
-            cluster, folder / DEPLOYMENT, text, mode=settings.mode, k=settings.top_k, index=index
+        if settings.untuned or name:
+            flag = "--system" if name else "--untuned"
+            raise SearchfitError(f"The cluster has only the deployed model. Leave out {flag} or --url.")
+        alias = open_record(cluster, folder / DEPLOYMENT).alias_for(options[IndexSettings].index)
+        deployed = ClusterSearch.deployed(cluster, alias)
+        return top_hits(
+            deployed, deployed.plan.system.in_mode(settings.mode or "recommended"), text, settings.top_k
         )
-        return Hits(Hit(hit.id, hit.score, hit.text, hit.passage) for hit in found)
 
     folder.require_model()
-    system = _system(folder, settings)
-    model = models_of(folder)[system.model or BASE]
-    key = fingerprint(content_hash(folder / PAIRS), model_identity(model))
-    searcher = _searcher(folder.path.resolve(), model, key, options[ComputeSettings].device)
-    if settings.mode == "recommended":
-        floor = current_report(folder).get("floors", {}).get(system.model, {}).get("cosine")
-        hits = searcher.serve(text, system, settings.top_k, floor)
-    else:
-        hits = searcher.search(text, system, settings.top_k)
-    by_words = not system.model or (settings.mode == "recommended" and is_identifier(text))
-    texts = searcher.texts(text, hits, by_words=by_words)
-    return Hits(Hit(key, hits[key], *texts[key]) for key in hits)
+    system = _local_system(folder, settings, name)
+    if system.has_user_query:
+        logger.warning("Only the cluster can answer your own query, so BM25 stands in for it. See --url.")
+    models = fingerprint([model_identity(model) for model in folder.models().values()])
+    local = local_search(
+        folder.path.resolve(), content_hash(folder / PAIRS), models, options[ComputeSettings].device
+    )
+    return top_hits(local, system.with_user_query(False), text, settings.top_k)
 
 
-def _system(folder: RunFolder, settings: SearchSettings) -> SearchSystem:
-    report = current_report(folder)
-    if settings.mode == "recommended":
-        if settings.untuned:
-            raise SearchfitError("--mode recommended names its own model. Leave out --untuned.")
-        if not report:
-            raise SearchfitError(f"Nothing is recommended yet. Run `searchfit evaluate {folder.path}`.")
-        return recommended_system(report)
-    if settings.mode == "hybrid":
-        return SearchSystem.hybrid(BASE) if settings.untuned else tuned_hybrid(report)
-    return SearchSystem.alone(BM25 if settings.mode == "keyword" else BASE if settings.untuned else TUNED)
+def top_hits(backend: SearchBackend, system: SearchSystem, text: str, count: int) -> Hits:
+    """A system's first hits, each with its text and its retrievers' parts of its score."""
+    (found,) = backend.search(system, [text], count)
+    texts, parts = backend.texts(system, text, list(found.scores)), found.parts()
+    return Hits(
+        Hit(key, score, *texts[key], {name: part[key] for name, part in parts.items() if key in part})
+        for key, score in found.scores.items()
+        if key in texts
+    )
 
 
-@lru_cache(maxsize=2)
-def _searcher(path: Path, model: str, key: str, device: str) -> "Searcher":
-    """Kept loaded, so that a notebook's later searches take milliseconds."""
+def _local_system(folder: RunFolder, settings: SearchSettings, name: str | None) -> SearchSystem:
+    """What `deploy` would serve, unless the settings ask for another. Before any report, the tuned model."""
+    report = folder.report()
+    mode = settings.mode or ("recommended" if name or (report and not settings.untuned) else "neural")
+    if mode != "recommended":
+        weight = report.neural_weight if isinstance(report, Report) and not settings.untuned else EQUAL_WEIGHT
+        return SearchSystem.weighted(BASE if settings.untuned else TUNED, weight).in_mode(mode)
+    if settings.untuned:
+        raise SearchfitError("--mode recommended names its own model. Leave out --untuned.")
+    if not report:
+        raise SearchfitError(f"Nothing is recommended yet. Run `searchfit evaluate {folder.path}`.")
+    return report.system(name or folder.last_settings("export").get("system"))
+
+
+@lru_cache(maxsize=1)
+def local_search(path: Path, corpus: str, models: str, device: str) -> SearchBackend:
+    """Kept loaded while those hashes hold, so that a notebook's later searches take milliseconds."""
     from searchfit_core.archive.loading import load_pairs
-    from searchfit_core.search.searcher import Searcher
+    from searchfit_core.search.local import LocalSearch
+    from searchfit_core.search.ranking import Collection
+    from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
 
     folder = RunFolder(path)
-    return Searcher(load_pairs(folder / PAIRS), model, folder.cache, key, device)
+    pairs = load_pairs(folder / PAIRS)
+    collection = Collection(pairs.passages, pairs.language)
+    if len(pairs.passages) > SAMPLE_PASSAGES:
+        collection = StoredCollection(pairs.passages, StoredKeywords(collection, folder.cache))
+    store = folder.cache / "search" / fingerprint(corpus)
+    return LocalSearch(collection, partial(folder.encoder, device=device), store=store)

@@ -1,23 +1,40 @@
-"""Where a command's corpus and cluster are."""
+"""What a command works on: its corpus, cluster, real queries and the application's search."""
 
 import os
 import re
 import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
 from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from deploy.cluster.settings import ConnectionSettings
+from deploy.query.current import CurrentQuery, read_current_query
 from deploy.release.settings import INDEX_NAME
 from searchfit.options import Options
+from searchfit.settings import QuerySettings, RealQuerySettings
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
+from searchfit_core.readers.judgments import Judgments, holds_judgments, read_judgments
+from searchfit_core.readers.queries import read_queries
 
 if TYPE_CHECKING:
     from searchfit_core.corpus.corpus import Corpus
 
 INDEX_URL = re.compile(r"(?P<cluster>https?://[^/]+(/.*)?)/(?P<index>[^/@?#]+)/?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class RealQueries:
+    """What --queries and --qrels give: judged queries, or a log of queries without judgments."""
+
+    judged: Judgments | None = None
+    log: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.judged or self.log)
 
 
 def require_cluster(options: Options, client: Any, url: str | None = None) -> Any:
@@ -62,3 +79,26 @@ def names_an_index(source: Any) -> bool:
     return (
         isinstance(source, str) and bool(re.match(INDEX_NAME, source)) and not os.path.lexists(Path(source))
     )
+
+
+def given_query(options: Options) -> CurrentQuery | None:
+    source = options[QuerySettings].current_query
+    return None if source is None else read_current_query(source)
+
+
+def read_real_queries(settings: RealQuerySettings, cluster: Any = None) -> RealQueries:
+    queries, qrels = (_rows(source, cluster) for source in (settings.queries, settings.qrels))
+    if queries is None and qrels is None:
+        return RealQueries()
+    if qrels is None and not holds_judgments(queries):
+        return RealQueries(log=tuple(read_queries(queries)))
+    return RealQueries(read_judgments(queries, qrels))
+
+
+def _rows(source: Any, cluster: Any) -> Any:
+    """A source that can be read twice. With a cluster, a name that is no file is an index, as UBI's are."""
+    if cluster and names_an_index(source):
+        from deploy.index.scanning import read_index
+
+        source = read_index(cluster, source)
+    return list(source) if isinstance(source, Iterator) else source

@@ -1,10 +1,10 @@
 """An embedding model that remembers its vectors."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -17,8 +17,7 @@ from searchfit_core.files import fingerprint, model_identity
 from searchfit_core.models.devices import by_length
 from searchfit_core.models.embedding import load_model, prefixes, split_at_pooling, uses_cosine
 from searchfit_core.models.fast_encoding import FastEncoding
-from searchfit_core.models.spreading import SharedModel, encode_together
-from searchfit_core.processes import launched, lead
+from searchfit_core.processes import everywhere, gather, launched, lead, own_device, rank
 
 Side = Literal["query", "document"]
 
@@ -41,7 +40,7 @@ class Encoder:
 
     @cached_property
     def _store(self) -> ArrayCache:
-        name = self._files
+        name = self.identity
         if self._trunk:
             transformer, pooling = self._trunk
             name = fingerprint(transformer.config.model_type, self.weights, pooling.get_config_dict())
@@ -57,7 +56,8 @@ class Encoder:
         return digest.hexdigest()
 
     @cached_property
-    def _files(self) -> str:
+    def identity(self) -> str:
+        """A hash of the model's files, or of its name on the hub."""
         return fingerprint(model_identity(self.name))
 
     def token_ids(self, texts: Sequence[str], side: Side) -> Iterator[np.ndarray]:
@@ -82,8 +82,8 @@ class Encoder:
             missing = [texts[row] for row in rows]
             if not launched():
                 return self.encoding(missing, side)
-            shared = SharedModel(self.name, self._files, self.model.max_seq_length, self.device)
-            return encode_together(shared, self.encoding, missing, side)
+            model = self.name, self.identity, self.model.max_seq_length, self.device
+            return everywhere(partial(_encode_shares, model, missing, side), own=self.encoding)
 
         label = f"Encoding {'queries' if side == 'query' else 'passages'}"
         vectors = self._store.get(label, keys, [max(1, len(ids)) for ids in tokens], compute)
@@ -137,3 +137,28 @@ def store_vectors(name: str, cache: Path, device: str, tokens: int, passages: Se
         encoder.encode(passages, "document")
 
     lead(encode)
+
+
+def _encode_shares(
+    model: tuple[Any, ...], texts: Sequence[str], side: Side, own: FastEncoding | None = None
+) -> np.ndarray:
+    """A job for every process. The texts come longest first, so dealing them out in turn evens the work."""
+    encode = own or _worker_encoding(*model)
+    able = [process for process, has in enumerate(gather(encode is not None)) if has]
+    share = texts[able.index(rank()) :: len(able)] if encode else ()
+    parts = gather(encode(share, side) if encode and share else None)
+    places = np.concatenate([np.arange(place, len(texts), len(able)) for place in range(len(able))])
+    return np.concatenate([part for part in parts if part is not None])[places.argsort()]
+
+
+@lru_cache(maxsize=2)
+def _worker_encoding(name: str, identity: str, tokens: int | None, device: str) -> FastEncoding | None:
+    """None on a machine that does not have the same model, which then takes no share."""
+    if fingerprint(model_identity(name)) != identity:
+        return None
+    try:
+        model = load_model(name, own_device(device))
+    except SearchfitError:
+        return None
+    model.max_seq_length = tokens
+    return FastEncoding(model)

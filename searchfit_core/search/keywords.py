@@ -73,3 +73,13 @@ def count_matrix(rows: Sequence[Sequence[int]] | Sequence[np.ndarray], width: in
     counts = sparse.csr_array((np.ones(len(ids), np.float32), ids, ends), shape=(len(rows), width))
     counts.sum_duplicates()
     return counts
+
+
+def idf(holders: np.ndarray, total: int) -> np.ndarray:
+    """BM25's inverse document frequency of terms that so many of `total` texts hold."""
+    return np.log1p((total - holders + 0.5) / (holders + 0.5))
+
+
+def rarity(counts: sparse.sparray) -> np.ndarray:
+    """The inverse document frequency of each column."""
+    return idf((counts > 0).sum(axis=0), counts.shape[0]).astype(np.float32)

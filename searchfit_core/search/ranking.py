@@ -1,25 +1,16 @@
-"""Ranking documents as OpenSearch will: by their best passage, by keywords, or by a blend of the two."""
+"""Ranking documents as OpenSearch will: by their best passage, or by keywords."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from searchfit_core.corpus.documents import documents
 from searchfit_core.search.keywords import KeywordIndex
-from searchfit_core.search.system import SearchSystem
+from searchfit_core.search.system import DEPTH, Hits
 
-if TYPE_CHECKING:
-    from searchfit_core.models.cached_encoder import Encoder
-
-Hits = dict[str, float]
-"""Scores by document id, best first."""
-
-DEPTH = 100
 SCORES_AT_ONCE = 2**24
-LOWEST_NORMALISED_SCORE = 0.001
 
 
 def score_blocks(queries: int, width: int) -> Iterator[slice]:
@@ -43,7 +34,6 @@ class Collection:
         self.passages, self.language = passages, language
         self._starts = np.flatnonzero(~passages["doc_id"].duplicated())
         self._ids = passages["doc_id"].iloc[self._starts]
-        self._vectors: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -74,12 +64,6 @@ class Collection:
     def ids(self) -> list[str]:
         return self._ids.tolist()
 
-    def vectors(self, model: "Encoder") -> np.ndarray:
-        """Each passage's vector. They are kept, since even finding stored ones means tokenising the texts."""
-        if model.name not in self._vectors:
-            self._vectors[model.name] = model.for_search(self.texts, "document")
-        return self._vectors[model.name]
-
     @cached_property
     def documents(self) -> dict[str, str]:
         """Each document's whole text."""
@@ -91,6 +75,10 @@ class Collection:
         ends = [*self._starts[1:], len(self.texts)]
         return dict(zip(self.ids, map(range, self._starts, ends), strict=True))
 
+    def among(self, hits: Hits) -> Hits:
+        """Those of a cluster's hits that are documents of this collection."""
+        return {key: score for key, score in hits.items() if key in self.rows}
+
     @cached_property
     def passage_keywords(self) -> KeywordIndex:
         return self._keywords if len(self.ids) == len(self.texts) else KeywordIndex(self.texts, self.language)
@@ -100,6 +88,8 @@ class Collection:
         return KeywordIndex([self.documents[key] for key in self.ids], self.language)
 
     def by_vectors(self, queries: np.ndarray, passages: np.ndarray, depth: int = DEPTH) -> list[Hits]:
+        if len(queries) == 1:  # `@` would wake BLAS's threads, which go on spinning and starve torch's.
+            return self.by_passages(1, lambda _: np.einsum("qd,pd->qp", queries, passages), depth)
         return self.by_passages(len(queries), lambda rows: queries[rows] @ passages.T, depth)
 
     def by_passages(self, count: int, score: Callable[[slice], np.ndarray], depth: int) -> list[Hits]:
@@ -118,17 +108,3 @@ class Collection:
             for row, columns in zip(scores, best_columns(scores, depth), strict=True):
                 ranked.append(dict(zip(self.names(columns), row[columns].tolist(), strict=True)))
         return ranked
-
-
-def fuse(system: SearchSystem, found: Mapping[str, Hits]) -> Hits:
-    """A system's hits from its retrievers', by OpenSearch's min_max and arithmetic_mean."""
-    if len(system.weights) == 1:
-        return found[next(iter(system.weights))]
-    blended: Hits = {}
-    for retriever, weight in system.weights.items():
-        hits = found[retriever]
-        low, high = min(hits.values(), default=0), max(hits.values(), default=0)
-        for key, score in hits.items():
-            scaled = (score - low) / (high - low) if high > low else 1
-            blended[key] = blended.get(key, 0) + weight * (scaled or LOWEST_NORMALISED_SCORE)
-    return dict(sorted(blended.items(), key=lambda hit: -hit[1]))

@@ -18,8 +18,9 @@ from searchfit_core.corpus.documents import documents
 from searchfit_core.files import fingerprint, table_hash
 from searchfit_core.progress import progress
 from searchfit_core.scratch import batched
-from searchfit_core.search.keywords import K1, B, count_matrix, tokenizer
-from searchfit_core.search.ranking import DEPTH, Collection, Hits, best_columns, score_blocks
+from searchfit_core.search.keywords import K1, B, count_matrix, idf, tokenizer
+from searchfit_core.search.ranking import Collection, best_columns, score_blocks
+from searchfit_core.search.system import DEPTH, Hits
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class StoredKeywords:
         for block, ours, theirs in self._blocks(terms):
             holders[ours] += np.diff(block["starts"])[theirs]
             words += block["lengths"].sum()
-        rarity, start = np.log1p((total - holders + 0.5) / (holders + 0.5)), 0
+        rarity, start = idf(holders, total), 0
         for block, ours, theirs in self._blocks(terms):
             lengths, starts = block["lengths"], block["starts"]
             positions, start = np.arange(start, start + len(lengths)), start + len(lengths)

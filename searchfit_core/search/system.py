@@ -1,36 +1,211 @@
-"""A search system: what evaluation scores, an export stores and a deployment serves."""
+"""A search system: the value that evaluation scores, an export stores and a deployment serves."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import ClassVar, Literal, Protocol
 
-BM25, BASE, TUNED = "bm25", "base", "tuned"
+BASE, TUNED, BM25 = "base", "tuned", "bm25"
+CURRENT, LIVE = "current", "live"
+"""The application's own query, and the search that searchfit deployed earlier."""
+
 EQUAL_WEIGHT = 0.5
+WEIGHTS = (1.0, 0.85, 0.7, 0.6, EQUAL_WEIGHT, 0.3)
+"""The shares of the score that evaluation tries each model with."""
+DEPTH = 100
+"""Hits that each retriever contributes, and the least that a k-NN graph is searched for."""
+BEHIND = 1e-6
+"""Takes any keyword score below any k-NN score."""
+LOWEST_NORMALISED_SCORE = 0.001
+
+# `deploy.query` has the same rule for codes in Painless.
+SHORTEST_CODE, SHORTEST_IN_CAPITALS = 3, 5
+_CODE = re.compile(rf"(?=.*[0-9_])[!-~]{{{SHORTEST_CODE},}}|[A-Z]{{{SHORTEST_IN_CAPITALS},}}")
+SHORTEST_IN_TEXT = 5
+_QUANTITY_OR_WORD = re.compile(r"[\d.,/$%-]+[a-z]*|[A-Z]+")
+_PUNCTUATION = "\"'()[]{}<>.,;:!?/"
+
+Hits = dict[str, float]
+"""Scores by document id, best first."""
+Mode = Literal["neural", "keyword", "hybrid", "recommended"]
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """BM25 on the text that the models read."""
+
+    weight: float = 1.0
+    kind: Literal["keywords"] = "keywords"
+    name: ClassVar[str] = BM25
+
+
+@dataclass(frozen=True)
+class UserQuery:
+    """The application's own query, whose filters hold for every retriever. Only a cluster can answer it."""
+
+    weight: float = 1.0
+    kind: Literal["user_query"] = "user_query"
+    name: ClassVar[str] = CURRENT
+
+
+@dataclass(frozen=True)
+class Model:
+    """Vector search with one of a run's models. A document scores as its best passage."""
+
+    name: str
+    weight: float = 1.0
+    floor: float | None = None
+    """The cosine below which its hits are dropped."""
+    kind: Literal["model"] = "model"
+
+
+Retriever = Keywords | UserQuery | Model
 
 
 @dataclass(frozen=True)
 class SearchSystem:
-    """Retrievers by name, each with its share of the score. Any but BM25 is an embedding model."""
-
-    name: str
-    weights: dict[str, float]
-
-    @classmethod
-    def alone(cls, retriever: str) -> "SearchSystem":
-        return cls(retriever, {retriever: 1.0})
+    retrievers: tuple[Retriever, ...]
+    fusion: Literal["min_max", "fallback"] = "min_max"
+    """OpenSearch's weighted mean of min-max scores; or the first retriever's hits, and then the others'."""
+    codes_first: bool = True
+    """A model puts TN-200 beside TN-300, so a code skips the models, and the document that it names leads."""
 
     @classmethod
-    def hybrid(cls, model: str, weight: float = EQUAL_WEIGHT) -> "SearchSystem":
-        return cls(f"{model}+{BM25}", {model: weight, BM25: round(1 - weight, 6)})
+    def weighted(cls, model: str, weight: float, floor: float | None = None) -> "SearchSystem":
+        """A model with this share of the score, and keywords with the rest. At 1, they only follow it."""
+        if not weight:
+            return cls((Keywords(),))
+        retrievers = Model(model, weight, floor), Keywords(round(1 - weight, 6))
+        return cls(retrievers, "fallback" if weight == 1 else "min_max")
 
-    @classmethod
-    def weighted(cls, model: str, weight: float) -> "SearchSystem":
-        """One of a model's several hybrids, with the weight in its name. At 1 it is the model alone."""
-        hybrid = cls.hybrid(model, weight)
-        return cls.alone(model) if weight == 1 else cls(f"{hybrid.name}@{weight:g}", hybrid.weights)
+    @property
+    def weights(self) -> dict[str, float]:
+        """The retrievers that have a share of the score."""
+        return {one.name: one.weight for one in self.retrievers if one.weight}
+
+    @property
+    def name(self) -> str:
+        """Such as `tuned+bm25@0.7`. Equal weights are left out."""
+        names, weights = "+".join(self.weights), list(self.weights.values())
+        if len(set(weights)) == 1:
+            return names
+        return f"{names}@{','.join(f'{weight:g}' for weight in weights[:-1])}"
+
+    @property
+    def models(self) -> list[Model]:
+        return [one for one in self.retrievers if isinstance(one, Model)]
 
     @property
     def model(self) -> str | None:
-        return next((name for name in self.weights if name != BM25), None)
+        """The name of the model that an export and an index hold for it."""
+        return self.models[0].name if self.models else None
 
     @property
-    def neural_weight(self) -> float:
-        return self.weights[self.model] if self.model else 0.0
+    def model_weight(self) -> float:
+        return float(sum(one.weight for one in self.models))
+
+    @property
+    def is_keywords_alone(self) -> bool:
+        """Whether it is BM25 or the application's query, which need no vectors and no fusion."""
+        return len(self.retrievers) == 1 and not self.models
+
+    @property
+    def has_user_query(self) -> bool:
+        return any(isinstance(one, UserQuery) for one in self.retrievers)
+
+    def embeds(self, text: str) -> bool:
+        """Whether a model takes part in the search for this text."""
+        return bool(self.models) and not (self.codes_first and is_identifier(text))
+
+    def with_floors(self, floors: Mapping[str, float | None]) -> "SearchSystem":
+        """The system with these floors, by the model's name, and no others."""
+        retrievers = (
+            replace(one, floor=floors.get(one.name)) if isinstance(one, Model) else one
+            for one in self.retrievers
+        )
+        return replace(self, retrievers=tuple(retrievers))
+
+    def with_user_query(self, wanted: bool) -> "SearchSystem":
+        """The system with the application's query in place of keywords, or the other way round."""
+        if wanted == self.has_user_query:
+            return self
+        old, new = (Keywords, UserQuery) if wanted else (UserQuery, Keywords)
+        retrievers = (new(one.weight) if isinstance(one, old) else one for one in self.retrievers)
+        return replace(self, retrievers=tuple(retrievers))
+
+    def in_mode(self, mode: Mode) -> "SearchSystem":
+        """This system, or a plain one to compare it with, which has no floor and no rule for codes."""
+        model = self.model or BASE
+        weight = self.model_weight if 0 < self.model_weight < 1 else EQUAL_WEIGHT
+        plain = {
+            "keyword": SearchSystem((Keywords(),)),
+            "neural": SearchSystem((Model(model),)),
+            "hybrid": SearchSystem.weighted(model, weight),
+        }
+        return replace(plain[mode], codes_first=False) if mode in plain else self
+
+
+DEFAULT_SYSTEM = SearchSystem.weighted(TUNED, EQUAL_WEIGHT)
+"""What a model is served with when no report has chosen."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What a system finds for one query."""
+
+    scores: Hits
+    parts: Callable[[], dict[str, Hits]]
+    """Gives what each retriever adds to each score. On a cluster, that takes a request for each."""
+
+
+class SearchBackend(Protocol):
+    """`LocalSearch` or `ClusterSearch`."""
+
+    def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
+        """The first `depth` hits for each query."""
+
+    def texts(self, system: SearchSystem, query: str, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """Each of these documents' whole text, and its passage that the system matched."""
+
+
+def is_identifier(text: str) -> bool:
+    """Whether it looks like a code: one ASCII word with a digit or an underscore, or all in capitals."""
+    return _CODE.fullmatch(text.strip(" \t\r\n")) is not None
+
+
+def codes_in(text: str) -> set[str]:
+    """The identifiers in running text, less those that may be a quantity or a word in capitals."""
+    tokens = {token.strip(_PUNCTUATION) for token in text.split()}
+    return {
+        token
+        for token in tokens
+        if len(token) >= SHORTEST_IN_TEXT and is_identifier(token) and not _QUANTITY_OR_WORD.fullmatch(token)
+    }
+
+
+def fuse(system: SearchSystem, found: Mapping[str, Hits], depth: int) -> Ranking:
+    """Combine the hits of a system's retrievers as OpenSearch does."""
+    blends = system.fusion == "min_max" and len(system.retrievers) > 1
+    scores: Hits = {}
+    parts: dict[str, Hits] = {}
+    for place, retriever in enumerate(system.retrievers):
+        hits = found[retriever.name]
+        if blends:
+            hits = _normalised(hits, retriever.weight)
+        elif place:
+            hits = {key: BEHIND**place * score for key, score in hits.items() if key not in scores}
+        parts[retriever.name] = hits
+        for key, score in hits.items():
+            scores[key] = scores.get(key, 0) + score
+    ranked = sorted(scores.items(), key=lambda hit: -hit[1]) if blends else scores.items()
+    return Ranking(dict(islice(ranked, depth)), lambda: parts)
+
+
+def _normalised(hits: Hits, weight: float) -> Hits:
+    low, high = min(hits.values(), default=0), max(hits.values(), default=0)
+    if low == high:
+        return dict.fromkeys(hits, weight)
+    return {
+        key: weight * ((score - low) / (high - low) or LOWEST_NORMALISED_SCORE) for key, score in hits.items()
+    }

@@ -12,12 +12,16 @@ from deploy.index.copying import contents
 from deploy.index.embedding import run_export
 from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.scanning import RAW_SEARCH, read_index
+from deploy.query.search import ClusterSearch
 from deploy.release.deployment import release
+from deploy.release.record import open_record
 from deploy.release.rollback import rollback
 from deploy.release.settings import DeploySettings
 from deploy.release.status import status
 from deploy.upload.lifecycle import is_loaded
+from searchfit.stages.searching import top_hits
 from searchfit_core.files import read_json, sha256, write_json
+from searchfit_core.search.system import TUNED, SearchSystem
 from tests import tiny
 
 PLAN = SearchPlan(("title", "text"))
@@ -44,6 +48,10 @@ else:
     files = Path(folder, "export"), Path(folder, "deployment.json")
     release(OpenSearch(url), *files, DeploySettings(index=name), SearchPlan(("title", "text")), None, bool)
 """
+
+
+def weighted(weight, floor=None):
+    return SearchSystem.weighted(TUNED, weight, floor)
 
 
 def corpus(count=12, seed=0):
@@ -88,6 +96,13 @@ class Site:
 
     def status(self):
         return status(self.client, self.record)
+
+    def backend(self, index=None):
+        return ClusterSearch.deployed(self.client, open_record(self.client, self.record).alias_for(index))
+
+    def search(self, text, mode="neural", k=10, index=None):
+        backend = self.backend(index)
+        return top_hits(backend, backend.plan.system.in_mode(mode), text, k)
 
     def process(self, command, folder=None):
         """Start `deploy`, or `rollback` with no folder, in a process of its own."""

@@ -12,7 +12,7 @@ import searchfit
 from searchfit.cli.app import build
 
 # The keys under these depend on the data, or are OpenSearch's own.
-NOT_OURS = {"fields_found", "neural_query", "hybrid_query", "body", "dropped", "kept"}
+NOT_OURS = {"fields_found", "query", "workbench_configuration", "body", "dropped", "kept"}
 
 
 def _public(thing):

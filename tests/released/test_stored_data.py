@@ -10,6 +10,7 @@ import pytest
 
 import searchfit
 from deploy.export.served import ServedModel
+from searchfit.run_folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("stored")
 
@@ -22,7 +23,7 @@ def read(path):
 
 
 def hits(folder, **settings):
-    return {hit.id: hit.score for hit in searchfit.search(folder, QUERY, top_k=3, **settings)}
+    return {hit.id: hit.score for hit in searchfit.search(folder, QUERY, top_k=3, mode="neural", **settings)}
 
 
 @pytest.mark.parametrize("archive", ["pairs.zip", "clean_synthetic_queries.zip"])
@@ -43,7 +44,15 @@ def test_a_run_searches_scores_and_exports_as_it_did():
     assert searchfit.export("run", model_name="another").cosine > 0.9999
 
 
+def test_a_stored_report_serves_the_tuned_hybrid_unless_its_verdict_is_worse():
+    assert searchfit.search("run", QUERY) == searchfit.search("run", QUERY, mode="hybrid")
+    assert RunFolder("run").report().system().weights == {"tuned": 0.6, "bm25": 0.4}
+    Path("run/report.json").write_text(json.dumps(read("run/report.json") | {"verdict": "worse"}))
+    assert RunFolder("run").report().system().model == "base"
+
+
 def test_a_run_on_labels_scores_as_it_did():
+    assert RunFolder("labelled").report().recommended == "tuned"
     Path("labelled/report.json").unlink()
     report = searchfit.evaluate("labelled")
     assert report.evidence[0]["count"] == 9

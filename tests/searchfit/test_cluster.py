@@ -27,12 +27,14 @@ QUERIES = ("yeast and dough", "a telescope for the eclipse", "fever dose at the 
 def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, unique_name, monkeypatch):
     searchfit.export(run, model_name=unique_name)
     at = ["--url", cluster_url.replace("//", "//someone:s3cret@")]
-    deploy = ["deploy", run, *at, "--index", unique_name, "--force"]
+    deploy = ["deploy", run, *at, "--index", unique_name, "--system", "tuned", "--force"]
     assert cli("doctor", *at)[0] == 0
     assert "_register_meta" in cli(*deploy, "--dry-run")[1]
     assert f"GET /{unique_name}/_search" in cli(*deploy)[1]
     for query in QUERIES:
-        local, served = (json.loads(cli("search", run, query, "--json", *more)[1]) for more in ([], at))
+        local, served = (
+            json.loads(cli("search", run, query, "--mode", "neural", "--json", *more)[1]) for more in ([], at)
+        )
         assert [(hit["id"], hit["text"]) for hit in served] == [(hit["id"], hit["text"]) for hit in local]
     qrels = run.parent / "qrels.jsonl"
     qrels.write_text(
@@ -64,10 +66,17 @@ def test_the_cluster_returns_the_hits_of_local_search(cli, run, cluster_url, uni
 def test_one_call_goes_from_a_live_index_to_hybrid_search(cluster, unique_name, fast, tmp_path):
     documents = [{"headline": d["title"], "body": f"{d['title']} {d['text']}"} for d in tiny.documents(30)]
     cluster.bulk(index=unique_name, body=[x for d in documents for x in ({"index": {}}, d)], refresh=True)
-    settings = fast["run"] | {"model_name": unique_name, "passage_tokens": 30, "force": True}
+    settings = fast["run"] | {
+        "model_name": unique_name,
+        "passage_tokens": 30,
+        "system": "tuned",
+        "force": True,
+    }
     result = searchfit.run(unique_name, tmp_path, client=cluster, index=unique_name, **settings)
     assert (result.deployed.alias, result.deployed.documents) == (f"{unique_name}-live", 30)
-    local, served = (searchfit.search(tmp_path, QUERIES[0], client=client) for client in (None, cluster))
+    local, served = (
+        searchfit.search(tmp_path, QUERIES[0], mode="neural", client=client) for client in (None, cluster)
+    )
     assert [hit.id for hit in served] == [hit.id for hit in local]
     assert [2 * hit.score - 1 for hit in served] == pytest.approx([hit.score for hit in local], abs=1e-3)
     assert searchfit.search(tmp_path, QUERIES[0], client=cluster, mode="hybrid")[0].text.startswith("baking")

@@ -143,7 +143,7 @@ def test_a_worse_search_is_refused_though_nobody_evaluated_it(shop, tmp_path):
     searchfit.evaluate(run, qrels=judged)
     with pytest.raises(SearchfitError, match=r"worse.*your current query.*--force"):
         shop.planned(run, current_query=by_price, neural_weight=1)
-    assert "current" in json.loads((run / "report.json").read_text())["systems"]
+    assert "current" not in json.loads((run / "report.json").read_text())["systems"]
     assert shop.planned(run, current_query=by_price, neural_weight=0).query["query"] == by_price["query"]
     copy = shutil.copytree(shop.run / "export", tmp_path / "copy")
     with pytest.raises(SearchfitError, match="Nothing shows"):

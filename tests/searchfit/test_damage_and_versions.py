@@ -63,14 +63,14 @@ def test_a_record_of_the_wrong_shape_is_named(run, content):
 
 
 def test_any_missing_file_of_the_model_is_named_or_does_no_harm(run):
-    hits = searchfit.search(run, "bread")
+    hits = searchfit.search(run, "bread", mode="neural")
     for name in files_in(run / "model"):
         if name == "README.md":
             (run / "model" / name).unlink()
         else:
             with spoiled(run / "model" / name, None):
                 searchfit.search(run, "bread")
-    assert [hit.id for hit in searchfit.search(run, "bread")] == [hit.id for hit in hits]
+    assert [hit.id for hit in searchfit.search(run, "bread", mode="neural")] == [hit.id for hit in hits]
 
 
 def test_a_file_managers_litter_changes_nothing(run, corpus, fast):

@@ -25,9 +25,9 @@ def test_the_judge_grades_their_query_and_another_live_model(cli, run, site, tmp
     report = json.loads((run / "report.json").read_text())
     assert (status, report["judged_by"], set(report["existing"])) == (0, "synthetic", {"current", "live"})
     assert min(report["scores"]["current"], report["scores"]["live"]) > 0
-    assert report["systems"]["current"] == report["systems"]["bm25"]
+    assert report["weights"]["tuned+current@0.7"] == {"tuned": 0.7, "current": 0.3}
     assert report["recommended"] in report["systems"]
-    assert report["recommendation"].split()[0] in output
+    assert f"Recommended: {report['recommended']}. {report['recommendation']}" in output
     assert all(one["identity"] for one in report["existing"].values())
     planned = cli("deploy", run, "--url", cluster_url, "--index", site.name, "--dry-run", "--force")[1]
     assert "title^2" in planned

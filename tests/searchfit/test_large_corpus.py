@@ -2,21 +2,19 @@
 
 import json
 import logging
-from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import searchfit
-from searchfit.evaluation.bench import Bench
-from searchfit.evaluation.existing import ClusterBench
-from searchfit.evaluation.pool import FEWEST_CANDIDATES, Rivals, choose_pool
-from searchfit.evaluation.query_sets import numbered
-from searchfit.evaluation.systems import Runs, candidates
-from searchfit.evaluation.trials import Trial
-from searchfit.evaluation.with_labels import by_labels
+from deploy.export.release import Release
+from deploy.query.current import CurrentQuery
+from deploy.query.dsl import SEARCH_TEXT
+from deploy.query.existing import find_existing
+from searchfit.evaluation import scoring
+from searchfit.evaluation.pool import FEWEST_CANDIDATES, choose_pool
+from searchfit.evaluation.query_sets import HELD_OUT_REAL, QuerySet, answered_by
 from searchfit.stages import searching
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import read_corpus
@@ -36,7 +34,7 @@ QUERIES = ["yeast ovens", "the comet's orbit orbit", "unheard", "the", "violin a
 def bounded(monkeypatch):
     for module in ("searchfit.stages.generation", "finetune.training.data"):
         monkeypatch.setattr(f"{module}.SAMPLE_PASSAGES", 40)
-    monkeypatch.setitem(Bench.__init__.__kwdefaults__, "most", 80)
+    monkeypatch.setattr("searchfit.evaluation.scoring.POOL_PASSAGES", 80)
     return {"head_passages": 40, "generator_passages": 40}
 
 
@@ -65,14 +63,14 @@ def test_a_run_encodes_a_sample_and_a_pool_and_search_covers_the_rest(
     assert f"pool of {len(encoded)} of the 240 documents" in result.report.basis
 
     def scores():
-        searching._searcher.cache_clear()
+        searching.local_search.cache_clear()
         modes = ("neural", "keyword")
         found = {mode: searchfit.search(tmp_path, "bread", mode=mode, top_k=500) for mode in modes}
         return {(mode, hit.id, hit.text): hit.score for mode in modes for hit in found[mode]}
 
-    monkeypatch.setattr("searchfit_core.search.searcher.ENCODED_AT_ONCE", 100)
+    monkeypatch.setattr("searchfit_core.search.local.ENCODED_AT_ONCE", 100)
     in_memory = scores()
-    monkeypatch.setattr("searchfit_core.search.searcher.SAMPLE_PASSAGES", 40)
+    monkeypatch.setattr("searchfit.stages.searching.SAMPLE_PASSAGES", 40)
     assert scores() == pytest.approx(in_memory, abs=1e-5)
     assert sum(mode == "neural" for mode, *_ in in_memory) == 240
 
@@ -130,40 +128,21 @@ def test_a_damaged_block_of_keywords_is_made_again(corpus, tmp_path, damage):
 def test_a_pool_takes_whole_documents_and_each_querys_best_candidates(real, depth):
     corpus = Collection(pd.DataFrame({"doc_id": [str(row // 2) for row in range(200)], "text": "text"}))
     rankings = [[str(start + rank) for rank in range(20)] for start in (0, 20)]
-    judgments = replace(
-        numbered({"one": ["50"], "two": ["absent"]}), qrels={"0": {"50": 1, "51": 0, "absent": 1}}
-    )
-    passages, pool = choose_pool(corpus, [Rivals(judgments, rankings, real)], pd.Series(["60", "61"]), 16)
+    asked = QuerySet("", {"0": "one"}, {"0": {"50": 1, "51": 0, "absent": 1}}, real_grades=real)
+    passages, pool = choose_pool(corpus, [(asked, rankings)], pd.Series(["60", "61"]), 16)
     assert (pool.corpus, pool.judged, pool.candidates, pool.others) == (100, 2, 2 * depth, 4)
     assert {"50", "51", "60", "61", *rankings[0][:depth], *rankings[1][:depth]} < set(passages["doc_id"])
     assert set(passages["doc_id"].value_counts()) == {2}
 
 
-def test_a_clusters_hits_join_the_pool_and_it_is_asked_once(tmp_path):
-    asked = []
-
-    def rank(queries):
-        asked.extend(queries.values())
-        return {"live": {key: {"150": 2.0, "151": 1.0} for key in queries}}
-
-    existing = SimpleNamespace(rank=rank, visible=lambda ids: set(ids) - {"151"})
-    pairs, judgments = Pairs.of_texts([f"text {n}" for n in range(200)]), numbered({"unheard": ["7"]})
-    bench = ClusterBench(pairs, None, {}, tmp_path, "cpu", existing, real=[judgments], most=4)
-    assert bench.trial("", judgments).runs["live"] == {"0": {"150": 2.0}}
-    assert asked == ["unheard"]
-
-
-@pytest.mark.parametrize(("pool", "recommended"), [(None, "base"), ("a pool", "base+bm25@0.5")])
-def test_in_a_pool_a_slight_lead_does_not_take_weight_from_keywords(monkeypatch, pool, recommended):
-    systems = {one.name: one for one in candidates(["base", "tuned"])}
-    asked = numbered({f"query {n}": ["right"] for n in range(20)})
-    monkeypatch.setattr(Trial, "score", lambda _, one: pd.Series([0.5 + 0.01 * (one.name == "base")] * 20))
-    bench = SimpleNamespace(
-        collection=SimpleNamespace(documents={}),
-        trial=lambda *_: Trial("", asked.queries, asked.qrels, Runs()),
-        candidates=systems,
-        default_system=lambda model: systems[f"{model}+bm25@0.5"],
-        pool=pool,
-        encoders={},
-    )
-    assert by_labels(bench, asked, "real queries").recommended.name == recommended
+def test_a_clusters_hits_join_the_pool_and_it_is_asked_once(site, tmp_path):
+    """Their query finds a document by a field that the run's keywords never see."""
+    site.create_source([{"_id": str(n), "text": f"text {n}", "tag": f"tag{n}"} for n in range(200)])
+    theirs = CurrentQuery({"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["text", "tag"]}}}, None)
+    existing = find_existing(site.client, site.name, None, theirs, Release(), ())
+    pairs = Pairs.of_texts([f"text {n}" for n in range(200)])
+    asked = answered_by(HELD_OUT_REAL, {"tag150": ["7"]})
+    bed = scoring.Testbed(pairs, None, None, tmp_path, existing, [asked], pool_passages=4)
+    before = len(site.proxy.seen("_search$"))
+    assert list(bed.trial("", asked).hits("current")["0"]) == ["150"]
+    assert len(site.proxy.seen("_search$")) == before + 1

@@ -13,14 +13,15 @@ import searchfit
 from finetune.training import holdout
 from searchfit import SearchfitError
 from searchfit.commands import _resolve
-from searchfit.evaluation.judge import BI_ENCODERS, MULTILINGUAL_JUDGE, Judge, judge_for
+from searchfit.evaluation.judge import BI_ENCODERS, ENGLISH_JUDGE, MULTILINGUAL_JUDGE, Judge, judge_for
 from searchfit.evaluation.metrics import summarise
-from searchfit.evaluation.settings import ENGLISH_JUDGE, EvaluateSettings, RealQuerySettings
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
+from searchfit.settings import EvaluateSettings, RealQuerySettings
 from searchfit.stages import evaluation
-from searchfit.stages.real_queries import RealQueries, read_real_queries
+from searchfit.stages.sources import RealQueries, read_real_queries
 from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.search.local import LocalSearch
 from searchfit_core.search.ranking import Collection
 from tests import tiny
 
@@ -46,8 +47,9 @@ def test_the_system_that_real_judgments_favour_is_recommended_and_searched(run, 
     assert (report.recommended, report.systems[name]["ndcg@10"]) == (name, 1)
     assert report.comparison["base"] == report.systems["base+bm25"]["ndcg@10"]
     assert report.comparison["tuned"] == 1
-    assert ranking(run, LOG[0], mode="recommended") == ranking(run, LOG[0], **how)
-    assert (run / "export" / "recommended").is_dir() == (name != "tuned")
+    assert ranking(run, LOG[0]) == ranking(run, LOG[0], **how)
+    exported = json.loads((run / "export" / "searchfit.json").read_text())["model"]
+    assert exported == ("tuned" if name == "tuned" else "base")
 
 
 def test_a_query_that_is_itself_a_document_is_left_out_of_its_own_hits(run):
@@ -59,11 +61,11 @@ def test_a_query_that_is_itself_a_document_is_left_out_of_its_own_hits(run):
 
 
 def test_too_few_queries_give_the_untuned_system(run):
-    report = searchfit.evaluate(run, qrels=agreeing_with(run)[:5])
+    report = searchfit.evaluate(run, qrels=agreeing_with(run, mode="neural")[:5])
     assert (report.verdict, report.recommended) == ("same", "base+bm25")
 
 
-def test_deploy_serves_the_untuned_base_from_a_run_or_a_copy_unless_forced(
+def test_deploy_serves_the_untuned_base_from_a_run_or_a_copy_and_force_only_skips_the_gate(
     run, cluster, unique_name, tmp_path
 ):
     searchfit.export(run, model_name=unique_name)
@@ -71,12 +73,16 @@ def test_deploy_serves_the_untuned_base_from_a_run_or_a_copy_unless_forced(
     deployed = searchfit.deploy(run, client=cluster, index=unique_name)
     for text in LOG[:3]:
         served = ranking(run, text, mode="recommended", client=cluster)
-        assert served == ranking(run, text, untuned=True) != ranking(run, text)
+        assert served == ranking(run, text, untuned=True) != ranking(run, text, mode="neural")
     copy = shutil.copytree(run / "export", tmp_path / "copy")
-    with pytest.raises(SearchfitError, match="--force"):
-        searchfit.deploy(copy, client=cluster)
-    assert searchfit.deploy(copy / "recommended", client=cluster).model_id == deployed.model_id
-    assert searchfit.deploy(run, client=cluster, force=True).model_id != deployed.model_id
+    assert searchfit.deploy(copy, client=cluster).model_id == deployed.model_id
+    assert searchfit.deploy(run, client=cluster, force=True).model_id == deployed.model_id
+    with pytest.raises(SearchfitError, match="lacks the model"):
+        searchfit.deploy(copy, client=cluster, system="tuned", force=True)
+    with pytest.raises(SearchfitError, match=r"'worse'.*--force"):
+        searchfit.deploy(run, client=cluster, system="tuned")
+    assert searchfit.deploy(run, client=cluster, system="tuned", force=True).model_id != deployed.model_id
+    assert searchfit.deploy(run, client=cluster).model_id == deployed.model_id
 
 
 def test_half_of_a_query_log_trains_and_the_other_half_judges(corpus, fast, finished, tmp_path):
@@ -134,9 +140,11 @@ def test_the_judge_reads_the_passage_that_matched_to_its_end(tiny_encoder, tmp_p
         ("none", filler),
     ]
     collection = Collection(pd.DataFrame(rows, columns=["doc_id", "text"]))
-    judge = Judge(ENGLISH_JUDGE, Encoder(str(tiny_encoder), tmp_path, "cpu"), tmp_path, "cpu")
+    judge = Judge(
+        ENGLISH_JUDGE, LocalSearch(collection, lambda _: Encoder(str(tiny_encoder), tmp_path, "cpu"))
+    )
     run = {"q": dict.fromkeys(["near", "none", "late"], 1.0)}
-    grades = judge.grade({"q": "why does dough rise"}, [run], collection)["q"]
+    grades = judge.grade({"q": "why does dough rise"}, [run])["q"]
     assert grades["late"] > grades["near"] > grades["none"]
 
 
@@ -149,7 +157,7 @@ def test_the_judge_reads_the_passage_that_matched_to_its_end(tiny_encoder, tmp_p
     ],
 )
 def test_the_default_judge_knows_the_corpuss_language(named, language, used):
-    assert judge_for(EvaluateSettings(**named), language) == used
+    assert judge_for(EvaluateSettings(**named).judge, language) == used
 
 
 def test_the_judges_bi_encoder_is_never_the_base_under_another_name(
@@ -159,7 +167,10 @@ def test_the_judges_bi_encoder_is_never_the_base_under_another_name(
     weights = load_file(other / "model.safetensors")
     save_file({name: 2 * value for name, value in weights.items()}, other / "model.safetensors")
     monkeypatch.setitem(BI_ENCODERS, name := str(tiny_reranker), (str(copy), str(other)))
-    judge = Judge(name, Encoder(str(tiny_encoder), tmp_path, "cpu"), tmp_path, "cpu")
+    judge = Judge(
+        name,
+        LocalSearch(Collection(tiny.pairs().passages), lambda _: Encoder(str(tiny_encoder), tmp_path, "cpu")),
+    )
     assert judge.names == [name, str(other)]
 
 
@@ -173,17 +184,13 @@ def test_the_report_scores_every_system_as_search_serves_it(fast, tmp_path):
     report = searchfit.evaluate(tmp_path, qrels=qrels)
     assert any(floor["cosine"] for floor in report.floors.values())
 
-    def served():
-        run = {
-            text: dict.fromkeys(ranking(tmp_path, text, mode="recommended", top_k=100)) for text in answers
-        }
+    def served(system):
+        run = {text: dict.fromkeys(ranking(tmp_path, text, system=system, top_k=100)) for text in answers}
         return summarise(run, {text: {key: 1} for text, key in answers.items()})
 
-    assert served() == pytest.approx(report.systems[report.recommended], abs=1e-3)
-    stored = json.loads((tmp_path / "report.json").read_text())
+    assert served(None) == pytest.approx(report.systems[report.recommended], abs=1e-3)
     for name in ("base", "tuned", "tuned+bm25"):
-        (tmp_path / "report.json").write_text(json.dumps(stored | {"recommended": name}))
-        assert served() == pytest.approx(report.systems[name], abs=1e-3), name
+        assert served(name) == pytest.approx(report.systems[name], abs=1e-3), name
         assert report.scores[name] == report.systems[name]["ndcg@10"]
 
 
@@ -195,7 +202,9 @@ def test_a_log_of_codes_that_find_nothing_shows_no_change(run, fast):
 def test_a_flag_at_its_default_value_replaces_the_last_evaluations(run, fast):
     def evaluate_again(**given):
         options = Options([EvaluateSettings], given)
-        return evaluation.evaluate(RunFolder(run), options, RealQueries(), again=True).evidence[0]["count"]
+        return evaluation.evaluate_search(RunFolder(run), options, RealQueries(), None, again=True).evidence[
+            0
+        ]["count"]
 
     searchfit.evaluate(run, queries=LOG, judge_queries=10, **fast["evaluate"])
     assert evaluate_again() == 10
@@ -212,7 +221,19 @@ def test_an_older_record_of_the_english_judge_names_none(run, version, judge):
     assert _resolve("run", {"config": run / "run.json"})[EvaluateSettings].judge == judge
 
 
-def test_an_evaluation_that_deploy_starts_runs_on_its_device(run):
+def test_an_evaluation_that_deploy_starts_runs_on_its_device(run, cluster):
     (run / "report.json").unlink()
     with pytest.raises(SearchfitError, match="no device 'cuda:99'"):
-        evaluation.evaluate_again(RunFolder(run), None, "cuda:99")
+        searchfit.deploy(run, client=cluster, device="cuda:99")
+    assert not (run / "report.json").exists()
+
+
+def test_a_run_deploys_on_the_device_of_its_deploy_table(run, corpus, fast, cluster, unique_name, tmp_path):
+    (config := tmp_path / "settings.toml").write_text('[deploy]\ndevice = "cuda:99"')
+    with pytest.raises(SearchfitError, match="no device 'cuda:99'"):
+        searchfit.run(corpus, run, client=cluster, index=unique_name, config=config, **fast["run"])
+
+
+def test_an_unknown_system_is_refused_with_the_names_that_there_are(run):
+    with pytest.raises(SearchfitError, match=r"no system 'best'.*tuned\+bm25@0.7"):
+        searchfit.export(run, system="best")

@@ -43,15 +43,18 @@ def judge_worse(run):
     for text in (
         " ".join(d["text"].split()[start : start + 2]) for d in tiny.documents() for start in (0, 4)
     ):
-        base, tuned = (searchfit.search(run, text, top_k=1, untuned=one)[0].id for one in (True, False))
+        base, tuned = (
+            searchfit.search(run, text, top_k=1, mode="neural", untuned=one)[0].id for one in (True, False)
+        )
         rows += [{"query": text, "doc_id": base}] * (base != tuned)
     report = searchfit.evaluate(run, qrels=rows)
     assert (report.verdict, report.judged_by, report.recommended) == ("worse", "real", "base")
 
 
-def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, tmp_path):
+def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, cluster, tmp_path):
     judge_worse(run)
-    searchfit.export(run / "model", tmp_path / "elsewhere")
+    searchfit.export(run, system="tuned")
+    searchfit.export(run / "model", tmp_path / "elsewhere", system="tuned")
     shutil.copytree(run / "export", tmp_path / "copy")
     moved = run.rename(tmp_path / "moved")
     for folder in (
@@ -60,7 +63,7 @@ def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, tmp_path):
         tmp_path / "elsewhere/export",
     ):
         with pytest.raises(SearchfitError, match="--force"):
-            searchfit.deploy(folder)
+            searchfit.deploy(folder, client=cluster)
 
 
 def test_evaluating_without_queries_leaves_a_verdict_from_real_ones(run, fast):

@@ -8,8 +8,8 @@ import pytest
 from searchfit_core.pairs import Pairs
 from searchfit_core.search import ranking
 from searchfit_core.search.keywords import KeywordIndex
-from searchfit_core.search.ranking import Collection, fuse
-from searchfit_core.search.system import SearchSystem
+from searchfit_core.search.ranking import Collection
+from searchfit_core.search.system import SearchSystem, fuse
 
 
 def test_a_document_scores_as_its_best_passage():
@@ -20,7 +20,7 @@ def test_a_document_scores_as_its_best_passage():
 
 def test_hybrid_follows_opensearchs_min_max_and_arithmetic_mean():
     def hybrid(neural, keyword, weight):
-        return fuse(SearchSystem.hybrid("model", weight), {"model": neural, "bm25": keyword})
+        return fuse(SearchSystem.weighted("model", weight), {"model": neural, "bm25": keyword}, 10).scores
 
     blended = hybrid({"a": 0.9, "b": 0.7, "c": 0.5}, {"b": 12.0, "d": 2.0}, 0.7)
     assert list(blended) == ["a", "b", "c", "d"]

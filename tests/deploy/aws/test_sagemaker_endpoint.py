@@ -14,7 +14,7 @@ from moto.sagemaker.models import FakeEndpoint, sagemaker_backends
 
 from deploy.aws.endpoint import ensure_endpoint, planned_endpoint
 from deploy.aws.settings import SageMakerSettings
-from deploy.export import layout
+from deploy.export.release import CONFIG, MODEL_ZIP
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import read_json, write_json
 
@@ -92,7 +92,7 @@ def test_the_endpoint_serves_the_exported_zip_as_asked(export):
     assert container["Image"].startswith(f"763104351884.dkr.ecr.{REGION}.amazonaws.com/huggingface-pytorch")
     stored = client("s3").get_object(Bucket="models", Key=container["ModelDataUrl"].split("/", 3)[3])
     with tarfile.open(fileobj=io.BytesIO(stored["Body"].read())) as package:
-        assert package.extractfile("model.zip").read() == (export / layout.MODEL_ZIP).read_bytes()
+        assert package.extractfile("model.zip").read() == (export / MODEL_ZIP).read_bytes()
         assert f"code/{container['Environment']['SAGEMAKER_PROGRAM']}" in package.getnames()
 
 
@@ -180,25 +180,25 @@ def test_the_region_defaults_to_the_aws_configuration(export, monkeypatch):
 
 
 def test_a_missing_or_changed_zip_is_refused(export):
-    (export / layout.MODEL_ZIP).write_bytes(b"other")
+    (export / MODEL_ZIP).write_bytes(b"other")
     with pytest.raises(SearchfitError, match="changed after it was exported"):
         ensure(export, never_asked)
-    (export / layout.MODEL_ZIP).unlink()
+    (export / MODEL_ZIP).unlink()
     with pytest.raises(SearchfitError, match="not a whole export"):
         ensure(export, never_asked)
 
 
 def test_a_prefixed_model_is_refused(export):
-    config = read_json(export / layout.CONFIG)
+    config = read_json(export / CONFIG)
     config["model_config"] |= {"query_prefix": "query: ", "passage_prefix": "passage: "}
-    write_json(export / layout.CONFIG, config)
+    write_json(export / CONFIG, config)
     with pytest.raises(SearchfitError, match="needs a prefix"):
         ensure(export, never_asked)
 
 
 @pytest.mark.parametrize("name", ["n" * 255, "模型", "-a-" * 30])
 def test_any_model_name_gives_a_name_that_sagemaker_accepts(export, name):
-    write_json(export / layout.CONFIG, read_json(export / layout.CONFIG) | {"name": name})
+    write_json(export / CONFIG, read_json(export / CONFIG) | {"name": name})
     rule = client("sagemaker").meta.service_model.shape_for("EndpointName").metadata
     made = ensure(export).name
     assert re.fullmatch(rule["pattern"], made)

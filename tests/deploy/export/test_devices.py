@@ -10,8 +10,8 @@ from torch.jit._serialization import load
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from deploy.export import layout
 from deploy.export.exporter import export_model
+from deploy.export.release import MODEL_ZIP
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
 from tests import tiny
@@ -49,7 +49,7 @@ def test_the_graph_names_no_device_and_follows_its_module(tmp_path, architecture
     export_model(
         models.save(tmp_path / "model", architecture, head, layers=layers), tmp_path / "out", ExportSettings()
     )
-    with zipfile.ZipFile(tmp_path / "out" / layout.MODEL_ZIP) as archive:
+    with zipfile.ZipFile(tmp_path / "out" / MODEL_ZIP) as archive:
         module = load(io.BytesIO(archive.read("model.pt")))
     assert "cpu" not in module.code
 
@@ -64,6 +64,6 @@ def test_the_graph_names_no_device_and_follows_its_module(tmp_path, architecture
 @pytest.mark.parametrize("format", ["torchscript", "onnx"])
 def test_batches_give_the_vectors_of_single_texts_in_their_order(exported_head, monkeypatch, format):
     monkeypatch.setattr("deploy.export.served.BATCH_TOKENS", 130)
-    served = ServedModel(exported_head("tuned", format) / layout.MODEL_ZIP)
+    served = ServedModel(exported_head("tuned", format) / MODEL_ZIP)
     texts = [text for one in tiny.documents(9) for text in (one["title"], one["text"] * 3, "")]
     np.testing.assert_allclose(served.embed_in_batches(texts), served.embed(texts), atol=1e-5)

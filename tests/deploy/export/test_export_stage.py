@@ -16,8 +16,8 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer
 
 from deploy.export import exporter as stage
-from deploy.export import layout
 from deploy.export.exporter import check_exportable, export_model
+from deploy.export.release import CONFIG, MODEL_ZIP, PROBES
 from deploy.export.served import ServedModel
 from deploy.export.settings import ExportSettings
 from deploy.export.source import default_name
@@ -45,15 +45,15 @@ def out(tmp_path):
 def export(model, out, *ml_config, **settings):
     """Export, and return the model_config that was written."""
     export_model(str(model), out, ExportSettings(ml_config=ml_config, **settings))
-    return read_json(out / layout.CONFIG)["model_config"]
+    return read_json(out / CONFIG)["model_config"]
 
 
 def embed(out, text):
-    return ServedModel(out / layout.MODEL_ZIP).embed([text])[0]
+    return ServedModel(out / MODEL_ZIP).embed([text])[0]
 
 
 def member(out, name):
-    with zipfile.ZipFile(out / layout.MODEL_ZIP) as archive:
+    with zipfile.ZipFile(out / MODEL_ZIP) as archive:
         return archive.read(name)
 
 
@@ -61,7 +61,7 @@ def member(out, name):
 def test_the_config_describes_the_zip(tiny_encoder, out, format, graph):
     result = export_model(str(tiny_encoder), out, ExportSettings(format=format, model_name="my model"))
 
-    config, model_zip = read_json(out / layout.CONFIG), out / layout.MODEL_ZIP
+    config, model_zip = read_json(out / CONFIG), out / MODEL_ZIP
     assert zipfile.ZipFile(model_zip).namelist() == [graph, "tokenizer.json"]
     assert config["model_content_hash_value"] == sha256(model_zip) == result.sha256
     assert config["model_content_size_in_bytes"] == model_zip.stat().st_size
@@ -102,7 +102,7 @@ def test_prefixes_go_in_the_config_and_into_the_probes_vectors(plain, out):
     config = export(shutil.copytree(plain, out.with_name("e5-small-v2")), out)
 
     assert (config["query_prefix"], config["passage_prefix"]) == ("query: ", "passage: ")
-    probes = read_json(out / layout.PROBES)["probes"]
+    probes = read_json(out / PROBES)["probes"]
     assert {probe["kind"] for probe in probes} == {"query", "passage"}
     prefixed = [f"{probe['kind']}: {probe['text']}" for probe in probes]
     np.testing.assert_allclose([p["vector"] for p in probes], load_model(plain).encode(prefixed), atol=1e-5)
@@ -110,7 +110,7 @@ def test_prefixes_go_in_the_config_and_into_the_probes_vectors(plain, out):
 
 def test_one_probe_is_past_every_length_limit(plain, out):
     export(plain, out)
-    probes = read_json(out / layout.PROBES)
+    probes = read_json(out / PROBES)
     tokenizer = load_model(plain).tokenizer
     assert max(len(tokenizer.tokenize(probe["text"])) for probe in probes["probes"]) > 512
     assert probes["min_cosine"] == 0.9999
@@ -134,7 +134,7 @@ def test_overrides_change_the_vectors_as_well_as_the_config(plain, out, format):
     assert (config["normalize_result"], config["model_max_length"]) == (True, 20)
     assert (config["query_prefix"], config["passage_prefix"]) == ("find: ", "")
     assert (config["additional_config"], config["all_config"]) == ({"space_type": "l2"}, '{"a": 1}')
-    assert read_json(out / layout.CONFIG)["model_group_id"] == "g1"
+    assert read_json(out / CONFIG)["model_group_id"] == "g1"
 
 
 def test_normalising_can_be_turned_off(tiny_encoder, out):
@@ -159,7 +159,7 @@ def test_int8_quantises_the_encoder_and_leaves_the_heads_exact(tmp_path, out):
     export(models.save(tmp_path / "model", head="lexical"), out, format="onnx", int8=True)
     operations = [node.op_type for node in onnx.load(io.BytesIO(member(out, "model.onnx"))).graph.node]
     assert operations.count("MatMulInteger") == 6  # Query, key, value, output and two feed-forward matrices.
-    assert read_json(out / layout.PROBES)["min_cosine"] < 0.9999
+    assert read_json(out / PROBES)["min_cosine"] < 0.9999
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def test_vectors_of_the_right_direction_but_the_wrong_length_fail_the_check(plai
         export(plain, out)
 
 
-@pytest.mark.parametrize("name", ["notes.txt", layout.MODEL_ZIP])
+@pytest.mark.parametrize("name", ["notes.txt", MODEL_ZIP])
 def test_a_folder_of_other_files_is_left_alone(plain, out, name):
     out.mkdir()
     (out / name).write_text("mine")

@@ -7,7 +7,7 @@ import pytest
 from deploy.cluster.calls import call
 from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
 from deploy.query.dsl import SEARCH_TEXT, filled
-from tests.cluster.site import corpus
+from tests.cluster.site import corpus, weighted
 
 CLAUSES = [
     {"match": {field: word}} for field, word in (("text", "baking"), ("title", "comet"), ("text", "mast"))
@@ -39,7 +39,7 @@ def test_its_fusion_stays_with_any_number_of_clauses(site):
     with_default_pipeline(site, {"phase_results_processors": [{"normalization-processor": fusion}]})
     query = {"hybrid": {"queries": CLAUSES}}
     before = scores(site, query)
-    site.deploy(plan=SearchPlan(("text",), neural_weight=0.7), index=site.name)
+    site.deploy(plan=SearchPlan(("text",), system=weighted(0.7)), index=site.name)
     assert scores(site, query) == before
     assert len(scores(site, NEURAL)) == 12
 
@@ -91,7 +91,7 @@ def test_its_semantic_field_and_sparse_queries_keep_their_own_models(site, expor
     sparse = {"neural_sparse": {"tokens": {"query_text": SEARCH_TEXT, "analyzer": "bert-uncased"}}}
     theirs = {"query": {"bool": {"should": [sparse, {"match": {"text": SEARCH_TEXT}}]}}}
     for weight in (0.8, 1):
-        plan = SearchPlan(("text",), neural_weight=weight, query=QueryPlan(json.dumps(theirs)))
+        plan = SearchPlan(("text",), system=weighted(weight), query=QueryPlan(json.dumps(theirs)))
         body = filled(site.deploy(plan=plan, index=site.name).query, "zebra crossing")
         found = site.cluster.search(index=site.name, body=body)["hits"]
         assert len(found["hits"]) == 10

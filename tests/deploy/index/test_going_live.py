@@ -6,10 +6,10 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.query.searching import rank_in_cluster, search_cluster
+from deploy.query.dsl import filled
 from searchfit_core.corpus.passages import passage_spans
 from searchfit_core.errors import SearchfitError
-from tests.cluster.site import CHANGE, RECORDS, corpus
+from tests.cluster.site import CHANGE, RECORDS, corpus, weighted
 
 
 def test_a_document_scores_as_its_best_passage_does_locally(site, exported_head):
@@ -22,24 +22,28 @@ def test_a_document_scores_as_its_best_passage_does_locally(site, exported_head)
         assert len(passages) > 2
         cosine = model.similarity(model.encode(["yeast and dough"]), model.encode(passages)).max().item()
         expected[document["_id"]] = (1 + cosine) / 2
-    ranking = rank_in_cluster(site.client, site.record, {"q": "yeast and dough"}, "neural", 18)
-    assert ranking["q"] == pytest.approx(expected, abs=1e-5)
+    assert {hit.id: hit.score for hit in site.search("yeast and dough", k=18)} == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
-def test_the_printed_queries_work_as_they_are_and_the_weight_changes_in_place(site):
-    first = site.deploy(corpus(), SearchPlan(("text",), neural_weight=0.0), index=site.name)
-    for body in (first.neural_query, first.hybrid_query):
-        assert len(site.cluster.search(index=first.alias, body=body)["hits"]["hits"]) == 10
+def test_the_printed_query_works_and_the_weight_changes_in_place(site):
+    first = site.deploy(corpus(), SearchPlan(("text",), system=weighted(0.0)), index=site.name)
+    assert (
+        site.cluster.search(index=first.alias, body=filled(first.query, "notes"))["hits"]["total"]["value"]
+        == 12
+    )
 
     def best(mode):
-        return search_cluster(site.client, site.record, "comets orbiting", mode=mode, k=1)[0]
+        return site.search("comets orbiting", mode=mode, k=1)[0]
 
-    assert best("hybrid").id == best("keyword").id
+    assert best("recommended").id == best("keyword").id
     assert "astronomy" in best("keyword").text
     assert (
-        site.deploy(corpus(), SearchPlan(("text",), neural_weight=1.0), index=site.name).index == first.index
+        site.deploy(corpus(), SearchPlan(("text",), system=weighted(1.0)), index=site.name).index
+        == first.index
     )
-    assert best("hybrid").id == best("neural").id
+    assert best("recommended").id == best("neural").id
     assert json.loads(json.dumps(dataclasses.asdict(first)))["documents"] == 12
 
 
@@ -59,7 +63,7 @@ def test_no_document_is_lost_whatever_its_text(site):
     assert (deployment.documents, deployment.without_text) == (len(documents), len(blank))
     assert site.documents() == site.documents(source)
     for text in texts:
-        (hit,) = search_cluster(site.client, site.record, text, k=1)
+        (hit,) = site.search(text, k=1)
         assert (hit.id, hit.text, hit.score) == (text, text, pytest.approx(1, abs=1e-5))
 
 
@@ -116,8 +120,8 @@ def test_the_copy_keeps_what_the_source_was_set_up_with(site, exported_head):
     assert site.documents() == site.documents(source)
     assert len(site.documents()) == 12
     assert cluster.get(index=name, id="d1", routing="shop")["_version"] == 70
-    assert search_cluster(site.client, site.record, "CAFE", mode="keyword")[0].id == "d1"
-    assert "d0" not in {hit.id for hit in search_cluster(site.client, site.record, "baking", mode="keyword")}
+    assert site.search("CAFE", mode="keyword")[0].id == "d1"
+    assert "d0" not in {hit.id for hit in site.search("baking", mode="keyword")}
     cluster.index(index=name, id="new", routing="shop", body={"text": "rudder"})
     written = cluster.get(index=name, id="new", routing="shop")["_source"]
     assert (written["stages"], set(written)) == (["default", "final"], {"text", "stages", VECTORS})
@@ -175,4 +179,4 @@ def test_a_write_that_was_lost_keeps_the_alias_where_it_is(site):
 
 def test_searching_before_deploying_says_what_to_do(site):
     with pytest.raises(SearchfitError, match="Run deploy with --index"):
-        search_cluster(site.client, site.record, "comet")
+        site.search("comet")

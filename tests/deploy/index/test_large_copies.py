@@ -11,11 +11,10 @@ from deploy.cluster.calls import ATTEMPTS, BUSY_ATTEMPTS, ClusterError, retried
 from deploy.index.bulk import THREADS, request_pool
 from deploy.index.ledger import Ledger
 from deploy.index.paging import PAGE_BYTES, corpus_pages, written
-from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
+from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.state import checkpoint
-from deploy.query.searching import search_cluster
 from searchfit_core.errors import SearchfitError
-from tests.cluster.site import CHANGE, corpus
+from tests.cluster.site import CHANGE, corpus, weighted
 from tests.cluster.web import Reply
 
 REJECTED = {"type": "rejected_execution_exception", "reason": "the queue is full"}
@@ -135,11 +134,11 @@ def test_quantising_builds_another_index_that_stays_so_until_told_otherwise(site
     assert encoder() is None
     quantised = site.deploy(index=site.name, quantise=True)
     assert encoder() == {"name": "sq", "parameters": {"bits": 7}}
-    assert search_cluster(site.client, site.record, corpus()[3]["text"], k=1)[0].id == "d3"
+    assert site.search(corpus()[3]["text"], k=1)[0].id == "d3"
     assert site.deploy(index=site.name).index == quantised.index
-    site.deploy(plan=SearchPlan(("text",), neural_weight=1.0, query=QueryPlan(floor=0.5)), index=site.name)
+    site.deploy(plan=SearchPlan(("text",), system=weighted(1.0, floor=0.5)), index=site.name)
     assert encoder()
-    assert search_cluster(site.client, site.record, corpus()[3]["text"], mode="recommended")[0].id == "d3"
+    assert site.search(corpus()[3]["text"], mode="recommended")[0].id == "d3"
     site.deploy(plan=SearchPlan(("text",)), index=site.name, quantise=False)
     assert encoder() is None
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from deploy.query.searching import search_cluster
 from deploy.release.rollback import rollback
 from deploy.upload.package import CHUNK_BYTES
 from searchfit_core.errors import SearchfitError
@@ -55,7 +54,7 @@ def test_writes_during_a_deployment_reach_the_new_index(site, moment):
     assert site.deploy(index=site.name).writes_carried == 5
     assert site.served() != source
     assert site.documents() == site.documents(source)
-    assert search_cluster(site.client, site.record, "rewritten", k=1)[0].id == "d1"
+    assert site.search("rewritten", k=1)[0].id == "d1"
 
 
 def test_the_outgoing_index_embeds_nothing_as_the_alias_moves_and_again_afterwards(site, exported_head):
@@ -109,7 +108,7 @@ def test_a_concrete_index_gets_an_alias_beside_it_that_follows_it_on_each_deploy
         site.cluster.index(index=source, id="late", body={"text": text})
         assert site.deploy(index=source).index == first.index
         assert site.documents(first.alias) == site.documents(source)
-    assert search_cluster(site.client, site.record, "twice", k=1, index=source)[0].id == "late"
+    assert site.search("twice", k=1, index=source)[0].id == "late"
     site.cluster.index(index=first.alias, id="theirs", body={"text": "through the alias"})
     with pytest.raises(SearchfitError, match=f"--index {first.alias}"):
         site.deploy(index=source)

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from deploy.index.state import look_up
-from deploy.query.searching import search_cluster
 from deploy.release.rollback import rollback
 from deploy.release.status import status
 from searchfit_core.errors import SearchfitError
@@ -52,7 +51,7 @@ def test_writes_go_back_through_two_rollbacks_and_get_the_earlier_models_vectors
     expected = site.sources()
     assert rollback(site.client, site.record).model_id == first.model_id
     assert site.loaded() == {first.model_id}
-    (hit,) = search_cluster(site.client, site.record, "a late rudder", k=1)
+    (hit,) = site.search("a late rudder", k=1)
     assert (hit.id, hit.score) == ("added", pytest.approx(1, abs=1e-5))
     rollback(site.client, site.record)
     assert (site.served(), site.sources(), site.loaded()) == (source, expected, set())
@@ -128,7 +127,7 @@ def test_a_rollback_keeps_a_model_that_another_alias_needs(site):
     undone = rollback(site.client, site.record)
     assert (undone.undeployed, undone.writes_left_behind) == (None, 3)
     assert not site.cluster.indices.exists(index=site.name)
-    assert search_cluster(site.client, site.record, "comet")
+    assert site.search("comet")
 
 
 def test_a_rollback_keeps_a_model_whose_other_users_it_cannot_see(site):

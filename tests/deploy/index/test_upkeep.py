@@ -4,7 +4,6 @@ import pytest
 
 from deploy.cluster.calls import ML, call
 from deploy.index.plan import SearchPlan
-from deploy.query.searching import search_cluster
 from deploy.release.cleanup import find_leftovers, remove_leftovers
 from deploy.release.record import open_record
 from deploy.release.rollback import rollback
@@ -174,7 +173,7 @@ def test_after_a_rebuild_status_fails_cleanup_breaks_nothing_and_deploy_mends(
     site.use(exported_head("cls"))
     site.deploy(index=site.name)
     assert site.status().ok
-    assert search_cluster(site.client, site.record, "rudder", k=1)[0].id == "later"
+    assert site.search("rudder", k=1)[0].id == "later"
     assert site.rollback().index == rebuilt
     site.cluster.index(index=site.name, id="last", body={"text": "keel"})
 

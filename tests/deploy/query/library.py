@@ -10,6 +10,7 @@ from deploy.query.body import recommended_search
 from deploy.query.dsl import SEARCH_TEXT, filled
 from deploy.query.fitting import servable
 from deploy.query.template import self_contained
+from tests.cluster.site import weighted
 
 T = SEARCH_TEXT
 TITLES, TEXTS = ("tent", "kettle"), ("leather", "wool")
@@ -55,7 +56,7 @@ def documents():
 
 
 def plan(body=None, weight=0.5, fields=("title", "text")):
-    return SearchPlan(fields, neural_weight=weight, query=QueryPlan(body and json.dumps(body)))
+    return SearchPlan(fields, system=weighted(weight), query=QueryPlan(body and json.dumps(body)))
 
 
 def ids(answer):

@@ -9,10 +9,10 @@ from deploy.query.dsl import SEARCH_TEXT, filled, under
 from deploy.query.filters import model_reach
 from deploy.query.mapping import Fields
 from deploy.query.parts import keyword_query
-from deploy.query.queries import search_body
 from deploy.query.reach import has_root_filter
 from deploy.query.shapes import parse
-from searchfit_core.search.identifiers import is_identifier
+from searchfit_core.search.system import is_identifier
+from tests.cluster.site import weighted
 
 WORDS = {"multi_match": {"query": SEARCH_TEXT, "fields": ["name^3", "text"]}}
 STOCKED, CHEAP = {"term": {"stocked": True}}, {"range": {"price": {"lt": 5}}}
@@ -40,7 +40,7 @@ def filters_of(query):
     return model_reach(parse(query), FIELDS, ["text"]).filters
 
 
-def built(body=None, weight=0.5, **query):
+def built(body=None, weight=0.5, floor=None, **query):
     body = {"query": FILTERED} | (body or {})
     filters = filters_of(body["query"])
     fitted = {
@@ -49,7 +49,7 @@ def built(body=None, weight=0.5, **query):
         "root_filter": has_root_filter(filters, FIELDS),
     }
     query = QueryPlan(current=json.dumps(body), **fitted | query)
-    return recommended_search(SearchPlan(("text",), neural_weight=weight, query=query))
+    return recommended_search(SearchPlan(("text",), system=weighted(weight, floor), query=query))
 
 
 def neural(search):
@@ -114,9 +114,6 @@ def test_at_the_ends_of_the_scale_nothing_is_fused():
     alone = built({"sort": ["_score", "price"]}, weight=1).body
     assert "hybrid" not in alone["query"]
     assert alone["sort"] == ["_score", "price"]
-    for weight in (0, 1):
-        plan = SearchPlan(("text",), neural_weight=weight)
-        assert len(search_body(plan, "tent", "hybrid")["query"]["hybrid"]["queries"]) == 2
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from deploy.cluster.calls import call
 from deploy.cluster.records import delete_record
-from deploy.export.manifest import Manifest
+from deploy.export.release import Release
 from deploy.index.plan import QueryPlan
 from deploy.index.state import look_up
 from deploy.query.current import CurrentQuery
@@ -15,7 +15,6 @@ from deploy.query.drift import search_faults
 from deploy.query.existing import find_existing
 from deploy.query.published import record_name
 from deploy.query.publishing import after_rollback, publish, published_paths
-from deploy.query.searching import search_hits
 from deploy.query.template import MARK
 from deploy.release.rollback import rollback
 from searchfit_core.errors import SearchfitError
@@ -127,7 +126,7 @@ def test_their_pipeline_stays_the_default_and_status_reports_what_has_drifted(si
     body = {"query": WORDS}
     deployed = site.deploy(plan=plan(body, 0.8), index=site.name)
     assert by_template(site, UNSEEN) == by_body(site, deployed.query, UNSEEN) == having(tenant="a")
-    assert by_body(site, deployed.neural_query, UNSEEN) == having(tenant="a")
+    assert {hit.id for hit in site.search(UNSEEN, k=100)} == having(tenant="a")
     search = {"id": deployed.template, "params": {"text": UNSEEN}}
     best = call(site.cluster, "POST", f"/{site.name}/_search/template", search)["hits"]["max_score"]
     assert best == pytest.approx(0.8), "the scores are fused"
@@ -171,15 +170,15 @@ def test_a_pipeline_that_reads_the_hits_can_be_compared_and_searched(site):
     store_pipeline(site, response_processors=[{"rename_field": {"field": "sku", "target_field": "code"}}])
     create(site, settings={"search.default_pipeline": f"{site.name}-own"})
     site.deploy(plan=plan(BODY), index=site.name)
-    existing = find_existing(site.client, site.name, None, None, Manifest(), ())
-    ranked = existing.rank({"q": "tent"})
-    assert set(ranked["current"]["q"]) == having(tenant="a", title="tent")
-    assert set(ranked["live"]["q"]) == existing.visible(sorted(having())) == having(tenant="a")
-    assert search_hits(site.client, site.name, existing.live.plan, UNSEEN, "hybrid", 5, sources=False)
+    existing = find_existing(site.client, site.name, None, None, Release(), ())
+    live, current = existing.rankings(["tent"])
+    assert set(current) == having(tenant="a", title="tent")
+    assert set(live) == existing.visible(sorted(having())) == having(tenant="a")
+    assert site.search(UNSEEN, "hybrid", k=5)
 
 
 def test_a_request_to_a_filtered_alias_is_not_deployed_to_another(site):
     narrow = f"{site.name}-tenant"
     create(site, aliases={site.name: {}, narrow: {"filter": TENANT}})
     with pytest.raises(SearchfitError, match=f"--index {narrow}"):
-        find_existing(site.client, site.name, None, CurrentQuery({"query": WORDS}, narrow), Manifest(), ())
+        find_existing(site.client, site.name, None, CurrentQuery({"query": WORDS}, narrow), Release(), ())

@@ -11,19 +11,18 @@ from deploy.index.state import look_up
 from deploy.query.body import recommended_search
 from deploy.query.dsl import SEARCH_TEXT, filled
 from deploy.query.parts import IS_IDENTIFIER
-from deploy.query.searching import search_cluster
 from deploy.release.rollback import rollback
 from searchfit_core.errors import SearchfitError
-from searchfit_core.search.identifiers import is_identifier
+from searchfit_core.search.system import is_identifier
 from tests import catalogue
-from tests.cluster.site import CHANGE
+from tests.cluster.site import CHANGE, weighted
 
 FIELDS = ("name", "brand", "sku", "description")
 AWKWARD = 'tent 5" \\ {{size}} "}},"size":0,"x":{"y\n'
 
 
-def plan(body=None, weight=0.5, **query):
-    return SearchPlan(FIELDS, neural_weight=weight, query=QueryPlan(body and json.dumps(body), **query))
+def plan(body=None, weight=0.5, floor=None):
+    return SearchPlan(FIELDS, system=weighted(weight, floor), query=QueryPlan(body and json.dumps(body)))
 
 
 def found(site, body, text):
@@ -50,8 +49,8 @@ def test_without_a_current_query_codes_come_first_at_every_weight(site):
         ]
         assert found(site, deployed.query, "ZZ-999") == []
         assert by_template(site, text=AWKWARD) == found(site, deployed.query, AWKWARD) != []
-        assert found(site, deployed.hybrid_query, "") != [] or weight == 0
-    assert len(search_cluster(site.client, site.record, "any FELLWICK", mode="keyword", k=40)) == 10
+        assert by_template(site, text="") == []
+    assert len(site.search("any FELLWICK", mode="keyword", k=40)) == 10
     for text in ("TN-200", " e1042\n", "ERR_X", "ENOENT", "tent", "USB", "4k", "tent 2", "é12", ""):
         count = site.cluster.count(index=source, body={"query": filled(IS_IDENTIFIER, text)})["count"]
         assert bool(count) == is_identifier(text), text
@@ -88,7 +87,7 @@ def test_their_fusion_and_alias_filter_stay_and_the_template_survives_a_rollback
     served = look_up(site.cluster, site.name).state.plan
     for version in ((2, 19), (3, 5)):
         for floor, count in ((-0.5, 12), (0.9999, 3)):
-            again = replace(served, query=replace(served.query, version=version, floor=floor))
+            again = replace(served, system=weighted(0.3, floor), query=replace(served.query, version=version))
             assert len(found(site, recommended_search(again, size=40).body, "tent")) == count
 
     rollback(site.client, site.record)
@@ -104,5 +103,5 @@ def test_a_hit_shows_the_passage_that_matched(site):
         ("Rudder", "keyword", 1),
         ("E1042", "recommended", 2),
     ):
-        (hit,) = search_cluster(site.client, site.record, text, mode=mode)
+        (hit,) = site.search(text, mode=mode)
         assert (hit.passage, hit.text) == (thirds[third], "".join(thirds))

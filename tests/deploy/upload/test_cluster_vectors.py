@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 
-from deploy.query.searching import search_cluster
 from deploy.upload.lifecycle import embed
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import corpus
@@ -35,6 +34,6 @@ def test_prefixes_are_applied_to_queries_and_passages_in_the_cluster(site, expor
     model = source_model(export)
     passages = model.encode([f"passage: {document['text']}" for document in documents])
     cosines = model.similarity(model.encode(["query: comet orbit"]), passages)[0].tolist()
-    hits = search_cluster(site.client, site.record, "comet orbit", mode="neural", k=len(documents))
+    hits = site.search("comet orbit", mode="neural", k=len(documents))
     expected = {doc["_id"]: (1 + cosine) / 2 for doc, cosine in zip(documents, cosines, strict=True)}
     assert {hit.id: hit.score for hit in hits} == pytest.approx(expected, abs=1e-5)

@@ -9,7 +9,6 @@ from deploy.cluster.calls import ML
 from deploy.cluster.connection import connect
 from deploy.cluster.security import KEY_VARIABLES
 from deploy.cluster.settings import ConnectionSettings
-from deploy.query.searching import search_cluster
 from deploy.upload import remote
 from deploy.upload.lifecycle import deploy_model, embed
 from deploy.upload.package import open_package
@@ -64,7 +63,7 @@ def test_a_sagemaker_endpoint_gets_one_connector_and_one_model(site, paid_for, k
     site.proxy.lose_answer("models/_register")
     for _ in range(2):
         deployment = site.deploy(corpus(), index=site.name, sagemaker=True)
-    assert search_cluster(site.client, site.record, corpus()[3]["text"], k=1)[0].id == "d3"
+    assert site.search(corpus()[3]["text"], k=1)[0].id == "d3"
     assert len(site.proxy.seen("connectors/_create")) == 1
     assert list(site.models()) == [deployment.model_id]
     assert not site.proxy.seen("upload_chunk")

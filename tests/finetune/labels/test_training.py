@@ -14,12 +14,12 @@ from deploy.export.settings import ExportSettings
 from finetune.encoder.settings import EncoderSettings
 from finetune.encoder.tuning import TrainingJob
 from finetune.labels.data import Example, Table, split
+from finetune.labels.evaluation import evaluate_on_labels
 from finetune.labels.metrics import TableEvaluator
 from finetune.labels.settings import LabelSettings
 from finetune.labels.tables import read_labelled
 from finetune.labels.train import train_on_labels
 from finetune.training.base_model import load_base
-from searchfit.evaluation.labelled import evaluate_on_labels
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
 from tests import tiny
@@ -68,11 +68,13 @@ def test_each_kind_beats_its_base_on_held_out_rows_and_exports(tiny_encoder, tmp
     assert (result.kind, result.loss, result.headline, len(result.metrics)) == (kind, loss, headline, 4)
     assert f"the {loss} loss" in (tmp_path / "model/README.md").read_text()
     shutil.rmtree(tmp_path / "work")
-    report = evaluate_on_labels(tmp_path / "model", tmp_path / "rows.json", "base", CPU)
-    systems, (evidence,) = json.loads(json.dumps(report.systems)), report.evidence
-    assert evidence.count == result.rows["test"]
-    assert 0 < evidence.change.low < evidence.change.mean < evidence.change.high
-    assert evidence.change.mean == pytest.approx(systems["tuned"][headline] - systems["base"][headline])
+    systems, evidence = json.loads(
+        json.dumps(evaluate_on_labels(tmp_path / "model", tmp_path / "rows.json", CPU))
+    )
+    change = evidence["change"]
+    assert evidence["count"] == result.rows["test"]
+    assert 0 < change["low"] < change["mean"] < change["high"]
+    assert change["mean"] == pytest.approx(systems["tuned"][headline] - systems["base"][headline])
     assert export_model(str(tmp_path / "model"), tmp_path / "export", ExportSettings()).cosine > 0.999
 
 
@@ -93,11 +95,11 @@ def test_a_plain_encoder_trains_on_both_poolings_and_is_judged_on_a_named_table(
     plain = shutil.copytree(tiny_encoder, tmp_path / "plain", ignore=shutil.ignore_patterns("modules.json"))
     assert train(table("binary"), plain, tmp_path, loss="in-batch", pooling="both").loss == "in-batch"
     pd.DataFrame(table("scored", 60, seed=2)).to_csv(tmp_path / "scored.csv", index=False)
-    report = evaluate_on_labels(
-        tmp_path / "model", tmp_path / "rows.json", "base", CPU, tmp_path / "scored.csv"
+    systems, evidence = evaluate_on_labels(
+        tmp_path / "model", tmp_path / "rows.json", CPU, tmp_path / "scored.csv"
     )
-    scores = {system: metrics["spearman_cosine"] for system, metrics in report.systems.items()}
-    assert report.evidence[0].count == 60
+    scores = {system: metrics["spearman_cosine"] for system, metrics in systems.items()}
+    assert evidence["count"] == 60
     assert min(scores["tuned"], scores["tuned (cls)"]) > max(scores["base"], scores["base (cls)"])
     assert scores["tuned"] != scores["tuned (cls)"]
 

@@ -1,41 +1,51 @@
 """Identifiers, the floor and the gate, on hits that are written out here."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from deploy.export.manifest import Manifest
-from searchfit.evaluation.floor import calibrate
-from searchfit.evaluation.identifiers import identifier_judgments
-from searchfit.evaluation.standing import standing
-from searchfit.evaluation.systems import Runs
-from searchfit.evaluation.trials import Trial
-from searchfit.evaluation.workbench import workbench_bodies
-from searchfit.stages.existing import refuse_a_loss
-from searchfit_core.errors import SearchfitError
+from searchfit.evaluation.examples import workbench_bodies
+from searchfit.evaluation.gate import refusal
+from searchfit.evaluation.query_sets import QuerySet, code_queries
+from searchfit.evaluation.scoring import Trial, candidates
+from searchfit.evaluation.selection import calibrate_floor
+from searchfit_core.pairs import Pairs
+from searchfit_core.search.decision import Decision
+from searchfit_core.search.local import LocalSearch
 from searchfit_core.search.ranking import Collection
-from searchfit_core.search.served import served
 from searchfit_core.search.system import SearchSystem
 
-ALONE, HYBRID, KEYWORDS = (
-    SearchSystem.alone("tuned"),
-    SearchSystem.hybrid("tuned", 0.3),
-    SearchSystem.alone("bm25"),
-)
+SYSTEMS = candidates(user_query=False)
+KEYS = list(map(str, range(20)))
 
 
-def trial(count=20, **hits):
-    keys = list(map(str, range(count)))
-    runs = Runs({name: dict.fromkeys(keys, found) for name, found in hits.items()})
-    return Trial("nDCG", dict.fromkeys(keys, "some words"), {key: {"right": 1} for key in keys}, runs)
+def search_of(texts, query_vectors):
+    """The model's vector for a query is its cosine with each document."""
+
+    def vectors(asked, side):
+        return np.eye(len(texts)) if side == "document" else query_vectors(asked)
+
+    return LocalSearch(
+        Collection(Pairs.of_texts(texts).passages), lambda _: SimpleNamespace(for_search=vectors)
+    )
+
+
+def trial_of(search, **answered):
+    """Twenty times the same query, for the first document."""
+    asked = QuerySet("", dict.fromkeys(KEYS, "tent"), {key: {"0": 1} for key in KEYS})
+    return Trial(
+        "nDCG", asked, search, SYSTEMS, {name: dict.fromkeys(KEYS, hits) for name, hits in answered.items()}
+    )
 
 
 def test_a_code_goes_to_the_keywords_and_their_hits_follow_the_models():
-    found = {"bm25": {"exact": 9.0}, "tuned": {"near": 0.8, "far": 0.2}}
-    assert list(served(ALONE, "TN-200", found, None)) == ["exact"]
-    assert list(served(ALONE, "tent", found, 0.5)) == ["near", "exact"]
+    search = search_of(
+        ["tent TN-200", "near", "far"], lambda asked: np.tile([0.1, 0.8, 0.2], (len(asked), 1))
+    )
+    code, word = search.search(SearchSystem.weighted("tuned", 1, floor=0.5), ["TN-200", "tent"])
+    assert (list(code.scores), list(word.scores)) == (["0"], ["1", "0"])
 
 
 def test_only_codes_that_name_one_document_are_asked():
@@ -43,7 +53,7 @@ def test_only_codes_that_name_one_document_are_asked():
         "a": "Pump (XR-200), 1,200 rpm, 120mm, 10-year WARRANTY. Fits HX550.",
         "b": "hx550 gives e1042",
     }
-    asked = identifier_judgments(documents, {"AB 7": ["b"], "GONE-1": ["z"]})
+    asked = code_queries(documents, {"AB 7": ["b"], "GONE-1": ["z"]})
     assert {asked.queries[key]: list(found) for key, found in asked.qrels.items()} == {
         "AB 7": ["b"],
         "XR-200": ["a"],
@@ -54,32 +64,37 @@ def test_only_codes_that_name_one_document_are_asked():
 @pytest.mark.parametrize(("similarity", "floor"), [(0.9, 0.58), (0.51, 0.5), (0.1, None)])
 def test_the_floor_is_lowered_until_it_costs_nothing(similarity, floor):
     """Nonsense has cosines from 0.4 to 0.6 with the one document."""
-    vectors = {"query": np.tile(np.linspace(0.4, 0.6, 100), 2)[:, None], "document": np.ones((1, 1))}
-    model = SimpleNamespace(
-        name="tuned",
-        model=SimpleNamespace(similarity_fn_name="cosine"),
-        for_search=lambda _, side: vectors[side],
-    )
-    collection = Collection(pd.DataFrame({"doc_id": ["right"], "text": ["text"]}))
-    found = calibrate([ALONE], model, collection, [trial(bm25={}, tuned={"right": similarity})])
-    assert (found.cosine, found.change.mean) == (floor, 0 if floor else -1)
+
+    def cosines(asked):
+        return np.array([similarity] * 20 if asked[0] == "tent" else np.tile(np.linspace(0.4, 0.6, 100), 2))[
+            :, None
+        ]
+
+    found = calibrate_floor("tuned", ["tuned"], [trial_of(search_of(["text"], cosines))])
+    assert (found["cosine"], found["change"]["mean"]) == (floor, 0 if floor else -1)
 
 
 @pytest.mark.parametrize("name", ["current", "live"])
 def test_the_gate_refuses_the_weights_that_lose(name):
-    right = {"right": 2.0, "wrong": 1.0}
-    deciding = trial(bm25=right, tuned={"wrong": 0.9, "right": 0.1}, **{name: right})
-    found = standing(SearchSystem.alone(name), "id", ALONE, [KEYWORDS, HYBRID, ALONE], [deciding], "real")
-    manifest, existing = Manifest(existing={name: vars(found)}), SimpleNamespace(identities={name: "id"})
-    for weight in (0, 0.1, 0.4):
-        refuse_a_loss(existing, manifest, weight)
-    with pytest.raises(SearchfitError, match=r"tuned scores 0.631 against 1.000"):
-        refuse_a_loss(existing, manifest, 0.9)
+    search = search_of(["tent tent", "tent peg"], lambda asked: np.tile([0.1, 0.9], (len(asked), 1)))
+    trial = trial_of(search, **{name: {"0": 2.0, "1": 1.0}})
+    comparisons = {one: [trial.compare(name, one)] for one in SYSTEMS}
+    standing = {"identity": "id", "comparison": comparisons["tuned"][0], "comparisons": comparisons}
+    decision = Decision(verdict="same", judged_by="real", recommended="tuned", definitions=SYSTEMS)
+    compared = replace(decision, existing={name: standing})
+
+    def reason(decision, weight, identity="id"):
+        return refusal(decision, SearchSystem.weighted("tuned", weight), {name: identity})
+
+    assert [reason(compared, weight) for weight in (0, 0.1, 0.35)] == [None] * 3
+    assert "tuned scores 0.631 against 1.000" in reason(compared, 0.95)
+    for unmeasured in (reason(decision, 0.1), reason(compared, 0.1, "another"), reason(None, 0.1)):
+        assert bool(unmeasured) == (name == "current")
 
 
 def test_the_workbench_gets_grades_as_strings_and_no_query_that_it_refuses():
-    graded = Trial(
-        "", {"1": "tent", "2": '5" peg'}, {"1": {"a": 50}, "2": {"b": 100}}, Runs(), {"1": ["own"]}
+    graded = QuerySet(
+        "", {"1": "tent", "2": '5" peg'}, {"1": {"a": 50}, "2": {"b": 100}}, hidden={"1": ["own"]}
     )
     bodies = workbench_bodies(graded, model_labelled=True)
     assert bodies["query-set.json"]["querySetQueries"] == [{"queryText": "tent"}]
@@ -93,7 +108,7 @@ def test_the_workbench_gets_grades_as_strings_and_no_query_that_it_refuses():
 
 def test_the_workbench_gets_no_more_queries_than_it_takes():
     queries = {str(number): f"query {number}" for number in range(1200)}
-    bodies = workbench_bodies(Trial("", queries, {key: {"a": 1, "b": -1} for key in queries}, Runs()), False)
+    bodies = workbench_bodies(QuerySet("", queries, {key: {"a": 1, "b": -1} for key in queries}), False)
     asked = [one["queryText"] for one in bodies["query-set.json"]["querySetQueries"]]
     assert len(asked) == 1000
     assert asked == [one["query"] for one in bodies["judgments.json"]["judgmentRatings"]]

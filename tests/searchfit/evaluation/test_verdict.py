@@ -5,18 +5,18 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from searchfit.evaluation.choice import choose
-from searchfit.evaluation.metrics import Interval, summarise
+from searchfit.evaluation.metrics import compare, interval, summarise
 from searchfit.evaluation.query_sets import check_judgments
-from searchfit.evaluation.verdict import Evidence, does_no_harm, verdict_without_labels
+from searchfit.evaluation.selection import choose, does_no_harm, verdict_without_labels
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.judgments import Judgments
+from searchfit_core.search.decision import verdict_of
 
 
 def evidence(shift, count=100):
     rng = np.random.default_rng(0)
     base, noise = pd.Series(rng.uniform(0.1, 0.9, count)), rng.normal(0, 0.05, count)
-    return Evidence.of("measure", base, base + shift + noise - noise.mean())
+    return compare("measure", base, base + shift + noise - noise.mean())
 
 
 def test_metrics_match_their_definitions_and_a_query_with_no_hits_scores_zero():
@@ -29,8 +29,8 @@ def test_metrics_match_their_definitions_and_a_query_with_no_hits_scores_zero():
 
 def test_the_interval_is_that_of_a_paired_t_test():
     base, tuned = pd.Series([0.1, 0.5, 0.3, 0.9]), pd.Series([0.2, 0.5, 0.45, 0.95])
-    found = Interval.of(tuned - base)
-    assert (found.low, found.high) == pytest.approx(
+    found = interval(tuned - base)
+    assert (found["low"], found["high"]) == pytest.approx(
         stats.ttest_rel(tuned, base).confidence_interval(), abs=1e-4
     )
 
@@ -40,7 +40,7 @@ def test_the_interval_is_that_of_a_paired_t_test():
     [(0.03, 100, "better"), (-0.03, 100, "worse"), (0.005, 100, "same"), (0.3, 5, "same")],
 )
 def test_a_verdict_needs_a_clear_change_over_enough_queries(shift, count, verdict):
-    assert evidence(shift, count).verdict() == verdict
+    assert verdict_of(evidence(shift, count)) == verdict
 
 
 @pytest.mark.parametrize(

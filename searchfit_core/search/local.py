@@ -1,0 +1,147 @@
+"""Running a search system on a corpus in this process."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Protocol
+
+import numpy as np
+
+from searchfit_core.corpus.documents import most_alike
+from searchfit_core.errors import SearchfitError
+from searchfit_core.files import written_whole
+from searchfit_core.progress import progress, unreported
+from searchfit_core.search.ranking import Collection
+from searchfit_core.search.system import (
+    DEPTH,
+    Hits,
+    Keywords,
+    Model,
+    Ranking,
+    Retriever,
+    SearchSystem,
+    UserQuery,
+    fuse,
+)
+
+if TYPE_CHECKING:
+    from searchfit_core.models.cached_encoder import Encoder
+
+ENCODED_AT_ONCE = 2048
+KEPT_ANSWERS = 64
+
+
+class Cluster(Protocol):
+    """What answers the application's query: a `ClusterSearch`."""
+
+    def retrieve(
+        self, system: SearchSystem, one: Retriever, queries: Sequence[str], depth: int
+    ) -> list[Hits]:
+        """The hits of one of a system's retrievers, before fusion."""
+
+    def exact_matches(self, queries: Sequence[str]) -> list[Hits]:
+        """The documents whose code is the whole query."""
+
+
+class LocalSearch:
+    """A `SearchBackend`. Systems that are given the same queries share the work of their retrievers.
+
+    `load` gives a model by its name in a system. With `store`, the passages' vectors are kept in that folder
+    and not in memory.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        load: Callable[[str], "Encoder"],
+        cluster: Cluster | None = None,
+        store: Path | None = None,
+    ) -> None:
+        self.collection, self._cluster, self._store = collection, cluster, store
+        self.encoder, self.vectors = cache(load), cache(self._passage_vectors)
+        self._by_keywords = lru_cache(KEPT_ANSWERS)(collection.by_keywords)
+        self._by_model = lru_cache(KEPT_ANSWERS)(self._nearest)
+
+    def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
+        names = [one.name for one in system.retrievers]
+        found = [self._retrieve(system, one, tuple(queries), max(depth, DEPTH)) for one in system.retrievers]
+        return [fuse(system, dict(zip(names, hits, strict=True)), depth) for hits in zip(*found, strict=True)]
+
+    def texts(self, system: SearchSystem, query: str, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
+        marks = self.collection.marks(ids)
+        found = Collection(self.collection.passages_of(marks))
+        places = np.flatnonzero(marks.repeat(self.collection.sizes))
+        by_vectors = system.embeds(query) and len(found) < len(places)
+        vector = self.encoder(system.model).one_query(query)[0] if by_vectors else None
+
+        def matched(rows: range) -> str:
+            passages = found.texts[rows.start : rows.stop]
+            if vector is None:
+                return most_alike(query, passages)
+            return passages[np.einsum("d,pd->p", vector, self.vectors(system.model)[places[rows]]).argmax()]
+
+        return {key: (found.documents[key], matched(rows)) for key, rows in found.rows.items()}
+
+    def _retrieve(
+        self, system: SearchSystem, retriever: Retriever, queries: tuple[str, ...], depth: int
+    ) -> list[Hits]:
+        match retriever:
+            case Keywords():
+                return self._by_keywords(queries, depth)
+            case UserQuery():
+                found = self._require_cluster().retrieve(system, retriever, queries, depth)
+                return [self.collection.among(hits) for hits in found]
+            case Model():
+                return self._model_hits(system, retriever, queries, depth)
+
+    def _model_hits(
+        self, system: SearchSystem, model: Model, queries: tuple[str, ...], depth: int
+    ) -> list[Hits]:
+        floor = -np.inf if model.floor is None else model.floor
+        found = [
+            {key: score for key, score in hits.items() if score >= floor} if system.embeds(query) else {}
+            for query, hits in zip(queries, self._by_model(model.name, queries, depth), strict=True)
+        ]
+        if not (system.has_user_query and system.codes_first):
+            return found
+        exact = map(self.collection.among, self._require_cluster().exact_matches(queries))
+        return [
+            first | {key: score for key, score in hits.items() if key not in first}
+            for first, hits in zip(exact, found, strict=True)
+        ]
+
+    def _nearest(self, model: str, queries: tuple[str, ...], depth: int) -> list[Hits]:
+        """A lone query is one that a person has typed, so its vector is not stored."""
+        encoder = self.encoder(model)
+        asked = encoder.one_query(queries[0]) if len(queries) == 1 else encoder.for_search(queries, "query")
+        return self.collection.by_vectors(asked, self.vectors(model), depth)
+
+    def _require_cluster(self) -> Cluster:
+        if not self._cluster:
+            raise SearchfitError("Only a cluster can answer your own query. Give its address as --url.")
+        return self._cluster
+
+    def _passage_vectors(self, model: str) -> np.ndarray:
+        encoder = self.encoder(model)
+        if not self._store:
+            return encoder.for_search(self.collection.texts, "document")
+        path = self._store / f"{encoder.identity}.npy"
+        if not path.exists():
+            with written_whole(path) as draft, draft.open("wb") as file:
+                self._write_vectors(encoder, file)
+        return np.load(path, mmap_mode="r")
+
+    def _write_vectors(self, encoder: "Encoder", file: BinaryIO) -> None:
+        texts = self.collection.passages["text"]
+        with progress("Encoding the corpus", len(texts)) as advance:
+            for start in range(0, len(texts), ENCODED_AT_ONCE):
+                with unreported():
+                    vectors = encoder.for_search(
+                        texts.iloc[start : start + ENCODED_AT_ONCE].tolist(), "document"
+                    )
+                if not start:
+                    header = np.lib.format.header_data_from_array_1_0(vectors)
+                    header["shape"] = len(texts), vectors.shape[1]
+                    np.lib.format.write_array_header_1_0(file, header)
+                file.write(vectors.tobytes())
+                advance(len(vectors))
