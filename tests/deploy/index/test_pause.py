@@ -11,6 +11,7 @@ from deploy.cluster import lease as leases
 from deploy.cluster.calls import ClusterError, call, call_once, send, wait_for
 from deploy.cluster.lease import PREFIX, lease
 from deploy.cluster.records import delete_record, read_records, record_request
+from deploy.index.pausing import drain_writes
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import corpus
 from tests.cluster.web import Reply
@@ -247,3 +248,18 @@ def test_the_lease_of_a_dead_machine_is_taken_over_and_its_command_can_change_no
             call_once(site.client, "PUT", f"/{site.name}")
     with pytest.raises(ClusterError, match="404"):
         call(site.cluster, "GET", f"/{site.name}")
+
+
+def test_a_write_that_waits_on_another_node_is_not_waited_for(site, monkeypatch):
+    monkeypatch.setattr("deploy.index.pausing.LONGEST_DRAIN_SECONDS", 0)
+    shard = {"action": "indices:data/write/bulk[s]", "description": "requests[1], index[new][0]"}
+    tasks = [
+        {"node": "a", "id": 1, "description": "requests[1], indices[shop]"},
+        {"node": "a", "id": 2, "parent_task_id": "a:1", "status": {"phase": "rerouted"}} | shard,
+        {"node": "b", "id": 1, "parent_task_id": "a:2", "status": {"phase": "waiting_for_retry"}} | shard,
+    ]
+    site.proxy.on("GET /_tasks", lambda _: Reply.of({"tasks": tasks}), times=100)
+    drain_writes(site.client, ["shop", "old"], held_on="new")
+    tasks.append({"node": "a", "id": 3, "description": "index {[shop][7], source[{}]}"})
+    with pytest.raises(SearchfitError, match="under way"):
+        drain_writes(site.client, ["shop", "old"], held_on="new")
