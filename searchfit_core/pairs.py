@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,6 +12,14 @@ from searchfit_core.profile import CorpusProfile
 PASSAGE_COLUMNS = ["id", "doc_id", "title", "text"]
 QUERY_COLUMNS = ["query", "passage_id", "kind", "toxicity", "probability", "dropped"]
 NEGATIVE_COLUMNS = ["query", "passage_id"]
+
+
+class Query(NamedTuple):
+    """A query as a generator gives it."""
+
+    query: str
+    kind: str = "question"
+    probability: float = float("nan")
 
 
 @dataclass(frozen=True)

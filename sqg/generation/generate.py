@@ -13,14 +13,13 @@ from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
 from searchfit_core.files import fingerprint
 from searchfit_core.models.devices import resolve_device
-from searchfit_core.pairs import QUERY_COLUMNS, Pairs
+from searchfit_core.pairs import QUERY_COLUMNS, Pairs, Query
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.generic import drop_reasons
 from sqg.filters.toxicity import Scores, ToxicityScorer, in_context
 from sqg.generation.manifest import manifest, questions_key, text_key, toxicity_key
-from sqg.generation.models import load_generator, warn_of_language
-from sqg.generators.interface import Generator, Query
+from sqg.generation.models import Generator, load_generator, warn_of_language
 from sqg.generators.settings import GenerateSettings
 from sqg.generators.text import TextQueries
 

@@ -2,14 +2,34 @@
 
 import logging
 import re
+from collections.abc import Sequence
+from typing import Protocol
 
+from searchfit_core.pairs import Query
 from sqg.filters.toxicity import check_toxicity_model
 from sqg.generators.endpoint import EndpointGenerator
-from sqg.generators.interface import Generator
 from sqg.generators.local import LocalGenerator
 from sqg.generators.settings import NO_MODEL, GenerateSettings
 
 logger = logging.getLogger(__name__)
+
+
+class Generator(Protocol):
+    """What writes questions for passages."""
+
+    def __init__(self, settings: GenerateSettings, seed: int, device: str) -> None: ...
+
+    @staticmethod
+    def handles(settings: GenerateSettings) -> bool:
+        """Whether the settings name this kind of generator."""
+
+    @classmethod
+    def check(cls, settings: GenerateSettings) -> None:
+        """Raise if it is unknown or cannot follow the settings. It downloads no weights."""
+
+    def __call__(self, passages: Sequence[str]) -> Sequence[list[Query] | None]:
+        """The queries of each passage, in the same order. None marks one that is to be asked about again."""
+
 
 # The first that handles the settings is used. LocalGenerator takes any name, so it comes last.
 GENERATORS: list[type[Generator]] = [EndpointGenerator, LocalGenerator]

@@ -14,8 +14,8 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.pairs import Query
 from searchfit_core.redaction import HIDDEN, hide_path, redact, without_keys
-from sqg.generators.interface import Query
 from sqg.generators.prompts import CHAT_LIST, END_OF_REASONING, around_passage, may_be_reasoning, queries_in
 from sqg.generators.settings import GenerateSettings
 

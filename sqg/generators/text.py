@@ -12,7 +12,7 @@ import regex
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import WORD, words
 from searchfit_core.files import fingerprint
-from sqg.generators.interface import Query
+from searchfit_core.pairs import Query
 from sqg.generators.settings import GenerateSettings
 
 # A full stop ends a sentence only before a space, and not after an initial. A lone line break may be

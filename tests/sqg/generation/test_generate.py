@@ -12,13 +12,12 @@ from torch.distributed import TCPStore
 
 from searchfit_core.cache import RowCache
 from searchfit_core.errors import SearchfitError
-from searchfit_core.pairs import QUERY_COLUMNS
+from searchfit_core.pairs import QUERY_COLUMNS, Query
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation import generate as stage
 from sqg.generation import manifest
 from sqg.generation.models import check_models
-from sqg.generators.interface import Query
 from sqg.generators.local import LocalGenerator
 from sqg.generators.settings import GenerateSettings
 from tests import tiny
