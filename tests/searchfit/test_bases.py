@@ -11,8 +11,6 @@ from finetune.training.base_model import warn_if_unreadable
 from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE, MULTILINGUAL_BASE, RecipeSettings
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
-from searchfit.stages import evaluation
-from searchfit.stages.exporting import describe
 from searchfit.stages.training import Base
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.archive.storage import read_made_with, write_archive
@@ -69,7 +67,7 @@ def test_a_table_of_pairs_records_its_language(fast, tmp_path):
     rows = [{"query": f"Hafen {n}", "passage": f"{GERMAN} Das gilt am Tag {n}."} for n in range(12)]
     searchfit.train(rows, tmp_path, tune_encoder=False, **fast["train"])
     assert load_pairs(tmp_path).language == "de"
-    assert describe(RunFolder(tmp_path)).layout["language"] == "de"
+    assert RunFolder(tmp_path).release(tmp_path).layout["language"] == "de"
 
 
 def test_a_run_warns_of_its_base_once(fast, tmp_path, caplog):
@@ -89,24 +87,16 @@ def test_what_an_archive_does_not_record_is_measured(tmp_path, recorded, languag
     assert load_pairs(tmp_path).profile == CorpusProfile(language, len(GERMAN.split()))
 
 
-def test_a_run_measures_its_corpus_once_and_loads_its_base_once_to_check_and_train_it(
-    fast, tmp_path, monkeypatch
-):
+def test_a_run_measures_its_corpus_once_and_loads_its_base_once(fast, tmp_path, monkeypatch):
     measured, loaded = [], Counter()
-    classify, load, evaluate = py3langid.classify, SentenceTransformer.__init__, evaluation.evaluate
-    base = fast["train"]["base"]
+    classify, load = py3langid.classify, SentenceTransformer.__init__
 
     def counting(model, name=None, **options):
         loaded[name] += 1
         load(model, name, **options)
 
-    def after_training(*arguments, **options):
-        assert loaded[base] == 1
-        return evaluate(*arguments, **options)
-
     monkeypatch.setattr(py3langid, "classify", lambda text: measured.append(text) or classify(text))
     monkeypatch.setattr(SentenceTransformer, "__init__", counting)
-    monkeypatch.setattr(evaluation, "evaluate", after_training)
     searchfit.run(tiny.documents(24), tmp_path, **fast["run"], tune_encoder=True)
-    assert len(measured) == 24
+    assert (len(measured), loaded[fast["train"]["base"]]) == (24, 1)
     assert read_made_with(tmp_path / "pairs.zip")["median_words"] == 6 + 4 * 12  # A title and four sentences.
