@@ -97,6 +97,7 @@ def test_a_run_measures_its_corpus_once_and_loads_its_base_once(fast, tmp_path, 
 
     monkeypatch.setattr(py3langid, "classify", lambda text: measured.append(text) or classify(text))
     monkeypatch.setattr(SentenceTransformer, "__init__", counting)
-    searchfit.run(tiny.documents(24), tmp_path, **fast["run"], tune_encoder=True)
+    # An export reads its model from disk, since tracing alters it, so the one exported here is not the base.
+    searchfit.run(tiny.documents(24), tmp_path, **fast["run"], tune_encoder=True, system="tuned")
     assert (len(measured), loaded[fast["train"]["base"]]) == (24, 1)
     assert read_made_with(tmp_path / "pairs.zip")["median_words"] == 6 + 4 * 12  # A title and four sentences.
