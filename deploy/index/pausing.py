@@ -54,9 +54,9 @@ def planned_pause(client: Client, index: str, *, blocking: bool = False) -> Paus
     found = call(client, "GET", f"/{escaped(index)}/_settings?flat_settings=true")[index]["settings"]
     if not blocking:
         wait_for(
-            lambda: len(set(_active_copies(client, index))) == 1,
+            lambda: _has_recovered(client, index),
             LONGEST_DRAIN_SECONDS,
-            f"Some shards of '{index}' have fewer copies than others, so its writes cannot be paused. "
+            f"Some shards of '{index}' are recovering or lack a copy, so its writes cannot be paused. "
             "Run the command again when GET /_cluster/health shows that they have recovered.",
         )
     return Pause(
@@ -156,14 +156,14 @@ def drain_writes(client: Client, names: Collection[str], held_on: str | None = N
     """Wait for the writes to these indexes or aliases that are under way, less those that a hold keeps."""
 
     def under_way(tasks: list[Task]) -> list[Task]:
-        # Where a shard is on another node, the task that waits there has a twin on the first node.
-        waiting = {_part(task) for task in tasks if held_on and _names(task, [held_on]) and _is_waiting(task)}
-        parents = {parent for parent, _ in waiting}
-        return [
-            task
-            for task in tasks
-            if _names(task, names) and _part(task) not in waiting and _task_id(task) not in parents
-        ]
+        parents = {_task_id(task): task.get("parent_task_id") for task in tasks}
+        waiting = {
+            _task_id(task) for task in tasks if held_on and _names(task, [held_on]) and _is_waiting(task)
+        }
+        # A request waits with its parts, which are two steps down where a shard is on another node.
+        while more := {parent for key in waiting if (parent := parents.get(key))} - waiting:
+            waiting |= more
+        return [task for task in tasks if _names(task, names) and _task_id(task) not in waiting]
 
     _drain(client, WRITES, under_way)
 
@@ -194,11 +194,6 @@ def _task_id(task: Task) -> str:
     return f"{task['node']}:{task['id']}"
 
 
-def _part(task: Task) -> tuple[str | None, str]:
-    """The request that a task is a part of, and which part."""
-    return task.get("parent_task_id"), task.get("description", "")
-
-
 def _is_waiting(task: Task) -> bool:
     return task.get("status", {}).get("phase") == "waiting_for_retry"
 
@@ -206,6 +201,12 @@ def _is_waiting(task: Task) -> bool:
 def _names(task: Task, names: Collection[str]) -> bool:
     """Whether a task's description, such as `requests[2], indices[a, b]`, has one of these names."""
     return not set(names).isdisjoint(re.split(r"[\[\], ]", task.get("description", "")))
+
+
+def _has_recovered(client: Client, index: str) -> bool:
+    """Whether every shard has the same number of copies, so that lifting a hold removes none that is good."""
+    health = call(client, "GET", f"/_cluster/health/{escaped(index)}")
+    return not health["initializing_shards"] and len(set(_active_copies(client, index))) == 1
 
 
 def _active_copies(client: Client, index: str) -> list[int]:
