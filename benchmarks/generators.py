@@ -12,7 +12,7 @@ from scoring import beside, judgments_of, parser, real_scores
 
 import searchfit
 from searchfit_core.corpus.corpus import read_corpus
-from searchfit_core.models.devices import resolve_device
+from searchfit_core.devices import resolve_device
 from sqg.generation.models import load_generator
 from sqg.generators.settings import GenerateSettings
 

@@ -18,7 +18,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
 from searchfit_core.corpus.vocabulary import Vocabulary
-from searchfit_core.models.devices import resolve_device
+from searchfit_core.devices import resolve_device
 from sqg.filters.toxicity import ToxicityCheckpoint, ToxicityScorer
 from sqg.generators.gpt2 import GeneratorCheckpoint
 from sqg.generators.local import LocalGenerator, prompt_for

@@ -10,7 +10,7 @@ import numpy as np
 from speed_generation import DEFAULTS, plain_scorer
 
 from searchfit_core.corpus.vocabulary import Vocabulary
-from searchfit_core.models.devices import resolve_device
+from searchfit_core.devices import resolve_device
 from searchfit_core.readers.queries import read_queries
 from sqg.filters.toxicity import ToxicityScorer, in_context
 

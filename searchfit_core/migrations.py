@@ -77,6 +77,21 @@ def upgrade_plan(plan: Any) -> Any:
     return plan | {"system": SearchSystem.weighted(TUNED, weight, floor)}
 
 
+def state_in_mappings(index: str, mappings: Stored) -> Stored | None:
+    """An `IndexState` of format 1 is in the index's `_meta`, with the settings to put back in two places."""
+    if not (state := dict(mappings.get("_meta", {}).get("searchfit", {}))):
+        return None
+    undo = state.get("undo") or {}
+    for part, changed in ((state, index), (undo, state.get("previous"))):
+        if usual := part.get("usual_settings"):
+            state["pause"] = {"index": changed, "usual": usual}
+    return state | {
+        "settled": bool(state.get("settled") or (state.get("own") and not state["source"])),
+        "beside": index.startswith(f"{state['source']}-live-searchfit-"),
+        "undo": undo | {"finished": 0 if undo["settled"] else None} if undo else None,
+    }
+
+
 def upgrade_report(report: Stored) -> Stored:
     """A report.json of format 1 has weights and floors in place of systems."""
     if "format" in report:

@@ -108,7 +108,7 @@ def _state(device: str = "auto") -> Any:
     """
     from accelerate import PartialState
 
-    from searchfit_core.models.devices import resolve_device
+    from searchfit_core.devices import resolve_device
 
     return PartialState(cpu=not resolve_device(device).startswith("cuda"), timeout=PATIENCE)
 

@@ -15,10 +15,10 @@ from pydantic_core import to_json
 
 from deploy.cluster.connection import Client
 from deploy.index.bulk import Hit
-from deploy.index.copying import OFFER
+from deploy.index.fields import document_text, text_digest, text_passages
 from deploy.index.ingest_pipeline import DIGEST, SEPARATOR
 from deploy.index.plan import SearchPlan
-from deploy.index.text import document_text, text_digest, text_passages
+from deploy.index.reindex import OFFER
 from deploy.upload.lifecycle import agreement, embed
 from deploy.upload.package import Package
 from searchfit_core.errors import first_line
@@ -135,7 +135,7 @@ def _agree(theirs: np.ndarray, ours: np.ndarray) -> bool:
 def run_export(package: Package, device: str) -> Encode:
     """A loader for the export's own zip."""
     from deploy.export.served import ServedModel
-    from searchfit_core.models.devices import resolve_device
+    from searchfit_core.devices import resolve_device
 
     model, prefix = ServedModel(package.zip, resolve_device(device)), package.passage_prefix
     return lambda texts: model.embed_in_batches([prefix + text for text in texts])

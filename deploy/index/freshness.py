@@ -9,13 +9,13 @@ from typing import Literal
 
 from deploy.cluster.connection import Client
 from deploy.index.bulk import Hit, batches, paired, write
-from deploy.index.copying import Embed, copy_action, on_the_cluster, same_version
+from deploy.index.fields import document_text, text_digest
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.paging import written
 from deploy.index.pausing import PauseRefused, drain_writes, held
 from deploy.index.plan import VECTORS
+from deploy.index.reindex import Embed, copy_action, on_the_cluster, same_version
 from deploy.index.state import Checkpoint, IndexState, checkpoint, count, save_state, writes_between
-from deploy.index.text import document_text, text_digest
 from searchfit_core.corpus.words import has_words
 from searchfit_core.progress import progress
 

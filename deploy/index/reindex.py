@@ -1,30 +1,84 @@
-"""Filling a new index, and checking that it holds its source's documents unchanged.
+"""Copying documents and mappings into another index, and checking that they arrived unchanged.
 
-One page is read, another embedded and a third written, all at the same time.
+To fill an index, one page is read, another embedded and a third written, all at the same time.
 """
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from itertools import chain
 from typing import Any, NamedTuple
 
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
-from deploy.index.bulk import Conflicts, Hit, absent, conflicts_of, paired, request_pool, start_writing
-from deploy.index.copying import Embed, contents, copy_action, copy_mapping, same_version
-from deploy.index.numbers import comparable_json, rounded_fields
+from deploy.index.bulk import (
+    Action,
+    Conflicts,
+    Hit,
+    absent,
+    address,
+    conflicts_of,
+    paired,
+    request_pool,
+    start_writing,
+)
+from deploy.index.ingest_pipeline import COPIED
+from deploy.index.numbers import comparable_json, rounded_fields, with_numbers_as_text
 from deploy.index.paging import Documents, Pages, corpus_pages, shard_pages, written
+from deploy.index.plan import VECTORS
 from deploy.index.state import IndexState, checkpoint, count, save_state, writes_between
 from searchfit_core.progress import progress
 
 logger = logging.getLogger(__name__)
 
+Embed = Callable[[list[Hit]], list[Hit]]
+"""Gives the hits back, with vectors under `OFFER` where it can make them."""
+OFFER = "_offer"
+
 # Each save changes the cluster's state. What was copied since the last is read again, and no more.
 SAVE_SECONDS = 30
 # The server computes this companion of a `semantic` field anew on every write.
 SEMANTIC_INFO = "_semantic_info"
+
+
+def on_the_cluster(hits: list[Hit]) -> list[Hit]:
+    """The `Embed` that leaves every document to the ingest pipeline."""
+    return hits
+
+
+def contents(hit: Hit) -> dict[str, Any]:
+    """A document as its user wrote it."""
+    return {key: value for key, value in hit["_source"].items() if key != VECTORS}
+
+
+def copy_action(hit: Hit, condition: dict[str, Any], *, into_ours: bool = True) -> Action:
+    document = contents(hit)
+    if into_ours:
+        document, numbers = with_numbers_as_text(document)
+        document[COPIED] = hit.get(OFFER, {}) | {"numbers": numbers}
+    return "index", address(hit) | condition, document
+
+
+def same_version(hit: Hit) -> dict[str, Any]:
+    """Versions carry over, so that writers who set their own go on working."""
+    return {"version": hit["_version"], "version_type": "external_gte"}
+
+
+def copy_mapping(client: Client, source: str, target: str, *, new_fields_only: bool = False) -> None:
+    """Give the target what the source's mapping has gained, before any document that needs it."""
+    wanted, present = (
+        call(client, "GET", f"/{escaped(name)}/_mapping")[name]["mappings"] for name in (source, target)
+    )
+    known = present.get("properties", {})
+    fields = {
+        name: field
+        for name, field in wanted.pop("properties", {}).items()
+        if name != VECTORS and (name not in known if new_fields_only else field != known.get(name))
+    }
+    rules = {key: value for key, value in wanted.items() if key != "_meta" and value != present.get(key)}
+    if fields or rules:
+        call(client, "PUT", f"/{escaped(target)}/_mapping", rules | {"properties": fields})
 
 
 class _Page(NamedTuple):

@@ -14,6 +14,7 @@ from deploy.cluster.records import read_records, record_request
 from deploy.index.plan import StoredPlan
 from deploy.index.scanning import RAW_SEARCH
 from searchfit_core.errors import SearchfitError
+from searchfit_core.migrations import state_in_mappings
 
 INFIX = "-searchfit-"
 """Between the alias and a hash, in the name of an index that searchfit builds."""
@@ -218,25 +219,12 @@ def _own_state(client: Client, index: str, entry: dict[str, Any]) -> IndexState 
     if INFIX not in index:
         return None
     settings = entry["settings"]
-    state = read_state(client, index) or _version_1_state(index, entry["mappings"])
+    state = read_state(client, index)
+    if not state and (stored := state_in_mappings(index, entry["mappings"])):
+        state = IndexState.model_validate(stored)
     if state and not state.uuid and settings.get("index.final_pipeline") == index:
         state.uuid = settings["index.uuid"]
     return state if state and state.uuid == settings["index.uuid"] else None
-
-
-def _version_1_state(index: str, mappings: dict[str, Any]) -> IndexState | None:
-    """Format version 1 kept the state in `_meta`, and the settings to put back beside each sync."""
-    if not (stored := mappings.get("_meta", {}).get("searchfit")):
-        return None
-    state = IndexState.model_validate(stored)
-    state.settled = state.settled or bool(state.own and not state.source)
-    state.beside = alias_of(index) == f"{state.source}-live"
-    for sync, changed in ((stored, index), (stored.get("undo") or {}, state.previous)):
-        if changed and (usual := sync.get("usual_settings")):
-            state.pause = Pause(index=changed, usual=usual)
-    if state.undo and state.undo.settled:
-        state.undo.finished = 0
-    return state
 
 
 def read_state(client: Client, index: str) -> IndexState | None:

@@ -8,21 +8,22 @@ from dataclasses import dataclass, field, replace
 from deploy.cluster.calls import ClusterError, long_job
 from deploy.cluster.connection import Client
 from deploy.index.bulk import Action, Conflicts, Hit, absent, address, batches, paired, write
-from deploy.index.copying import (
-    OFFER,
-    Embed,
-    contents,
-    copy_action,
-    copy_mapping,
-    on_the_cluster,
-    same_version,
-)
+from deploy.index.fields import document_text, text_digest
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.ledger import Ledger
 from deploy.index.numbers import exact_json
 from deploy.index.paging import PAGE, written
 from deploy.index.plan import VECTORS
-from deploy.index.reindex import differing_field
+from deploy.index.reindex import (
+    OFFER,
+    Embed,
+    contents,
+    copy_action,
+    copy_mapping,
+    differing_field,
+    on_the_cluster,
+    same_version,
+)
 from deploy.index.state import (
     MOST_SAVED_IDS,
     Checkpoint,
@@ -34,7 +35,6 @@ from deploy.index.state import (
     save_state,
     writes_between,
 )
-from deploy.index.text import document_text, text_digest
 from searchfit_core.progress import progress
 
 ROUNDS = 10

@@ -8,11 +8,10 @@ from typing import Any
 
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
-from deploy.index.fields import TEXT_TYPES, holders, nested_path, searchable_as
+from deploy.index.fields import TEXT_TYPES, field_values, holders, nested_path, searchable_as
 from deploy.index.plan import SearchPlan
 from deploy.index.scanning import RAW_SEARCH, mapped_fields, whole_hits
 from deploy.index.state import Index
-from deploy.index.text import field_values
 from deploy.query.dsl import Query, listed
 from deploy.query.shapes import Words, nodes, parse
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, escaped
 from deploy.cluster.connection import Client
+from deploy.index.fields import document_passages
 from deploy.index.plan import VECTOR, VECTORS
 from deploy.index.scanning import whole_hits
 from deploy.index.state import IndexState, count, look_up
-from deploy.index.text import document_passages
 from deploy.query.body import listing, parts_of, recommended_search
 from deploy.query.dsl import TRIAL_TEXT, Query, all_of, any_of, filled, has_text, listed, under
 from deploy.query.fitting import hit_filters

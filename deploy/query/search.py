@@ -8,10 +8,10 @@ from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, escaped
 from deploy.cluster.connection import Client
+from deploy.index.fields import document_passages, document_text
 from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.scanning import RAW_SEARCH, whole_hits
 from deploy.index.state import look_up
-from deploy.index.text import document_passages, document_text
 from deploy.query.body import Body, parts_of, ranking_body, recommended_search, with_rerank_text
 from deploy.query.dsl import Query, any_of, filled
 from deploy.query.parts import NEURAL_BOOST, exact_match, nearest_passages

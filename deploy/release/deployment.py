@@ -13,11 +13,11 @@ from deploy.cluster.connection import Client
 from deploy.cluster.doctor import Checkup, check_heap, examine
 from deploy.cluster.lease import lease
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
-from deploy.index.copying import on_the_cluster
 from deploy.index.embedding import Embedder, Loader
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
 from deploy.index.preflight import check_route, confirm_deletes
+from deploy.index.reindex import on_the_cluster
 from deploy.index.route import Route, beside_alias, choose_route, choose_target
 from deploy.index.state import indexes_of, look_up, names_of, our_indexes
 from deploy.index.switching import recover
@@ -25,8 +25,7 @@ from deploy.query.body import recommended_search
 from deploy.query.fitting import fitted_route
 from deploy.query.template import search_configuration
 from deploy.release.going_live import GoingLive, index_requests, sampled_rounded_fields
-from deploy.release.hosting import host_model, model_requests
-from deploy.release.models import alone_request, is_needed, unload
+from deploy.release.models import alone_request, host_model, is_needed, model_requests, unload
 from deploy.release.record import Entry, Record, open_record
 from deploy.release.rollback import abandon_rollbacks
 from deploy.release.settings import DeploySettings

@@ -9,13 +9,12 @@ from itertools import islice
 from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
 from deploy.index.bulk import absent, bulk_path
-from deploy.index.copying import Embed
 from deploy.index.freshness import embed_again
 from deploy.index.mappings import create_index_request
 from deploy.index.numbers import rounded_fields
 from deploy.index.paging import Documents, shard_pages, written
 from deploy.index.pausing import drain_writes, pause_requests
-from deploy.index.reindex import fill, first_difference
+from deploy.index.reindex import Embed, fill, first_difference
 from deploy.index.route import Route, choose_target
 from deploy.index.state import (
     MOST_SAVED_IDS,

@@ -1,21 +1,29 @@
-"""Whether anything on the cluster still uses a model or a pipeline, and unloading a model if not."""
+"""Getting a model running, uploaded or on SageMaker, and unloading one that nothing uses any more."""
 
 import json
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
+from deploy.aws.endpoint import Endpoint, ensure_endpoint, planned_endpoint
+from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.calls import ClusterError, Request, get_if_allowed
 from deploy.cluster.connection import Client
 from deploy.cluster.records import MARK, read_records, record_request
+from deploy.cluster.security import connector_keys
 from deploy.index.pausing import drain_searches
 from deploy.index.state import alias_of, our_indexes
 from deploy.query.published import pipeline_names
 from deploy.release.record import Entry
-from deploy.upload.lifecycle import undeploy_model
+from deploy.release.settings import DeploySettings
+from deploy.upload.lifecycle import deploy_model, deploy_request, is_ready, undeploy_model
+from deploy.upload.package import Package, chunk_path, find_model, missing_chunks, register_request, upload
+from deploy.upload.remote import connector_request, register_remote, remote_model_request
 
 logger = logging.getLogger(__name__)
+
+NEW_MODEL = "MODEL_ID"
 
 LISTED = ("ingest", "search_pipeline")
 TEMPLATES = ("templates", "index_template", "component_template")
@@ -23,6 +31,51 @@ PARTS = ("indices.**.*pipeline", "indices.**.*model_id", "stored_scripts", *LIST
 STATE = "/_cluster/state/metadata?expand_wildcards=all&filter_path=" + ",".join(
     f"metadata.{it}" for it in PARTS
 )
+
+
+def host_model(
+    client: Client,
+    package: Package,
+    settings: DeploySettings,
+    sagemaker: SageMakerSettings,
+    confirm: Callable[[str], bool],
+) -> str:
+    """Return the id of the model, deployed."""
+    if settings.sagemaker:
+        credential = connector_keys() or {"roleArn": settings.connector_role or ""}
+
+        def connect(to: Endpoint) -> str:
+            connector = connector_request(to.url, to.region, credential)
+            return register_remote(client, package, connector, settings.deploy_timeout)
+
+        model_id = connect(ensure_endpoint(package.zip.parent, sagemaker, confirm, connect))
+    else:
+        model_id = upload(client, package)
+    deploy_model(client, model_id, settings.deploy_timeout)
+    return model_id
+
+
+def model_requests(
+    client: Client, package: Package, settings: DeploySettings, sagemaker: SageMakerSettings
+) -> tuple[str, list[Request]]:
+    """The model's id if it has one yet, and the requests that `host_model` would send to the cluster."""
+    if settings.sagemaker:
+        endpoint = planned_endpoint(package.zip.parent, sagemaker)
+        shown = dict.fromkeys(connector_keys(), "HIDDEN") or {"roleArn": settings.connector_role or ""}
+        connector = connector_request(endpoint.url, endpoint.region, shown)
+        return NEW_MODEL, [
+            connector,
+            remote_model_request(package, "CONNECTOR_ID"),
+            deploy_request(NEW_MODEL),
+        ]
+    found = find_model(client, package)
+    model_id = found or NEW_MODEL
+    requests = [] if found else [register_request(package)]
+    for number in missing_chunks(client, model_id, package.total_chunks):
+        requests.append(Request("POST", chunk_path(model_id, number), f"<part {number} of model.zip>"))
+    if not found or not is_ready(client, found):
+        requests.append(deploy_request(model_id))
+    return model_id, requests
 
 
 def alone_name(model_id: str) -> str:

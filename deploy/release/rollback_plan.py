@@ -8,11 +8,10 @@ from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
 from deploy.cluster.security import refuse_partial_view
 from deploy.index.bulk import bulk_path, paired
-from deploy.index.copying import contents
 from deploy.index.freshness import embed_again
 from deploy.index.paging import written
 from deploy.index.pausing import drain_writes, pause_requests
-from deploy.index.reindex import differing_field
+from deploy.index.reindex import contents, differing_field
 from deploy.index.state import (
     Index,
     IndexState,

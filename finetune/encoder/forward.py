@@ -20,8 +20,8 @@ from torch.nn.functional import normalize
 from torch.utils.checkpoint import checkpoint
 
 from finetune.encoder.settings import EncoderSettings
+from searchfit_core.devices import by_length, rows_of
 from searchfit_core.errors import SearchfitError
-from searchfit_core.models.devices import by_length, rows_of
 from searchfit_core.models.embedding import prefixes, uses_cosine
 from searchfit_core.processes import launched, summed
 

@@ -8,7 +8,7 @@ from finetune.encoder.settings import INCIDENTAL, EncoderSettings
 from searchfit_core.settings import Settings
 
 if TYPE_CHECKING:
-    from searchfit_core.profile import CorpusProfile
+    from searchfit_core.pairs import CorpusProfile
 
 ENGLISH_BASE = "ibm-granite/granite-embedding-30m-english"
 DEEPER_BASE = "ibm-granite/granite-embedding-small-english-r2"

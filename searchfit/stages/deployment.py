@@ -65,7 +65,7 @@ def trained_in(folder: RunFolder) -> RunFolder | None:
 def _loaders(run: RunFolder | None, model: str, device: str) -> list[Loader]:
     """The ways to embed documents here. The run's own encoder is the faster, and has vectors in store."""
     if device != "auto":
-        from searchfit_core.models.devices import resolve_device
+        from searchfit_core.devices import resolve_device
 
         resolve_device(device)
     exported = partial(run_export, device=device)

@@ -60,7 +60,7 @@ def check_models(
     from deploy.export.exporter import check_exportable
     from searchfit.evaluation.judge import judge_for, load_judge
     from searchfit.evaluation.query_sets import check_judgments
-    from searchfit_core.models.devices import resolve_device
+    from searchfit_core.devices import resolve_device
 
     resolve_device(device)
     if real:

@@ -15,8 +15,7 @@ from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.corpus.spooling import SpooledDocuments, SpooledRows
 from searchfit_core.errors import SearchfitError
 from searchfit_core.logs import logger, summarised
-from searchfit_core.pairs import PASSAGE_COLUMNS
-from searchfit_core.profile import CorpusProfile
+from searchfit_core.pairs import PASSAGE_COLUMNS, CorpusProfile
 from searchfit_core.progress import progress
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.inputs import Source, read_rows, source_name

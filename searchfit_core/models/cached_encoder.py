@@ -12,9 +12,9 @@ from sklearn.preprocessing import normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from searchfit_core.cache import ArrayCache
+from searchfit_core.devices import by_length
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity
-from searchfit_core.models.devices import by_length
 from searchfit_core.models.embedding import load_model, prefixes, split_at_pooling, uses_cosine
 from searchfit_core.models.fast_encoding import FastEncoding
 from searchfit_core.processes import everywhere, gather, launched, lead, own_device, rank

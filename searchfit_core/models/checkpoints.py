@@ -16,16 +16,16 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from searchfit_core.cache import cached_folder
-from searchfit_core.errors import SearchfitError, first_line
-from searchfit_core.files import fingerprint, model_identity
-from searchfit_core.logs import logger
-from searchfit_core.models.devices import (
+from searchfit_core.devices import (
     by_length,
     ctranslate2_runs_on,
     in_threads,
     load_encoder,
     torch_dtype,
 )
+from searchfit_core.errors import SearchfitError, first_line
+from searchfit_core.files import fingerprint, model_identity
+from searchfit_core.logs import logger
 
 INT8 = "int8"
 CANNOT_CONVERT = (ValueError, NotImplementedError, AttributeError, KeyError, AssertionError)

@@ -9,10 +9,10 @@ from huggingface_hub import try_to_load_from_cache
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
 
+from searchfit_core.devices import resolve_device
 from searchfit_core.errors import SearchfitError, first_line
 from searchfit_core.files import check_json_files
 from searchfit_core.logs import logger, quietly
-from searchfit_core.models.devices import resolve_device
 
 # These were trained for the dot product, and their checkpoints do not record that.
 DOT_PRODUCT_NAME = re.compile(r"(-tas-b|-dot-v\d)/?$")

@@ -12,9 +12,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import batch_to_device
 
-from searchfit_core.logs import logger
-from searchfit_core.models.checkpoints import CANNOT_CONVERT, convert
-from searchfit_core.models.devices import (
+from searchfit_core.devices import (
     Features,
     by_length,
     half_precision,
@@ -22,6 +20,8 @@ from searchfit_core.models.devices import (
     load_encoder,
     rows_of,
 )
+from searchfit_core.logs import logger
+from searchfit_core.models.checkpoints import CANNOT_CONVERT, convert
 from searchfit_core.models.embedding import prefixes, split_at_pooling
 
 Engine = Callable[[Iterator[Features]], list[torch.Tensor]]

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from searchfit_core.cache import ArrayCache
+from searchfit_core.devices import resolve_device
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.models.checkpoints import Checkpoint, Classifier
-from searchfit_core.models.devices import resolve_device
 
 MAX_TOKENS = 256
 

@@ -11,8 +11,8 @@ from searchfit_core.cache import RowCache
 from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
+from searchfit_core.devices import resolve_device
 from searchfit_core.files import fingerprint
-from searchfit_core.models.devices import resolve_device
 from searchfit_core.pairs import QUERY_COLUMNS, Pairs, Query
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings

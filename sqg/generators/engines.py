@@ -16,8 +16,8 @@ import ctranslate2
 import torch
 from transformers import DynamicCache
 
+from searchfit_core.devices import ctranslate2_options
 from searchfit_core.errors import SearchfitError
-from searchfit_core.models.devices import ctranslate2_options
 from sqg.generators.settings import GenerateSettings
 
 logger = logging.getLogger(__name__)

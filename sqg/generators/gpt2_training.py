@@ -15,10 +15,10 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GPT2LMHeadModel, get_linear_schedule_with_warmup
 
+from searchfit_core.devices import resolve_device, torch_dtype
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import files_in, fingerprint, read_json, refuse_foreign, write_json, written_whole
 from searchfit_core.models.checkpoints import Checkpoint
-from searchfit_core.models.devices import resolve_device, torch_dtype
 from searchfit_core.pairs import Pairs
 from searchfit_core.progress import progress, stage
 from searchfit_core.settings import ComputeSettings

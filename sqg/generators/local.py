@@ -7,10 +7,10 @@ from typing import Any
 
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
+from searchfit_core.devices import ctranslate2_runs_on, torch_dtype
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.models.checkpoints import Checkpoint
-from searchfit_core.models.devices import ctranslate2_runs_on, torch_dtype
 from searchfit_core.pairs import Query
 from sqg.generators.engines import CTranslate2Engine, Engine, Sample, TorchEngine
 from sqg.generators.gpt2 import MARKER, PROMPT, PUBLISHED_NAME, GeneratorCheckpoint, smooth_output_layer

@@ -8,9 +8,9 @@ import zipfile
 from functools import partial
 
 from deploy.cluster.calls import ML, call
-from deploy.index.copying import contents
 from deploy.index.embedding import run_export
 from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.reindex import contents
 from deploy.index.scanning import RAW_SEARCH, read_index
 from deploy.query.search import ClusterSearch
 from deploy.release.deployment import release

@@ -13,9 +13,8 @@ from deploy.cluster.calls import call
 from deploy.release.cleanup import find_leftovers
 from deploy.release.record import open_record
 from deploy.release.rollback import rollback
-from deploy.upload.chunks import upload
 from deploy.upload.lifecycle import deploy_model
-from deploy.upload.package import open_package
+from deploy.upload.package import open_package, upload
 
 
 @pytest.fixture

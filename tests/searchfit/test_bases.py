@@ -15,8 +15,7 @@ from searchfit.stages.training import Base
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.archive.storage import read_made_with, write_archive
 from searchfit_core.models.embedding import load_model
-from searchfit_core.pairs import Pairs
-from searchfit_core.profile import CorpusProfile
+from searchfit_core.pairs import CorpusProfile, Pairs
 from tests import tiny
 
 ENGLISH = "The harbour stays closed in winter, because the tide is too low for the larger boats."

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from deploy.cluster.calls import call, call_once
+from deploy.index.fields import document_passages, document_text
 from deploy.index.freshness import vector_state
 from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.state import look_up
-from deploy.index.text import document_passages, document_text
 from deploy.upload.lifecycle import embed
 from searchfit_core.errors import SearchfitError
 from tests.cluster.site import CHANGE, corpus

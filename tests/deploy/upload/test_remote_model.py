@@ -45,8 +45,8 @@ def paid_for(exported_head, ml_settings, monkeypatch, invoked):
             paid.append(endpoint)
             return endpoint
 
-        monkeypatch.setattr("deploy.release.hosting.ensure_endpoint", ensure)
-        monkeypatch.setattr("deploy.release.hosting.planned_endpoint", lambda *_: endpoint)
+        monkeypatch.setattr("deploy.release.models.ensure_endpoint", ensure)
+        monkeypatch.setattr("deploy.release.models.planned_endpoint", lambda *_: endpoint)
         yield paid
 
 

@@ -25,7 +25,7 @@ def plain_logits(folder):
 def assert_scores(name, expected):
     assert expected.std(0).min() > 0.02, "The queries must score differently for the comparison to tell."
     # Rounding activations to int8 moves a tiny random model's scores enough to hide a wrong head.
-    with patch("searchfit_core.models.devices.ctranslate2_options", return_value={"compute_type": "float32"}):
+    with patch("searchfit_core.devices.ctranslate2_options", return_value={"compute_type": "float32"}):
         scores = ToxicityScorer(name, "cpu").probabilities(QUERIES)
     torch.testing.assert_close(scores, expected, atol=0.01, rtol=0)
 
