@@ -170,22 +170,22 @@ def doctor(*, client: Any = None, options: Options) -> "Checkup":
 @command(ConnectionSettings, AliasSettings, RollbackSettings)
 def rollback(folder: str | Path | None = None, *, client: Any = None, options: Options) -> "Rollback":
     """Undo the last deployment: restore the previous alias and model, with the writes made since."""
-    from searchfit.stages import upkeep
+    from searchfit.stages import deployment
 
-    return upkeep.undo(folder, options, client)
+    return deployment.undo(folder, options, client)
 
 
 @command(ConnectionSettings, AliasSettings)
 def status(folder: str | Path | None = None, *, client: Any = None, options: Options) -> "Status":
     """Show what is live, what is broken, and the command that mends it."""
-    from searchfit.stages import upkeep
+    from searchfit.stages import deployment
 
-    return upkeep.report_status(folder, options, client)
+    return deployment.report_status(folder, options, client)
 
 
 @command(ConnectionSettings, AliasSettings, CleanupSettings)
 def cleanup(folder: str | Path | None = None, *, client: Any = None, options: Options) -> "Cleanup":
     """List and remove the indexes, pipelines, models and caches that searchfit made and no longer needs."""
-    from searchfit.stages import upkeep
+    from searchfit.stages import deployment
 
-    return upkeep.clean_up(folder, options, client)
+    return deployment.clean_up(folder, options, client)

@@ -1,7 +1,6 @@
 """The commands that take several stages, and the one place that decides which of those must run again."""
 
 import logging
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -63,9 +62,6 @@ from searchfit_core.search.system import CURRENT
 from searchfit_core.settings import ComputeSettings
 
 logger = logging.getLogger(__name__)
-
-# What a dry run's copy of a run folder does without: checkpoints, generated queries and `search`'s vectors.
-NOT_COPIED = ("training-*", "training", "queries", "*.npy")
 
 
 def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Run:
@@ -192,6 +188,8 @@ def _deploy(
         reason = refusal(release.decision, release.system, existing.identities if existing else {})
         if reason and not given.force:
             raise SearchfitError(f"{reason} {ANYWAY}")
+        if reason:
+            logger.warning("--force passes over this: %s", reason)
         query = QueryPlan(existing.current.plan.query.current if existing else None)
         return deployment.deploy(cluster, release, query, record, run, options)
 
@@ -214,8 +212,8 @@ def _renewed(
         if stale:
             preflight(cluster, settings)
         if stale and settings.dry_run:
-            copy = _copy(run, Path(scratch, "run"))
-            run, folder = copy, copy if folder.path == run.path else _copy(folder, Path(scratch, "export"))
+            copies = {one.path: one.copy_to(Path(tempfile.mkdtemp(dir=scratch))) for one in {run, folder}}
+            run, folder = copies[run.path], copies[folder.path]
         if "evaluate" in stale:
             logger.info("This model is first %s.", "compared with what is served" if rival else "evaluated")
             compute = options.values(ComputeSettings)
@@ -230,12 +228,6 @@ def _renewed(
         if "export" in stale:
             exporting.export_run(run, folder, _last_export(folder), system)
         yield run.release(open_release(folder / EXPORT).folder, system)
-
-
-def _copy(folder: RunFolder, place: Path) -> RunFolder:
-    """A run folder's name is that of its exported model, so the copy keeps it."""
-    ignored = shutil.ignore_patterns(*NOT_COPIED)
-    return RunFolder(shutil.copytree(folder.path, place / folder.path.resolve().name, ignore=ignored))
 
 
 def _last_export(folder: RunFolder) -> Options:

@@ -46,7 +46,7 @@ R = TypeVar("R", Report, LabelReport)
 FORMAT = 1
 # Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
 RECIPE_VERSIONS = {"generate": 3, "train": 2, "evaluate": 5, "export": 3}
-RECORD, WORKBENCH = "run.json", "workbench"
+RECORD, WORKBENCH, LAST_QUERIES = "run.json", "workbench", "real-queries.json"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"
 TITLES = {
@@ -125,6 +125,16 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    def copy_to(self, parent: Path) -> "RunFolder":
+        """A copy of the results and of what evaluation has cached. It keeps the name, which exports take."""
+        copy = RunFolder(parent / self.path.resolve().name)
+        copy.cache.mkdir(parents=True)
+        cached = (f"{self.cache.name}/{name}" for name in ("vectors", "relevance", "search", LAST_QUERIES))
+        for name in (RECORD, *self._record()["written"], *cached):
+            if (self / name).exists():
+                (shutil.copytree if (self / name).is_dir() else shutil.copyfile)(self / name, copy / name)
+        return copy
 
     def stages(self) -> dict[str, Entry]:
         return self._record()["stages"]

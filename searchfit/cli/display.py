@@ -1,16 +1,23 @@
-"""Messages and progress, on standard error. Off a terminal they are plain lines."""
+"""What the command line shows: progress and messages on standard error, and results on standard output."""
 
+import io
+import json
 import logging
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import regex
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, Task, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Column
+from rich.table import Column, Table
 
+from searchfit.cli.summaries import SUMMARIES, Rows
 from searchfit_core import progress
 from searchfit_core.logs import quieten_libraries
 from searchfit_core.redaction import redact
@@ -26,6 +33,7 @@ QUIET = {
 }
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+stdout = Console(markup=False, highlight=False, emoji=False)
 
 
 def printable(text: str) -> str:
@@ -90,3 +98,42 @@ class _Line(Progress):
             if len(self.tasks) == 1:
                 self.stop()
             self.remove_task(key)
+
+
+def show(result: Any, *, as_json: bool, as_lines: bool) -> int:
+    """Print the result, and return the exit status, which is 1 if a checkup or a status finds a fault."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack the letters of users' text.
+        sys.stdout.reconfigure(encoding="utf-8" if as_lines else None, errors="backslashreplace")
+    if as_lines:
+        for key, text in zip(result.passages["id"], result.passages["text"], strict=True):
+            print(json.dumps({"id": key, "text": text}, ensure_ascii=False))
+    elif as_json:
+        print(json.dumps(getattr(result, "summary", result), indent=2, default=_plain))
+    else:
+        _print(result)
+    return 0 if getattr(result, "ok", True) else 1
+
+
+def _plain(value: Any) -> Any:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
+
+
+def _print(part: Any) -> None:
+    if isinstance(part, str):
+        stdout.print(printable(part), soft_wrap=True)
+    elif isinstance(part, Path):
+        _print(f"Wrote {part}")
+    elif isinstance(part, Rows):
+        stdout.print(_table(part.header, part.rows))
+    else:
+        for inner in SUMMARIES[type(part).__name__](part):
+            _print(inner)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
+    table = Table(box=None)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else printable(str(cell)) for cell in row))
+    return table

@@ -9,7 +9,6 @@ from searchfit.evaluation.examples import describe_queries, extremes, workbench_
 from searchfit.evaluation.gate import IN_WORDS, loss, loss_in_words
 from searchfit.evaluation.judge import judge_for
 from searchfit.evaluation.metrics import per_query
-from searchfit.evaluation.pool import pool_in_words
 from searchfit.evaluation.query_sets import (
     HELD_OUT_REAL,
     REAL,
@@ -18,6 +17,7 @@ from searchfit.evaluation.query_sets import (
     check_judgments,
     code_queries,
     held_out,
+    pool_in_words,
 )
 from searchfit.evaluation.scoring import Testbed, Trial
 from searchfit.evaluation.selection import cosines, default_system, select, sets_to_judge

@@ -23,7 +23,7 @@ def refusal(decision: Decision | None, system: SearchSystem, searches: Mapping[s
         )
     for name in searches:
         if decision and name not in missing and (lost := loss(decision, system, name)):
-            return f"The new search is worse, so nothing was deployed. {loss_in_words(lost)}"
+            return f"The new search is worse. {loss_in_words(lost)}"
     return None
 
 

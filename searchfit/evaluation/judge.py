@@ -14,8 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from searchfit.evaluation.metrics import Qrels, Run
 from searchfit.evaluation.query_sets import QuerySet
 from searchfit_core.files import model_identity
-from searchfit_core.models.cached_encoder import Encoder
-from searchfit_core.models.reranker import Reranker
+from searchfit_core.models.cached_encoder import Encoder, Reranker
 from searchfit_core.search.keywords import rarity
 from searchfit_core.search.local import LocalSearch
 from searchfit_core.search.system import BASE, DEPTH

@@ -1,26 +1,34 @@
-"""The queries that a model is judged on. None of them took part in its training."""
+"""The queries that a model is judged on, none of which trained it, and a large corpus's pool for them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, zip_longest
 
+import numpy as np
 import pandas as pd
 
 from finetune.training import holdout
 from finetune.training.record import Training
 from searchfit.evaluation.metrics import Qrels
+from searchfit.report.data import Pool
 from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
+from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import codes_in
 
 REAL, HELD_OUT_REAL = "real queries", "held-out real queries"
 SYNTHETIC, QUESTIONS, CUT = "held-out queries", "held-out questions", "held-out queries cut from the text"
 CUT_FROM_THE_TEXT = ("title", "sentence", "keywords")
 MOST_CODES = 100
+# nDCG@10 needs this many competitors, so a query with real judgments gets them even from a full pool.
+FEWEST_CANDIDATES = 10
+
+Rankings = Sequence[Iterable[str]]
+"""The documents that searches of the whole corpus rank first for a set's queries."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class QuerySet:
     queries: dict[str, str]
     qrels: Qrels
     real_grades: bool = False
-    hidden: Mapping[str, Collection[str]] = field(default_factory=dict)
+    hidden: Mapping[str, Iterable[str]] = field(default_factory=dict)
     """For a query, the documents that are taken out of its hits, such as the one it was written for."""
 
     def __len__(self) -> int:
@@ -87,3 +95,49 @@ def check_judgments(judgments: Judgments, doc_ids: pd.Series) -> list[str]:
     return [
         f"{len(missing)} of {len(relevant)} relevant documents are not in the corpus, such as {missing[:3]}."
     ]
+
+
+def pool_in_words(pool: Pool) -> str:
+    judged, candidates, others = pool["judged"], pool["candidates"], pool["others"]
+    return (
+        f"The systems searched a pool of {judged + candidates + others:,} of the {pool['corpus']:,} "
+        f"documents: {judged:,} that the queries are about, {candidates:,} that compete with them by "
+        f"keywords in the whole corpus, and a sample of {others:,} others. A pool can flatter a model "
+        "against keywords."
+    )
+
+
+def choose_pool(
+    corpus: Collection, sets: Sequence[tuple[QuerySet, Rankings]], encoded: pd.Series, most: int
+) -> tuple[pd.DataFrame, Pool]:
+    """The whole documents that stand for a large corpus, so that the rest need not be encoded.
+
+    Half of `most` passages go to candidates, in equal shares for each set of queries, and half to a sample
+    of the rest. The sample begins with the documents in `encoded`, whose vectors cost nothing more.
+    """
+    judged = corpus.marks({key for asked, _ in sets for grades in asked.qrels.values() for key in grades})
+    ranked = corpus.marks({key for _, rankings in sets for ranking in rankings for key in ranking}) & ~judged
+    sizes = dict(zip(corpus.names(np.flatnonzero(ranked)), corpus.sizes[ranked].tolist(), strict=True))
+    candidates = corpus.marks({key for one in sets for key in _best(*one, sizes, most // 2 // len(sets))})
+    chosen, room = judged | candidates, most // 2
+    for allowed in (corpus.marks(encoded), np.ones(len(corpus), bool)):
+        if room > 0 and len(others := np.flatnonzero(allowed & ~chosen)):
+            others = np.random.default_rng(0).permutation(others)
+            others = others[np.cumsum(corpus.sizes[others]) <= room]
+            chosen[others], room = True, room - corpus.sizes[others].sum()
+    counts = [int(marks.sum()) for marks in (judged, candidates, chosen & ~judged & ~candidates)]
+    pool = Pool(corpus=len(corpus), judged=counts[0], candidates=counts[1], others=counts[2])
+    return corpus.passages_of(chosen), pool
+
+
+def _best(asked: QuerySet, rankings: Rankings, sizes: Mapping[str, int], room: int) -> set[str]:
+    """Every query's first candidate, then every query's second, and so on, up to `room` passages."""
+    taken: set[str] = set()
+    for rank, keys in enumerate(zip_longest(*rankings)):
+        for key in keys:
+            if room <= 0 and not (asked.real_grades and rank < FEWEST_CANDIDATES):
+                return taken
+            if key in sizes and key not in taken:
+                taken.add(key)
+                room -= sizes[key]
+    return taken

@@ -10,16 +10,14 @@ import pandas as pd
 
 from finetune.training.record import Training
 from searchfit.evaluation.metrics import Run, compare, per_query, summarise
-from searchfit.evaluation.pool import choose_pool
-from searchfit.evaluation.query_sets import QuerySet
+from searchfit.evaluation.query_sets import QuerySet, choose_pool
 from searchfit.report.data import Metrics, Pool
 from searchfit_core.corpus.sampling import POOL_PASSAGES
 from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import Pairs
 from searchfit_core.search.decision import Comparison
 from searchfit_core.search.local import LocalSearch
-from searchfit_core.search.ranking import Collection
-from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
+from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
 from searchfit_core.search.system import (
     BASE,
     CURRENT,

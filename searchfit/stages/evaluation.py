@@ -12,7 +12,17 @@ from typing import TYPE_CHECKING, get_args
 from finetune.training.record import Training
 from searchfit.options import Options
 from searchfit.report.data import LabelReport, Metrics, Report
-from searchfit.run_folder import HELD_OUT, MODEL, PAGE, PAIRS, REPORT, TRAINING, WORKBENCH, RunFolder
+from searchfit.run_folder import (
+    HELD_OUT,
+    LAST_QUERIES,
+    MODEL,
+    PAGE,
+    PAIRS,
+    REPORT,
+    TRAINING,
+    WORKBENCH,
+    RunFolder,
+)
 from searchfit.settings import EvaluateSettings
 from searchfit.stages.sources import RealQueries, read_real_queries
 from searchfit_core.archive.loading import load_pairs
@@ -31,7 +41,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 QUERY_SETTINGS = ("queries", "qrels")
-LAST_QUERIES = "real-queries.json"
 LABEL_ADVICE = {
     "better": "Use the tuned model.",
     "same": "The evidence does not tell the tuned model from {base}. More labelled rows might.",

@@ -80,8 +80,7 @@ def local_search(path: Path, corpus: str, models: str, device: str) -> SearchBac
     """Kept loaded while those hashes hold, so that a notebook's later searches take milliseconds."""
     from searchfit_core.archive.loading import load_pairs
     from searchfit_core.search.local import LocalSearch
-    from searchfit_core.search.ranking import Collection
-    from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
+    from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
 
     folder = RunFolder(path)
     pairs = load_pairs(folder / PAIRS)

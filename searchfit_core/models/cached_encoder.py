@@ -1,4 +1,4 @@
-"""An embedding model that remembers its vectors."""
+"""An embedding model that remembers its vectors, and a cross-encoder that remembers its scores."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache, partial
@@ -12,9 +12,10 @@ from sklearn.preprocessing import normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from searchfit_core.cache import ArrayCache
-from searchfit_core.devices import by_length
+from searchfit_core.devices import by_length, resolve_device
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity
+from searchfit_core.models.checkpoints import Checkpoint, Classifier
 from searchfit_core.models.embedding import load_model, prefixes, split_at_pooling, uses_cosine
 from searchfit_core.models.fast_encoding import FastEncoding
 from searchfit_core.processes import everywhere, gather, launched, lead, own_device, rank
@@ -23,6 +24,7 @@ Side = Literal["query", "document"]
 
 TOKENIZE_AT_ONCE = 1024
 HEAD_BATCH_TOKENS = 4096
+MAX_TOKENS = 256
 
 
 class Encoder:
@@ -162,3 +164,30 @@ def _worker_encoding(name: str, identity: str, tokens: int | None, device: str) 
         return None
     model.max_seq_length = tokens
     return FastEncoding(model)
+
+
+class Reranker:
+    """Reads a query and a text together. `flag` is the setting that named the model, for messages."""
+
+    def __init__(self, name: str, flag: str, cache: Path, device: str, tokens: int = MAX_TOKENS) -> None:
+        self._name, self._flag, self._tokens = name, flag, tokens
+        checkpoint = Checkpoint(name, flag)
+        if checkpoint.config.num_labels != 1:
+            raise SearchfitError(f"'{name}' does not give one relevance score. Give {flag} a cross-encoder.")
+        self._classifier = Classifier(checkpoint, resolve_device(device), tokens)
+        self._store = ArrayCache(cache / "relevance" / fingerprint(checkpoint.identity, tokens))
+
+    def logits(self, label: str, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+        """Raw scores, whatever activation the checkpoint would put on them."""
+
+        def compute(rows: list[int]) -> np.ndarray:
+            return self._classifier.logits([pairs[row] for row in rows])[:, 0].numpy()
+
+        sizes = [min(len(query) + len(text), 5 * self._tokens) for query, text in pairs]
+        scores = self._store.get(label, [fingerprint(pair) for pair in pairs], sizes, compute)
+        if not np.isfinite(scores).all() or (len(set(pairs)) > 1 and np.ptp(scores) == 0):
+            raise SearchfitError(
+                f"'{self._name}' gives scores that are all equal or are not numbers. "
+                f"Give {self._flag} another model."
+            )
+        return scores

@@ -1,16 +1,32 @@
-"""Ranking documents as OpenSearch will: by their best passage, or by keywords."""
+"""Ranking documents as OpenSearch will: by their best passage, or by keywords in memory or on disk."""
 
+import logging
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from searchfit_core.cache import cached_folder
 from searchfit_core.corpus.documents import documents
-from searchfit_core.search.keywords import KeywordIndex
+from searchfit_core.files import fingerprint, table_hash
+from searchfit_core.progress import progress
+from searchfit_core.scratch import batched
+from searchfit_core.search.keywords import K1, B, KeywordIndex, count_matrix, idf, tokenizer
 from searchfit_core.search.system import DEPTH, Hits
 
 SCORES_AT_ONCE = 2**24
+logger = logging.getLogger(__name__)
+
+BLOCK_MEGABYTES = 12
+# Raise this when a change to the code alters a text's terms.
+REVISION = 1
 
 
 def score_blocks(queries: int, width: int) -> Iterator[slice]:
@@ -108,3 +124,107 @@ class Collection:
             for row, columns in zip(scores, best_columns(scores, depth), strict=True):
                 ranked.append(dict(zip(self.names(columns), row[columns].tolist(), strict=True)))
         return ranked
+
+
+class StoredKeywords:
+    """The scores of `KeywordIndex` for a corpus too large for memory, from term counts in blocks on disk."""
+
+    def __init__(self, corpus: Collection, cache: Path) -> None:
+        self.corpus, self._cache = corpus, cache
+
+    def search(self, queries: Sequence[str], depth: int, among: np.ndarray | None = None) -> list[Hits]:
+        """`among` marks the documents that may be hits. A term's rarity is still that in all of them."""
+        try:
+            return self._search(queries, depth, among)
+        except (BadZipFile, EOFError, FileNotFoundError):
+            logger.warning("%s is damaged, so it is made again.", self._folder)
+            shutil.rmtree(self._folder)
+            return self._search(queries, depth, among)
+
+    @cached_property
+    def _folder(self) -> Path:
+        texts = table_hash(self.corpus.passages[["doc_id", "text"]])
+        return self._cache / "search" / f"keywords-{fingerprint(REVISION, texts, self.corpus.language)}"
+
+    def _search(self, queries: Sequence[str], depth: int, among: np.ndarray | None) -> list[Hits]:
+        terms, asked = _term_counts(queries, self.corpus.language, allow_empty=False)
+        scores, found = np.zeros((2, len(queries), depth), np.float32)
+        found = found.astype(np.int64)
+        for positions, weights in self._weights(terms, among):
+            for rows in score_blocks(len(queries), len(positions)):
+                both = np.hstack([scores[rows], (asked[rows] @ weights).toarray()])
+                best = best_columns(both, depth)
+                earlier = np.take_along_axis(found[rows], best.clip(max=depth - 1), 1)
+                found[rows] = np.where(best < depth, earlier, positions[(best - depth).clip(min=0)])
+                scores[rows] = np.take_along_axis(both, best, 1)
+        return [
+            dict(zip(self.corpus.names(row[own > 0]), own[own > 0].tolist(), strict=True))
+            for row, own in zip(found, scores, strict=True)
+        ]
+
+    def _weights(
+        self, terms: np.ndarray, among: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
+        """For each block, its documents' positions, and what each term (a row) adds to their scores."""
+        holders, words, total = np.zeros(len(terms)), 0, len(self.corpus)
+        for block, ours, theirs in self._blocks(terms):
+            holders[ours] += np.diff(block["starts"])[theirs]
+            words += block["lengths"].sum()
+        rarity, start = idf(holders, total), 0
+        for block, ours, theirs in self._blocks(terms):
+            lengths, starts = block["lengths"], block["starts"]
+            positions, start = np.arange(start, start + len(lengths)), start + len(lengths)
+            kept = np.arange(len(lengths)) if among is None else np.flatnonzero(among[positions])
+            counts = sparse.csr_array(
+                (block["counts"], block["rows"], starts), (len(starts) - 1, len(lengths))
+            )
+            hits = counts[theirs][:, kept].tocoo()
+            damping = K1 * (1 - B + B * lengths[kept][hits.col] * total / words)
+            weights = (rarity[ours[hits.row]] * hits.data / (hits.data + damping)).astype(np.float32)
+            if hits.nnz:
+                shape = len(terms), len(kept)
+                yield positions[kept], sparse.csr_array((weights, (ours[hits.row], hits.col)), shape)
+
+    def _blocks(self, terms: np.ndarray) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
+        """Each block, and where the terms that it has are among `terms` and among its own."""
+        folder, start = cached_folder(self._folder, self._write), 0
+        while start < len(self.corpus):
+            with (folder / f"{start}.npz").open("rb") as file, np.lib.npyio.NpzFile(file) as block:
+                yield block, *np.intersect1d(terms, block["terms"], return_indices=True)[1:]
+                start += len(block["lengths"])
+
+    def _write(self, folder: Path) -> None:
+        batches = batched((one["text"], len(one["text"])) for one in documents(self.corpus.passages))
+        start = 0
+        with progress("Indexing keywords", len(self.corpus)) as advance:
+            while texts := [text for batch in islice(batches, BLOCK_MEGABYTES) for text in batch]:
+                terms, counts = _term_counts(texts, self.corpus.language, allow_empty=True)
+                by_term = counts.tocsc()
+                arrays = {"counts": by_term.data, "rows": by_term.indices, "lengths": counts.sum(axis=1)}
+                small = {name: one.astype(np.min_scalar_type(int(one.max()))) for name, one in arrays.items()}
+                np.savez(folder / f"{start}.npz", terms=terms, starts=by_term.indptr, **small)
+                start += len(texts)
+                advance(len(texts))
+
+
+class StoredCollection(Collection):
+    """Some or all of a large corpus's documents, with the keyword scores that they have in the whole."""
+
+    def __init__(self, passages: pd.DataFrame, keywords: StoredKeywords) -> None:
+        super().__init__(passages, keywords.corpus.language)
+        self._stored = keywords
+        self._among = None if len(self) == len(keywords.corpus) else keywords.corpus.marks(self.ids)
+
+    def by_keywords(self, queries: Sequence[str], depth: int = DEPTH) -> list[Hits]:
+        return self._stored.search(queries, min(depth, len(self)), self._among)
+
+
+def _term_counts(
+    texts: Sequence[str], language: str | None, *, allow_empty: bool
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """A 64-bit hash of each term, so that blocks need no common vocabulary, and its count in each text."""
+    ids, vocabulary = tokenizer(language).tokenize(
+        list(texts), return_as="tuple", allow_empty=allow_empty, show_progress=False
+    )
+    terms = np.array(sorted(vocabulary, key=vocabulary.__getitem__), object)
+    return pd.util.hash_array(terms, categorize=False), count_matrix(ids, len(terms))

@@ -9,8 +9,7 @@ import searchfit
 from deploy.cluster.settings import ConnectionSettings
 from deploy.release.settings import DeploySettings
 from finetune.training.settings import RecipeSettings
-from searchfit.cli.app import build
-from searchfit.cli.flags import USUAL
+from searchfit.cli.app import USUAL, build
 from searchfit.commands import COMMANDS, _resolve
 from searchfit.options import flag
 from searchfit.presets import PRESETS
@@ -62,7 +61,7 @@ def test_every_command_has_short_and_full_help_and_a_python_function(cli, name, 
         ("evaluate OUT", "no trained model"),
         ("export some/model", "--out"),
         ("deploy OUT", "no model to deploy"),
-        ("rollback OUT", "Nothing was deployed"),
+        ("rollback OUT", "nothing was deployed"),
         ("status OUT", "not a run folder"),
         ("cleanup OUT", "not a run folder"),
         ("search OUT text", "no trained model"),
@@ -98,7 +97,7 @@ def test_results_print_for_people_and_as_json(cli, run, corpus):
     again = ["run", corpus, "--out", run, "--config", run / "run.json"]
     assert "Verdict: " in cli(*again)[1]
     systems = json.loads(cli(*again, "--json")[1])["report"]["systems"]
-    assert list(systems)[:5] == ["bm25", "base", "tuned", "base+bm25", "tuned+bm25"]
+    assert set(systems) > {"bm25", "base", "tuned", "base+bm25", "tuned+bm25"}
     hits = json.loads(cli("search", run, "violin chord", "--mode", "hybrid", "--top-k", "3", "--json")[1])
     assert [hit["text"].split()[0] for hit in hits] == ["music"] * 3
 

@@ -13,17 +13,21 @@ from deploy.query.current import CurrentQuery
 from deploy.query.dsl import SEARCH_TEXT
 from deploy.query.existing import find_existing
 from searchfit.evaluation import scoring
-from searchfit.evaluation.pool import FEWEST_CANDIDATES, choose_pool
-from searchfit.evaluation.query_sets import HELD_OUT_REAL, QuerySet, answered_by
+from searchfit.evaluation.query_sets import (
+    FEWEST_CANDIDATES,
+    HELD_OUT_REAL,
+    QuerySet,
+    answered_by,
+    choose_pool,
+)
 from searchfit.stages import searching
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.pairs import Pairs
-from searchfit_core.search import stored_keywords
-from searchfit_core.search.ranking import Collection
-from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
+from searchfit_core.search import ranking
+from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
 from tests import tiny
 
 DOCUMENTS = tiny.documents(240)
@@ -96,8 +100,8 @@ def test_the_sample_that_gets_queries_grows_with_the_generators(bounded, fast, t
 @pytest.fixture
 def corpus(monkeypatch):
     """Documents of several passages, which are indexed in several blocks."""
-    monkeypatch.setattr(stored_keywords, "BLOCK_MEGABYTES", 50)
-    monkeypatch.setattr(stored_keywords, "batched", lambda sized: ([text] for text, _ in sized))
+    monkeypatch.setattr(ranking, "BLOCK_MEGABYTES", 50)
+    monkeypatch.setattr(ranking, "batched", lambda sized: ([text] for text, _ in sized))
     documents = [*DOCUMENTS, {"id": "stop words", "title": "", "text": "the and"}]
     return Collection(read_corpus(documents, CorpusSettings(passage_tokens=30)).passages)
 
@@ -130,7 +134,7 @@ def test_a_pool_takes_whole_documents_and_each_querys_best_candidates(real, dept
     rankings = [[str(start + rank) for rank in range(20)] for start in (0, 20)]
     asked = QuerySet("", {"0": "one"}, {"0": {"50": 1, "51": 0, "absent": 1}}, real_grades=real)
     passages, pool = choose_pool(corpus, [(asked, rankings)], pd.Series(["60", "61"]), 16)
-    assert (pool.corpus, pool.judged, pool.candidates, pool.others) == (100, 2, 2 * depth, 4)
+    assert pool == {"corpus": 100, "judged": 2, "candidates": 2 * depth, "others": 4}
     assert {"50", "51", "60", "61", *rankings[0][:depth], *rankings[1][:depth]} < set(passages["doc_id"])
     assert set(passages["doc_id"].value_counts()) == {2}
 
@@ -142,7 +146,7 @@ def test_a_clusters_hits_join_the_pool_and_it_is_asked_once(site, tmp_path):
     existing = find_existing(site.client, site.name, None, theirs, Release(), ())
     pairs = Pairs.of_texts([f"text {n}" for n in range(200)])
     asked = answered_by(HELD_OUT_REAL, {"tag150": ["7"]})
-    bed = scoring.Testbed(pairs, None, None, tmp_path, existing, [asked], pool_passages=4)
+    bed = scoring.Testbed(pairs, None, Encoder, tmp_path, existing, [asked], pool_passages=4)
     before = len(site.proxy.seen("_search$"))
     assert list(bed.trial("", asked).hits("current")["0"]) == ["150"]
     assert len(site.proxy.seen("_search$")) == before + 1

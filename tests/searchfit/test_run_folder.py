@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sentence_transformers import SentenceTransformer
 
 import searchfit
 from searchfit import SearchfitError
@@ -120,3 +121,15 @@ def test_a_moved_run_still_opens_and_a_newer_one_is_refused(run, finished):
     (run / "run.json").write_text('{"searchfit_format": 2}')
     with pytest.raises(SearchfitError, match="newer searchfit"):
         searchfit.search(run, "orbit")
+
+
+def test_a_run_loads_each_model_once_and_another_copy_to_trace(corpus, fast, tmp_path, monkeypatch):
+    loaded, load = [], SentenceTransformer.__init__
+
+    def counting(self, name, **settings):
+        loaded.append(Path(name).name)
+        load(self, name, **settings)
+
+    monkeypatch.setattr(SentenceTransformer, "__init__", counting)
+    searchfit.run(corpus, tmp_path, **fast["run"], system="tuned")
+    assert loaded == [Path(fast["train"]["base"]).name, "model", "model"]

@@ -19,8 +19,7 @@ from searchfit.run_folder import RunFolder
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.files import content_hash
 from searchfit_core.search.local import LocalSearch
-from searchfit_core.search.ranking import Collection
-from searchfit_core.search.stored_keywords import StoredCollection, StoredKeywords
+from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
 from searchfit_core.search.system import Keywords, Model, SearchSystem, UserQuery
 from tests import catalogue
 from tests.cluster.fixtures import own_name

@@ -57,7 +57,7 @@ def python(tmp_path):
 )
 def test_the_name_stays_the_users_and_importing_stays_pythons(python, tmp_path, name, imports):
     program = (
-        f"import builtins; own = builtins.__import__; import {imports}; import searchfit.stages.upkeep; "
+        f"import builtins; own = builtins.__import__; import {imports}; import searchfit.stages.deployment; "
         f"print({name}.WHOSE, searchfit.inspect(['some words']).summary.documents, own is __import__)"
     )
     assert python("-c", program) == "mine 1 True\n"

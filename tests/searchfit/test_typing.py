@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import searchfit
-from searchfit.cli.stub import stub
+from searchfit.cli.reference import stub
 
 ROOT = Path(searchfit.__file__).parents[1]
 PROGRAM = """\

@@ -8,9 +8,8 @@ from sentence_transformers import CrossEncoder
 
 from searchfit_core import cache
 from searchfit_core.errors import SearchfitError
-from searchfit_core.models.cached_encoder import Encoder
+from searchfit_core.models.cached_encoder import Encoder, Reranker
 from searchfit_core.models.embedding import load_model, prefixes, uses_cosine
-from searchfit_core.models.reranker import Reranker
 from tests import tiny
 
 TEXTS = ["short text", "a longer text " * 20, "another one"]
