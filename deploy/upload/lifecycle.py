@@ -1,7 +1,7 @@
 """Loading a registered model, checking its vectors, and unloading it."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from deploy.cluster.calls import (
     wait_for,
 )
 from deploy.cluster.connection import Client
-from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
+
+if TYPE_CHECKING:
+    from deploy.upload.package import Package
 
 logger = logging.getLogger(__name__)
 
@@ -170,7 +172,7 @@ def agreement(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
     return float(cosines.min()), float(np.abs(their_lengths / our_lengths - 1).max())
 
 
-def verify(client: Client, model_id: str, package: Package) -> float:
+def verify(client: Client, model_id: str, package: "Package") -> float:
     """Raise unless the cluster's vectors equal ours in direction and length; return the lowest cosine."""
     ours = np.array([probe["vector"] for probe in package.probes])
     theirs = np.array(
