@@ -7,8 +7,10 @@ It runs in AWS's Hugging Face container, whose toolkit calls these two functions
 import json
 from pathlib import Path
 
-from deploy.export.release import MODEL_ZIP
 from deploy.export.served import ServedModel
+
+# Not imported from deploy.export.release, which needs packages that the container lacks.
+MODEL_ZIP = "model.zip"
 
 
 def model_fn(model_dir: str) -> ServedModel:

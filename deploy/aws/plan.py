@@ -41,7 +41,7 @@ REGISTRIES = dict.fromkeys(_MAIN_REGIONS.split(), "763104351884") | {
     "us-gov-west-1": "442386744353",
 }
 # What the handler imports. The container has torch, NumPy and tokenizers.
-CARRIED = ("__init__.py", "export/__init__.py", "export/layout.py", "export/served.py")
+CARRIED = ("__init__.py", "export/__init__.py", "export/served.py")
 ONNX_REQUIREMENTS = b"onnxruntime==1.20.1\n"
 
 
