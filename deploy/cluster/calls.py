@@ -215,32 +215,44 @@ def send(client: Client, request: Request) -> Any:
     return call(client, request.method, request.path, request.body)
 
 
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """Like `suppress`, for a request that the cluster answers with one of these statuses."""
+    try:
+        yield
+    except ClusterError as error:
+        if error.status not in statuses:
+            raise
+
+
 def get_if_there(client: Client, path: str) -> Any:
     """GET, with None for what does not exist."""
-    try:
+    with suppress_status(404):
         return call(client, "GET", path)
-    except ClusterError as error:
-        if error.status == 404:
-            return None
-        raise
+    return None
 
 
 def delete_if_there(client: Client, path: str) -> None:
-    try:
+    with suppress_status(404):
         call(client, "DELETE", path)
-    except ClusterError as error:
-        if error.status != 404:
-            raise
 
 
 def get_if_allowed(client: Client, path: str) -> Any:
     """GET what we can do without, with None if the cluster lacks it or keeps it from this user."""
-    try:
+    with suppress_status(400, 401, 403, 404, 405):
         return call(client, "GET", path)
+    return None
+
+
+def search_error(client: Client, index: str, body: Any, route: str = "_search") -> ClusterError | None:
+    """Try a search, and return the cluster's error if it fails. A fault that may pass is raised."""
+    try:
+        call(client, "POST", f"/{escaped(index)}/{route}", body)
     except ClusterError as error:
-        if error.status in (400, 401, 403, 404, 405):
-            return None
-        raise
+        if error.transient:
+            raise
+        return error
+    return None
 
 
 def cluster_settings(client: Client) -> dict[str, Any]:
@@ -249,9 +261,14 @@ def cluster_settings(client: Client) -> dict[str, Any]:
     return layers.get("defaults", {}) | layers.get("persistent", {}) | layers.get("transient", {})
 
 
-def version_of(about: dict[str, Any]) -> tuple[int, ...]:
+def cluster_version(client: Client) -> tuple[int, int]:
+    return version_of(call(client, "GET", "/"))
+
+
+def version_of(about: dict[str, Any]) -> tuple[int, int]:
     """The major and minor version in the answer to GET /."""
-    return tuple(int(part) for part in about["version"]["number"].split(".")[:2])
+    major, minor = about["version"]["number"].split(".")[:2]
+    return int(major), int(minor)
 
 
 def wait_for(look: Callable[[], T | None], seconds: float, too_late: str) -> T:

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from deploy.cluster.calls import ML, ClusterError, Request, call, cluster_settings, send, version_of
+from deploy.cluster.calls import (
+    ALL_SETTINGS,
+    ML,
+    ClusterError,
+    Request,
+    call,
+    cluster_settings,
+    send,
+    version_of,
+)
 from deploy.cluster.connection import Client
 from deploy.cluster.security import KEY_VARIABLES, connector_keys
 from searchfit_core.errors import SearchfitError
@@ -27,7 +36,8 @@ BYTE_UNITS = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40, "pb": 
 
 Status = Literal["ok", "fixed", "warning", "blocked"]
 
-HEAP_THRESHOLD = "plugins.ml_commons.jvm_heap_memory_threshold"
+HEAP_THRESHOLD = SETTING + "jvm_heap_memory_threshold"
+DISK_THRESHOLD = SETTING + "disk_free_space_threshold"
 # A rule of thumb: a chunk is copied several times on its way, and the copies of few chunks are alive at once.
 COPIES = 4
 MOST_BYTES = 400 * 2**20
@@ -89,12 +99,11 @@ def _findings(client: Client, sagemaker: bool, prefixed: bool) -> Iterator[Findi
     about = call(client, "GET", "/")
     if not isinstance(about, dict) or "version" not in about:
         raise SearchfitError(f"{host} does not answer like OpenSearch. Check --url.")
+    yield from _version(about, prefixed)
     if AMAZON_HOST.search(host) or AMAZON_CLUSTER_NAME.match(about["cluster_name"]):
         # Amazon installs the plugins and hides the settings and nodes.
-        yield from _version(about, prefixed)
         yield _permissions(client) if sagemaker else _amazon(serverless=False)
         return
-    yield from _version(about, prefixed)
     installed = {row["component"] for row in call(client, "GET", "/_cat/plugins?format=json")}
     missing = [name for name in PLUGINS if name not in installed]
     yield _finding(
@@ -177,7 +186,7 @@ def _permissions(client: Client) -> Finding:
 
 
 def _local_model_findings(client: Client) -> Iterator[Finding]:
-    layers = call(client, "GET", "/_cluster/settings?include_defaults=true&flat_settings=true")
+    layers = call(client, "GET", ALL_SETTINGS)
     settings = layers["defaults"] | layers["persistent"] | layers["transient"]
     nodes = model_nodes(client)
     ml_nodes = [node for node in nodes if "ml" in node["roles"]]
@@ -202,17 +211,16 @@ def _local_model_findings(client: Client) -> Iterator[Finding]:
 def _room(nodes: list[dict[str, Any]], settings: dict[str, Any]) -> Iterator[Finding]:
     """The two circuit breakers that stop a deployment. The heap swings with garbage, so it only warns."""
     heap = max(node["jvm"]["mem"]["heap_used_percent"] for node in nodes)
-    heap_key, disk_key = SETTING + "jvm_heap_memory_threshold", SETTING + "disk_free_space_threshold"
-    heap_limit = int(settings.get(heap_key, 85))
+    heap_limit = int(settings.get(HEAP_THRESHOLD, 85))
     detail = f"The fullest heap is at {heap}%, and models stop above {heap_limit}%."
-    remedy = f"Give the nodes more heap, or raise {heap_key}."
+    remedy = f"Give the nodes more heap, or raise {HEAP_THRESHOLD}."
     yield _finding("memory", heap <= heap_limit, detail, remedy, "warning")
     free = min(node["fs"]["total"]["available_in_bytes"] for node in nodes)
-    size = settings.get(disk_key, "5gb").lower()
+    size = settings.get(DISK_THRESHOLD, "5gb").lower()
     number = size.rstrip("kmgtpb")
     needed = float(number) * BYTE_UNITS[size[len(number) :].rstrip("b") + "b"]
     detail = f"The fullest disk has {free / 2**30:.1f} GB free, and models need {size}."
-    yield _finding("disk", free >= needed, detail, f"Free some space, or lower {disk_key}.")
+    yield _finding("disk", free >= needed, detail, f"Free some space, or lower {DISK_THRESHOLD}.")
 
 
 def model_nodes(client: Client) -> list[dict[str, Any]]:

@@ -28,5 +28,9 @@ def read_records(client: Client, pattern: str) -> dict[str, Any]:
     return {name: json.loads(text[len(MARK) :]) for name, text in texts.items() if text.startswith(MARK)}
 
 
+def read_record(client: Client, name: str) -> Any:
+    return read_records(client, name).get(name)
+
+
 def delete_record(client: Client, name: str) -> None:
     delete_if_there(client, record_path(name))

@@ -21,10 +21,8 @@ from searchfit_core.progress import progress
 
 REWRITTEN_AT_ONCE = 256
 
-State = Literal["fresh", "missing", "stale"]
 
-
-def vector_state(hit: Hit, state: IndexState) -> State:
+def vector_state(hit: Hit, state: IndexState) -> Literal["fresh", "missing", "stale"]:
     """Vectors from before digests were stored count as fresh."""
     text, vectors = document_text(hit["_source"], state.plan), hit["_source"].get(VECTORS)
     if not vectors:

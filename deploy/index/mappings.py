@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from deploy.cluster.calls import Request, call, cluster_settings, escaped, version_of
+from deploy.cluster.calls import Request, cluster_settings, cluster_version, escaped
 from deploy.cluster.connection import Client
 from deploy.index.fields import with_word_fields
 from deploy.index.ingest_pipeline import DIGEST
@@ -130,7 +130,7 @@ def clashing_settings(source: Index, version: tuple[int, ...]) -> list[str]:
 
 
 def _inherited(client: Client, source: Index) -> dict[str, Any]:
-    version = version_of(call(client, "GET", "/"))
+    version = cluster_version(client)
     clashing = clashing_settings(source, version)
     settings = {
         key: value

@@ -135,7 +135,7 @@ def insist(lifting: Callable[[], None]) -> None:
 
 
 def end_pause(client: Client, owner: str, state: IndexState) -> None:
-    """Lift the pause that a state records, if any."""
+    """Lift the pause that is saved for the index `owner`, if any."""
     if state.pause:
         lift(client, state.pause)
         state.pause = None

@@ -2,9 +2,9 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator
+from pydantic import BaseModel, BeforeValidator
 
 from searchfit_core.migrations import upgrade_plan
 from searchfit_core.search.system import DEFAULT_SYSTEM, Keywords, SearchSystem
@@ -12,6 +12,8 @@ from searchfit_core.search.system import DEFAULT_SYSTEM, Keywords, SearchSystem
 VECTORS = "searchfit_vectors"
 """The nested field that holds a vector for each passage of a document."""
 VECTOR = f"{VECTORS}.knn"
+
+Served = TypeVar("Served", bound="ServedPlan")
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,9 @@ class SearchPlan:
         """The application's query is part of every system that is served with it, so that its filters are."""
         object.__setattr__(self, "system", self.system.with_user_query(bool(self.query.current)))
 
+    def with_query(self, **changes: Any) -> "SearchPlan":
+        return replace(self, query=replace(self.query, **changes))
+
     def without_model(self) -> "SearchPlan":
         return replace(self, system=SearchSystem((Keywords(),)))
 
@@ -95,5 +100,12 @@ class SearchPlan:
         return replace(self, system=self.system.with_floors({}))
 
 
-StoredPlan = Annotated[SearchPlan, BeforeValidator(upgrade_plan)]
-"""A plan in one of the cluster's records, which an earlier release may have written."""
+class ServedPlan(BaseModel):
+    """A plan and the cluster's model that it runs on, which is all that a search is built from."""
+
+    model_id: str
+    plan: Annotated[SearchPlan, BeforeValidator(upgrade_plan)]
+    """It is kept in the cluster's records, so an earlier release may have written it."""
+
+    def with_plan(self: Served, plan: SearchPlan) -> Served:
+        return self.model_copy(update={"plan": plan})

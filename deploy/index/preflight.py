@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from deploy.cluster.calls import ClusterError, call, escaped, get_if_allowed, version_of
+from deploy.cluster.calls import ClusterError, call, cluster_version, escaped, get_if_allowed
 from deploy.cluster.connection import Client
 from deploy.cluster.security import refuse_partial_view
 from deploy.index.mappings import clashing_settings, create_index_request
@@ -24,7 +24,7 @@ HIGHEST_PRIORITY = 2**31 - 1
 
 def check_route(client: Client, route: Route, package: Package, model_id: str) -> None:
     """Raise with the remedy if the route cannot go live, and warn of what will differ if it can."""
-    version = version_of(call(client, "GET", "/"))
+    version = cluster_version(client)
     if route.source:
         refuse_partial_view(client, route.source.name)
         _check_source(route.source, version)

@@ -89,7 +89,7 @@ class _Page(NamedTuple):
 def fill(
     client: Client, index: str, state: IndexState, documents: Documents | None, corpus_size: int, embed: Embed
 ) -> None:
-    """Copy the corpus, or what the source held at the state's checkpoint, less what an earlier try copied."""
+    """Copy the corpus, or what the source held at `state.copied`, less what an earlier try copied."""
     streams: list[Pages] = []
     if state.source:
         copy_mapping(client, state.source, index)

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from itertools import count as numbers
+from typing import NamedTuple
 
 from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
@@ -11,7 +12,7 @@ from deploy.index.ingest_pipeline import users_pipeline
 from deploy.index.mappings import analyser_for
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
-from deploy.index.state import INFIX, Index, IndexState, checkpoint, look_up, read_state, users_writes
+from deploy.index.state import INFIX, Index, IndexState, checkpoint, look_up, users_writes
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
 
@@ -40,6 +41,14 @@ class Route:
     def quantised(self) -> bool:
         live = self.serving.state if self.serving else None
         return bool(live and live.quantised) if self.quantise is None else self.quantise
+
+
+class Target(NamedTuple):
+    """The index to serve."""
+
+    name: str
+    state: IndexState
+    exists: bool
 
 
 def choose_route(
@@ -117,11 +126,11 @@ def _survey(documents: Documents) -> tuple[str, int]:
     return digest, size
 
 
-def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, IndexState, bool]:
-    """The index to serve, its state, and whether it exists. Equal inputs give one name, so reruns resume."""
+def choose_target(client: Client, route: Route, model_id: str) -> Target:
+    """Equal inputs give one name, so reruns resume."""
     live = route.serving.state if route.serving else None
     if route.serving and live and _is_current(route, live, model_id):
-        return route.serving.name, live.model_copy(update={"plan": route.plan}), True
+        return Target(route.serving.name, live.with_plan(route.plan), exists=True)
     previous = route.serving or route.source
     key = fingerprint(model_id, _indexing(route, route.plan), route.origin, previous and previous.name)
     if route.quantised:
@@ -131,8 +140,9 @@ def choose_target(client: Client, route: Route, model_id: str) -> tuple[str, Ind
         if not (found := look_up(client, name)):
             break
         if (state := found.state) and not state.retired and not users_writes(client, found):
-            return name, state.model_copy(update={"plan": route.plan, "own": None, "settled": False}), True
-    return name, _first_state(client, route, model_id, previous), False
+            resumed = state.model_copy(update={"plan": route.plan, "own": None, "settled": False})
+            return Target(name, resumed, exists=True)
+    return Target(name, _first_state(client, route, model_id, previous), exists=False)
 
 
 def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
@@ -166,20 +176,6 @@ def _first_state(client: Client, route: Route, model_id: str, previous: Index | 
         if older := source.state:
             state.joined, state.first_source = older.joined, older.concrete
             state.their_final_pipeline = older.their_final_pipeline
-            state.their_search_pipeline = older.their_search_pipeline
         else:
-            state.their_final_pipeline = users_pipeline(client, _pipeline(source, "index.final_pipeline"))
-            state.their_search_pipeline = users_search_pipeline(client, source)
+            state.their_final_pipeline = users_pipeline(client, source)
     return state
-
-
-def users_search_pipeline(client: Client, index: Index) -> str | None:
-    """An index that was rebuilt with the settings of one of ours names that one's pipeline."""
-    name = _pipeline(index, "index.search.default_pipeline")
-    state = read_state(client, name) if name and INFIX in name else None
-    return state.their_search_pipeline if state else name
-
-
-def _pipeline(index: Index, setting: str) -> str | None:
-    name = index.settings.get(setting)
-    return None if name == "_none" else name

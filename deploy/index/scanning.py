@@ -37,6 +37,10 @@ def whole_hits(answer: dict[str, Any]) -> list[dict[str, Any]]:
     return answer["hits"]["hits"]
 
 
+def search_hits(client: Client, index: str, body: Any, route: str = RAW_SEARCH) -> list[dict[str, Any]]:
+    return whole_hits(call(client, "POST", f"/{escaped(index)}/{route}", body))
+
+
 def read_index(client: Client, index: str) -> Iterator[dict[str, Any]]:
     """Each document's `_source`, less its vectors, with its `_id`, as of the moment that reading starts."""
     path = f"/{escaped(index)}"

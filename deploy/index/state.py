@@ -10,14 +10,16 @@ from pydantic import BaseModel
 
 from deploy.cluster.calls import call, escaped, get_if_there, send
 from deploy.cluster.connection import Client
-from deploy.cluster.records import read_records, record_request
-from deploy.index.plan import StoredPlan
+from deploy.cluster.records import read_record, record_request
+from deploy.index.plan import ServedPlan
 from deploy.index.scanning import RAW_SEARCH
 from searchfit_core.errors import SearchfitError
 from searchfit_core.migrations import state_in_mappings
 
 INFIX = "-searchfit-"
 """Between the alias and a hash, in the name of an index that searchfit builds."""
+
+NO_PIPELINE = "_none"
 
 MOST_SAVED_IDS = 5000
 """A list of ids in a state stops growing here, since every node holds the record in memory."""
@@ -76,11 +78,9 @@ class Source(BaseModel):
     copied: Checkpoint
 
 
-class IndexState(SyncState):
+class IndexState(ServedPlan, SyncState):
     uuid: str | None = None
     """Of the index, once it exists. Another index of the same name is not ours."""
-    model_id: str
-    plan: StoredPlan
     source: str | None
     """The index that this one is a copy of, or None if it was loaded from a corpus."""
     origin: str
@@ -97,6 +97,7 @@ class IndexState(SyncState):
     """That concrete index, if the source is itself a copy of one."""
     their_final_pipeline: str | None = None
     their_search_pipeline: str | None = None
+    """Written only by earlier releases, whose plans may have no `default_pipeline`."""
     quantised: bool = False
     rounded_fields: list[str] = []
     """The fields with numbers that the ingest pipeline would change if a writer sent them."""
@@ -114,6 +115,11 @@ class IndexState(SyncState):
     @property
     def rolling_back(self) -> bool:
         return bool(self.undo and self.undo.finished is None)
+
+    @property
+    def default_pipeline(self) -> str:
+        """The name of the application's default search pipeline, or `_none`."""
+        return self.plan.query.default_pipeline or self.their_search_pipeline or NO_PIPELINE
 
     @property
     def concrete(self) -> Source | None:
@@ -178,13 +184,13 @@ def our_indexes(client: Client, alias: str = "*") -> list[Index]:
     """The indexes that searchfit built for an alias, or for any, oldest first."""
     found = call(client, "GET", f"/{escaped(alias)}{INFIX}*?flat_settings=true&expand_wildcards=open,hidden")
     ours = [it for it in _with_states(client, found) if it.state and alias in ("*", alias_of(it.name))]
-    return sorted(ours, key=lambda index: int(index.settings["index.creation_date"]))
+    return sorted(ours, key=_creation_date)
 
 
 def family_of(client: Client, alias: str) -> list[Index]:
     """Our indexes for an alias and for those that move with it, oldest first."""
     family = [index for name in names_of(client, alias) for index in our_indexes(client, name)]
-    return sorted(family, key=lambda index: int(index.settings["index.creation_date"]))
+    return sorted(family, key=_creation_date)
 
 
 def names_of(client: Client, name: str) -> list[str]:
@@ -193,7 +199,7 @@ def names_of(client: Client, name: str) -> list[str]:
 
 
 def last_deployed(family: list[Index]) -> Index | None:
-    """The one that the alias should serve, going by the states of its indexes."""
+    """The one that the alias should serve, going by what its indexes have recorded."""
     live = [index for index in family if index.state and index.state.settled]
     index = live[-1] if live else None
     while index and index.state and index.state.retired:
@@ -205,6 +211,10 @@ def source_of(client: Client, state: IndexState) -> Index | None:
     """The index that this one was copied from, unless it is gone or another has its name."""
     source = look_up(client, state.source) if state.source else None
     return source if source and source.uuid == state.origin else None
+
+
+def _creation_date(index: Index) -> int:
+    return int(index.settings["index.creation_date"])
 
 
 def _with_states(client: Client, found: dict[str, Any]) -> list[Index]:
@@ -229,7 +239,7 @@ def _own_state(client: Client, index: str, entry: dict[str, Any]) -> IndexState 
 
 def read_state(client: Client, index: str) -> IndexState | None:
     """The record under this index's name, whatever index has that name now."""
-    stored = read_records(client, state_name(index)).get(state_name(index))
+    stored = read_record(client, state_name(index))
     return IndexState.model_validate(stored) if stored else None
 
 

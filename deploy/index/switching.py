@@ -69,10 +69,8 @@ def must_block(
     if not confirm(question):
         raise SearchfitError("The alias has not moved, and no write was refused.")
     # This changes nothing, but fails now if the block will not be allowed either.
-    send(
-        client,
-        settings_request(outgoing, planned_pause(client, outgoing, blocking=True).usual),
-    )
+    usual = planned_pause(client, outgoing, blocking=True).usual
+    send(client, settings_request(outgoing, usual))
     return True
 
 
@@ -234,11 +232,9 @@ def _follower(client: Client, move: Move, owner: str, state: IndexState) -> Foll
     if owner == move.outgoing:
         previous = look_up(client, move.incoming)
         return Follower.back(client, owner, state, previous) if previous else None
-    return (
-        Follower.of(client, owner, state)
-        if state.source == move.outgoing and source_of(client, state)
-        else None
-    )
+    if state.source == move.outgoing and source_of(client, state):
+        return Follower.of(client, owner, state)
+    return None
 
 
 def took_writes(alias: str) -> SearchfitError:

@@ -9,6 +9,7 @@ from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
 from deploy.query.filters import fixed_filters
 from deploy.query.mapping import source_filter
 from deploy.query.parts import Parts, default_keywords, without_fusion
+from deploy.query.search_pipeline import fusion_name
 from deploy.query.shapes import parse, shown
 from searchfit_core.errors import SearchfitError
 from searchfit_core.search.system import DEPTH
@@ -63,11 +64,6 @@ def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int 
     if query.pipeline:
         body["search_pipeline"] = fusion_name(query.pipeline) if query.pipeline_filters else query.pipeline
     return Search(body, (*notices, *changes, *side_effects(theirs, parts)) if query.current else notices)
-
-
-def fusion_name(pipeline: str) -> str:
-    """The name of our pipeline's twin that has no `filter_query`, for a body that has those filters in it."""
-    return f"{pipeline}_fusion"
 
 
 def ranking_body(body: Body, query: QueryPlan, depth: int = DEPTH) -> Body:
@@ -212,7 +208,7 @@ def side_effects(theirs: dict[str, Any], parts: Parts) -> Iterator[str]:
         )
     if "suggest" in theirs or any(one == {} for one in under(facets, "global")):
         yield "Suggesters and global aggregations ignore the query, so the template's `filter` misses them."
-    if parts.filters_while_searching != parts.filters + parts.later_filters:
+    if parts.filters_while_searching != parts.all_filters:
         yield (
             "Filters apply after the k-NN search and may leave few of its hits. Before OpenSearch 3.5 they "
             "go inside it only beside a term, a terms on a keyword or a range on a number, and before 3.0 a "

@@ -2,23 +2,21 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 
-from deploy.cluster.calls import ClusterError, call, escaped, get_if_there, version_of
+from deploy.cluster.calls import ClusterError, cluster_version, get_if_there, search_error
 from deploy.cluster.connection import Client
 from deploy.index.state import Index
 from deploy.query.dsl import TRIAL_TEXT
-from deploy.query.pipelines import pipeline_in_use, their_default
-from deploy.query.published import (
-    Published,
-    has_our_template,
-    is_withheld,
-    published_name,
-    read_published,
-    stored_script,
-)
+from deploy.query.published import Published, has_our_template, is_withheld, read_published, stored_script
 from deploy.query.publishing import pipeline_requests
-from deploy.query.search_pipeline import DEFAULT_PIPELINE, search_pipeline_request, stored_pipeline
+from deploy.query.search_pipeline import (
+    DEFAULT_PIPELINE,
+    pipeline_in_use,
+    published_name,
+    search_pipeline_request,
+    stored_pipeline,
+    their_default,
+)
 from deploy.query.template import template_source
 
 
@@ -56,11 +54,9 @@ def _changed(client: Client, alias: str, serving: Index, published: Published) -
         return
     if serving.aliases.get(alias, {}).get("filter") != json.loads(query.alias_filter or "null"):
         yield f"The filter of the alias {alias} has changed, and the model still searches under the old one."
-    major, minor = version_of(call(client, "GET", "/"))
-    upgraded = published.model_copy(
-        update={"plan": replace(plan, query=replace(query, version=(major, minor)))}
-    )
-    if template_source(upgraded.state()) != template_source(published.state()):
+    major, minor = cluster_version(client)
+    upgraded = published.with_plan(plan.with_query(version=(major, minor)))
+    if template_source(upgraded) != template_source(published):
         built = ".".join(map(str, query.version))
         yield f"The search was built for OpenSearch {built}, and needs another form on {major}.{minor}."
 
@@ -74,13 +70,13 @@ def _has_old_copy(client: Client, serving: Index) -> bool:
 
 
 def _missing(client: Client, alias: str, serving: Index, published: Published) -> Iterator[str]:
-    name, state = published_name(alias), published.state()
+    name = published_name(alias)
     if serving.state and serving.state.model_id != published.model_id:
         yield f"The search of {alias} was published for another model than that of {serving.name}."
-    for request in pipeline_requests(client, state):
+    for request in pipeline_requests(client, published):
         if list((get_if_there(client, request.path) or {}).values()) != [request.body]:
             yield f"The search pipeline at {request.path} is gone or has been changed."
-    if published.template and stored_script(client, alias) != template_source(state):
+    if published.template and stored_script(client, alias) != template_source(published):
         if has_our_template(client, alias):
             yield f"The template '{name}' does not hold the query that was last deployed."
         elif not is_withheld(client, alias):
@@ -89,10 +85,5 @@ def _missing(client: Client, alias: str, serving: Index, published: Published) -
 
 def _failure(client: Client, alias: str) -> ClusterError | None:
     search = {"id": published_name(alias), "params": {"text": TRIAL_TEXT, "from": 0}}
-    try:
-        call(client, "POST", f"/{escaped(alias)}/_search/template", search)
-    except ClusterError as error:
-        if error.transient:
-            raise
-        return None if error.status in (401, 403) else error
-    return None
+    error = search_error(client, alias, search, "_search/template")
+    return None if error and error.status in (401, 403) else error

@@ -4,15 +4,16 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from deploy.cluster.calls import ML, call, escaped, get_if_there
+from deploy.cluster.calls import ML, escaped, get_if_there
 from deploy.cluster.connection import Client
 from deploy.export.release import Release
+from deploy.index.bulk import batches
 from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
 from deploy.index.route import beside_alias
-from deploy.index.scanning import RAW_SEARCH, whole_hits
+from deploy.index.scanning import RAW_SEARCH, search_hits
 from deploy.index.state import Index, look_up
 from deploy.query.body import parts_of, recommended_search
 from deploy.query.current import CurrentQuery
@@ -81,9 +82,7 @@ class Existing:
         """Whether the index has these texts, or most of them, under the same ids."""
         ids = sorted(documents, key=fingerprint)[:COMPARED_DOCUMENTS]
         body = {"size": len(ids), "query": {"ids": {"values": ids}}, "_source": {"excludes": [VECTORS]}}
-        hits = whole_hits(
-            call(self.current.client, "POST", f"/{escaped(self.index.name)}/{RAW_SEARCH}", body)
-        )
+        hits = search_hits(self.current.client, self.index.name, body)
 
         def alike(hit: dict[str, Any]) -> bool:
             own = set(words(documents[hit["_id"]]))
@@ -97,8 +96,10 @@ class Existing:
         body = self.current.plan.query.body
         filters = filled([*parts_of(self.current.plan).filters, *listed(body.get("post_filter"))], TRIAL_TEXT)
         kept = {"size": IDS_AT_ONCE, "_source": False} | {key: body[key] for key in body.keys() & {"derived"}}
-        batches = ({"ids": {"values": ids[at : at + IDS_AT_ONCE]}} for at in range(0, len(ids), IDS_AT_ONCE))
-        searches = (kept | {"query": any_of([one], filters)} for one in batches)
+        searches = (
+            kept | {"query": any_of([{"ids": {"values": some}}], filters)}
+            for some in batches(ids, IDS_AT_ONCE)
+        )
         return {hit["_id"] for search in searches for hit in self.current.hits(search, RAW_SEARCH)}
 
     def codes(self) -> dict[str, list[str]]:
@@ -146,6 +147,6 @@ def find_existing(
     plan = fitted(client, SearchPlan(fields, query=QueryPlan(body)).without_model(), name, index, index)
     if plan.query.filters is None:  # The model cannot be served with it, but may still be compared.
         filters = word_filters(parse(plan.query.body["query"]), fields_of(index))
-        plan = replace(plan, query=replace(plan.query, filters=json.dumps(filters)))
+        plan = plan.with_query(filters=json.dumps(filters))
     deployed = ClusterSearch(client, name, live.plan, live.model_id) if live else None
     return Existing(index, ClusterSearch(client, name, plan), deployed, own)

@@ -5,10 +5,10 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from deploy.cluster.calls import ClusterError, call, cluster_settings, escaped, version_of
+from deploy.cluster.calls import cluster_settings, cluster_version, search_error, suppress_status
 from deploy.cluster.connection import Client
 from deploy.index.fields import corpus_plan, fitted_plan, with_word_fields
-from deploy.index.plan import SearchPlan
+from deploy.index.plan import SearchPlan, ServedPlan
 from deploy.index.route import Route, beside_alias
 from deploy.index.state import Index, count, look_up
 from deploy.query.body import filters_in, listing, parts_of
@@ -17,15 +17,7 @@ from deploy.query.dsl import TRIAL_TEXT, Query, all_of, filled, has_text
 from deploy.query.index_names import IndexNames, check_lookups, refuse_other_alias
 from deploy.query.mapping import Fields, sampled_codes
 from deploy.query.parts import keyword_query
-from deploy.query.pipelines import with_pipelines
-from deploy.query.published import (
-    Published,
-    deployed_query,
-    has_our_template,
-    published_name,
-    read_published,
-    refuse_unknown_template,
-)
+from deploy.query.published import deployed_query, has_our_template, read_published, refuse_unknown_template
 from deploy.query.reach import (
     has_root_filter,
     may_identify,
@@ -34,6 +26,7 @@ from deploy.query.reach import (
     refuse_no_part,
     within_reach,
 )
+from deploy.query.search_pipeline import published_name, with_pipelines
 from deploy.query.template import template_source
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
@@ -66,13 +59,8 @@ def check_before_training(
     alias = (alias or beside_alias(name)) if source and source.name == name else name
     if searched:
         refuse_other_alias(client, searched, alias)
-    servable(
-        client,
-        fitted_plan(source, plan) if source else corpus_plan(plan),
-        alias,
-        look_up(client, alias),
-        source,
-    )
+    plan = fitted_plan(source, plan) if source else corpus_plan(plan)
+    servable(client, plan, alias, look_up(client, alias), source)
 
 
 def servable(
@@ -82,14 +70,14 @@ def servable(
     earlier = deployed_query(client, alias, serving)
     if not (current := plan.query.current or earlier):
         refuse_unknown_template(client, alias, serving)
-    wanted = replace(plan, query=replace(plan.query, current=current))
+    wanted = plan.with_query(current=current)
     plan = fitted(client, wanted, alias, serving, source)
     if not plan.text_fields:
         raise no_field_left(replace(plan, text_fields=wanted.text_fields), fields_of(source or serving))
     if plan.system.model:
         refuse_no_part(plan)
     if plan.query.filters is None:
-        plan = replace(plan, query=replace(plan.query, filters=json.dumps([plan.query.body["query"]])))
+        plan = plan.with_query(filters=json.dumps([plan.query.body["query"]]))
     if plan.system.model and current and source:
         _refuse_empty_filters(client, plan, source)
     _refuse_long_template(client, plan, alias)
@@ -104,7 +92,7 @@ def servable(
         notices.append(
             f"The query that was deployed before had filters that this one lacks: {listing(dropped)}."
         )
-    return replace(plan, query=replace(plan.query, notices=tuple(notices)))
+    return plan.with_query(notices=tuple(notices))
 
 
 def fitted(
@@ -114,11 +102,10 @@ def fitted(
 
     The plan may be left with no text field, or with no filters because the model has no part in the query.
     """
-    major, minor = version_of(call(client, "GET", "/"))
     narrowed = serving.aliases.get(alias, {}).get("filter") if serving else None
     query = replace(
         plan.query,
-        version=(major, minor),
+        version=cluster_version(client),
         alias_filter=json.dumps(narrowed) if narrowed else None,
         from_corpus=not source or bool(source.state and source.state.joined),
         adapted=None,
@@ -136,17 +123,15 @@ def fitted(
     fields = fields_of(index)
     if query.current:
         plan = _with_filters(client, plan, fields, source)
-    query = plan.query
     if source:
         forms = sampled_codes(client, source, plan)
-        query = replace(
-            query,
+        plan = plan.with_query(
             keyword=json.dumps(keyword_query(with_word_fields(source.mappings, plan), plan.text_fields)),
             identifier_fields=tuple(
                 one for one in forms if not query.current or may_identify(plan, fields, one)
             ),
         )
-    return replace(plan, query=replace(query, root_filter=has_root_filter(hit_filters(plan), fields)))
+    return plan.with_query(root_filter=has_root_filter(parts_of(plan).all_filters, fields))
 
 
 def fields_of(index: Index | None) -> Fields:
@@ -155,18 +140,8 @@ def fields_of(index: Index | None) -> Fields:
     return Fields(index.mappings, index.settings.get("index.query.default_field"))
 
 
-def hit_filters(plan: SearchPlan) -> list[Query]:
-    """All that the model's hits must pass: the filters of the query, of its pipeline and of the alias."""
-    parts = parts_of(plan)
-    return parts.filters + parts.later_filters
-
-
 def try_query(client: Client, index: str, body: dict[str, Any]) -> None:
-    try:
-        call(client, "POST", f"/{escaped(index)}/_search", filled(body, TRIAL_TEXT) | {"from": 0})
-    except ClusterError as error:
-        if error.transient:
-            raise
+    if error := search_error(client, index, filled(body, TRIAL_TEXT) | {"from": 0}):
         raise SearchfitError(f"--current-query does not work on '{index}' as it stands. {error}") from error
 
 
@@ -213,21 +188,18 @@ def _with_filters(client: Client, plan: SearchPlan, fields: Fields, source: Inde
     if source and strict and strict.filters != filters:
         between = {"bool": {"filter": filters, "must_not": all_of(strict.filters)}}
         filters = strict.filters if _matches(client, source, between) else filters
-    return replace(plan, query=replace(plan.query, filters=json.dumps(filters)))
+    return plan.with_query(filters=json.dumps(filters))
 
 
 def _matches(client: Client, index: Index, query: Query) -> bool | None:
     """None if the cluster will not run the query alone: it may forbid wildcards, or need a pipeline."""
-    try:
+    with suppress_status(400):
         return bool(count(client, index.name, filled(query, TRIAL_TEXT)))
-    except ClusterError as error:
-        if error.status != 400:
-            raise
-        return None
+    return None
 
 
 def _refuse_empty_filters(client: Client, plan: SearchPlan, source: Index) -> None:
-    filters = [one for one in hit_filters(plan) if not has_text(one)]
+    filters = [one for one in parts_of(plan).all_filters if not has_text(one)]
     if filters and _matches(client, source, all_of(filters)) is False and count(client, source.name):
         raise SearchfitError(
             f"No document of '{source.name}' passes the filters that the model's hits need, so it would find "
@@ -238,7 +210,7 @@ def _refuse_empty_filters(client: Client, plan: SearchPlan, source: Index) -> No
 
 def _refuse_long_template(client: Client, plan: SearchPlan, alias: str) -> None:
     """The template that is there would stay, with the filters of an earlier query."""
-    size = len(template_source(Published(model_id="m" * 20, plan=plan).state()).encode())
+    size = len(template_source(ServedPlan(model_id="m" * 20, plan=plan)).encode())
     if size > USUAL_SCRIPT_LIMIT and has_our_template(client, alias):
         limit = int(cluster_settings(client).get(SCRIPT_LIMIT, USUAL_SCRIPT_LIMIT))
         if size > limit:

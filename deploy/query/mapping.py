@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.fields import TEXT_TYPES, field_values, holders, nested_path, searchable_as
 from deploy.index.plan import SearchPlan
-from deploy.index.scanning import RAW_SEARCH, mapped_fields, whole_hits
+from deploy.index.scanning import mapped_fields, search_hits
 from deploy.index.state import Index
 from deploy.query.dsl import Query, listed
 from deploy.query.shapes import Words, nodes, parse
@@ -147,7 +146,7 @@ def sampled_codes(client: Client, index: Index, plan: SearchPlan) -> dict[str, l
         return {}
     shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}}}
     body = {"size": SAMPLED_DOCUMENTS, "query": shuffled, "_source": list(exact)}
-    hits = whole_hits(call(client, "POST", f"/{escaped(index.name)}/{RAW_SEARCH}", body))
+    hits = search_hits(client, index.name, body)
     found = {}
     for name, form in exact.items():
         values = [(hit["_id"], one) for hit in hits for one in field_values(hit.get("_source"), name) if one]

@@ -105,9 +105,14 @@ class Parts:
         return self.plan.query.alias_filters + ([] if faceted else listed(body.get("post_filter")))
 
     @property
+    def all_filters(self) -> list[Query]:
+        """All that the model's hits must pass: the filters of the query, of its pipeline and of the alias."""
+        return self.filters + self.later_filters
+
+    @property
     def filters_while_searching(self) -> list[Query]:
         """Those that go inside the k-NN search. An old version would apply the others to the passages."""
-        query, every = self.plan.query, self.filters + self.later_filters
+        query, every = self.plan.query, self.all_filters
         if query.version >= ROOT_FILTERS_VERSION:
             return every
         readable = [one for one in every if query.version >= (3, 0) or not any(under(one, "nested"))]

@@ -5,38 +5,21 @@ The record outlasts the alias's indexes, so no rollback, cleanup or rebuild lose
 
 import json
 
-from pydantic import BaseModel
-
-from deploy.cluster.calls import ClusterError, escaped, get_if_allowed, get_if_there
+from deploy.cluster.calls import escaped, get_if_allowed, get_if_there, suppress_status
 from deploy.cluster.connection import Client
-from deploy.cluster.records import read_records
-from deploy.index.plan import VECTORS, StoredPlan
+from deploy.cluster.records import read_record
+from deploy.index.plan import VECTORS, ServedPlan
 from deploy.index.state import Index, IndexState, our_indexes
-from deploy.query.body import fusion_name
 from deploy.query.dsl import SEARCH_TEXT
 from deploy.query.parts import default_keywords
+from deploy.query.search_pipeline import published_name
 from deploy.query.template import MARK
 from searchfit_core.errors import SearchfitError
 
 
-class Published(BaseModel):
-    model_id: str
-    plan: StoredPlan
+class Published(ServedPlan):
     template: bool = True
     """False if the cluster would not store one."""
-
-    def state(self) -> IndexState:
-        """As much of a state as a search is built from."""
-        return IndexState(model_id=self.model_id, plan=self.plan, source=None, origin="", joined=False)
-
-
-def published_name(alias: str) -> str:
-    return f"{alias}-searchfit"
-
-
-def pipeline_names(alias: str) -> tuple[str, str]:
-    """Of the search pipelines that a body may name: the whole one, and the one with no `filter_query`."""
-    return published_name(alias), fusion_name(published_name(alias))
 
 
 def record_name(alias: str) -> str:
@@ -48,7 +31,7 @@ def template_path(alias: str) -> str:
 
 
 def read_published(client: Client, alias: str) -> Published | None:
-    stored = read_records(client, record_name(alias)).get(record_name(alias))
+    stored = read_record(client, record_name(alias))
     return Published.model_validate(stored) if stored else None
 
 
@@ -59,13 +42,10 @@ def stored_script(client: Client, alias: str) -> str | None:
 
 def is_withheld(client: Client, alias: str) -> bool:
     """Whether this user may not read stored scripts."""
-    try:
+    with suppress_status(401, 403):
         get_if_there(client, template_path(alias))
-    except ClusterError as error:
-        if error.status not in (401, 403):
-            raise
-        return True
-    return False
+        return False
+    return True
 
 
 def has_our_template(client: Client, alias: str) -> bool:
@@ -105,7 +85,7 @@ def _states(client: Client, alias: str, serving: Index | None) -> list[IndexStat
 
 
 def _is_plain(source: str, state: IndexState) -> bool:
-    """Whether a template has the default keyword query of this state, with only the caller's filter on it."""
+    """Whether a template has the default keyword query of this index, with only the caller's filter on it."""
     words = json.dumps(default_keywords(state.plan), ensure_ascii=False).replace(SEARCH_TEXT, "{{text}}")
     beside = (f'"must": {words}, "filter": [{{{{#filter', f'"should": [{words}, {{"constant_score"')
     whole_hits = f'"_source": {json.dumps({"excludes": [VECTORS]})}' in source and "post_filter" not in source

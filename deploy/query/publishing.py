@@ -7,27 +7,33 @@ import json
 import logging
 from dataclasses import replace
 
-from deploy.cluster.calls import ClusterError, Request, escaped, send
+from deploy.cluster.calls import ClusterError, Request, send
 from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records, record_path, record_request
-from deploy.index.plan import SearchPlan
+from deploy.index.plan import SearchPlan, ServedPlan
 from deploy.index.state import IndexState, look_up
-from deploy.query.body import fusion_name
 from deploy.query.fitting import fitted
-from deploy.query.pipelines import is_ours, pipeline_in_use
 from deploy.query.published import (
     Published,
     has_our_template,
     is_withheld,
-    pipeline_names,
-    published_name,
     read_published,
     record_name,
     stored_script,
     template_path,
 )
 from deploy.query.reach import refuse_no_part
-from deploy.query.search_pipeline import NO_PIPELINE, Pipeline, named_pipeline, stored_pipeline
+from deploy.query.search_pipeline import (
+    Pipeline,
+    fusion_name,
+    is_ours,
+    named_pipeline,
+    pipeline_in_use,
+    pipeline_names,
+    pipeline_path,
+    published_name,
+    stored_pipeline,
+)
 from deploy.query.template import MARK, template_source
 from searchfit_core.errors import SearchfitError
 
@@ -42,7 +48,7 @@ def publish_requests(client: Client, alias: str, state: IndexState) -> list[Requ
 
 
 def publish(client: Client, alias: str, state: IndexState) -> str | None:
-    """Store them for the index of this state. Gives the template's id, or None if it could not be stored."""
+    """Store the record, the pipelines and the template. Gives the template's id, or None if not stored."""
     state, name = _checked(client, alias, state), published_name(alias)
     *others, template = _requests(client, alias, state)
     for request in others:
@@ -73,15 +79,15 @@ def publish_model(client: Client, alias: str, state: IndexState) -> None:
         publish(client, alias, state)
 
 
-def pipeline_requests(client: Client, state: IndexState) -> list[Request]:
+def pipeline_requests(client: Client, served: ServedPlan) -> list[Request]:
     """For the pipelines that a body names, or that one which was printed earlier may."""
-    query = state.plan.query
+    query = served.plan.query
     if not query.pipeline:
         return []
-    pipelines = {query.pipeline: named_pipeline(state)}
+    pipelines = {query.pipeline: named_pipeline(served)}
     if query.pipeline_filters or is_ours(stored_pipeline(client, fusion_name(query.pipeline))):
-        pipelines[fusion_name(query.pipeline)] = named_pipeline(state, filtering=False)
-    return [Request("PUT", f"/_search/pipeline/{escaped(name)}", body) for name, body in pipelines.items()]
+        pipelines[fusion_name(query.pipeline)] = named_pipeline(served, filtering=False)
+    return [Request("PUT", pipeline_path(name), body) for name, body in pipelines.items()]
 
 
 def published_paths(client: Client, alias: str) -> list[str]:
@@ -89,7 +95,7 @@ def published_paths(client: Client, alias: str) -> list[str]:
     paths = [template_path(alias)] if has_our_template(client, alias) else []
     for name in pipeline_names(alias):
         if is_ours(stored_pipeline(client, name)):
-            paths.append(f"/_search/pipeline/{escaped(name)}")
+            paths.append(pipeline_path(name))
     return paths + [record_path(name) for name in read_records(client, record_name(alias))]
 
 
@@ -105,14 +111,14 @@ def after_rollback(outgoing: IndexState, earlier: IndexState | None) -> IndexSta
         plan = replace(earlier.plan, query=query)
     else:
         plan = replace(outgoing.plan.without_model(), query=replace(last, pipeline=None, filters=None))
-    return (earlier or outgoing).model_copy(update={"plan": plan})
+    return (earlier or outgoing).with_plan(plan)
 
 
 def served_state(client: Client, alias: str, state: IndexState) -> IndexState:
     """The state of the alias's index, with the search that is published for it."""
     published = read_published(client, alias)
     if published and published.model_id == state.model_id:
-        return state.model_copy(update={"plan": published.plan})
+        return state.with_plan(published.plan)
     return _checked(client, alias, state)
 
 
@@ -140,15 +146,14 @@ def _checked(client: Client, alias: str, state: IndexState) -> IndexState:
         own, last = plan.query, published.plan.query
         plan = replace(plan, query=replace(last, pipeline=own.pipeline, filters=None))
     if not plan.system.model:
-        return state.model_copy(update={"plan": _keywords_alone(client, plan, state)})
+        return _keywords_alone(client, plan, state)
     try:
-        plan = _fitted_again(client, alias, plan)
+        return state.with_plan(_fitted_again(client, alias, plan))
     except ClusterError:
         raise
     except SearchfitError as error:
         logger.warning("%s serves your query without the model until you deploy again. %s", alias, error)
-        plan = _keywords_alone(client, plan, state)
-    return state.model_copy(update={"plan": plan})
+        return _keywords_alone(client, plan, state)
 
 
 def _fitted_again(client: Client, alias: str, plan: SearchPlan) -> SearchPlan:
@@ -162,11 +167,9 @@ def _fitted_again(client: Client, alias: str, plan: SearchPlan) -> SearchPlan:
     return again
 
 
-def _keywords_alone(client: Client, plan: SearchPlan, state: IndexState) -> SearchPlan:
+def _keywords_alone(client: Client, plan: SearchPlan, state: IndexState) -> IndexState:
     """The application's query as it is. A pipeline that it names and that is gone hides what it last did."""
-    default = plan.query.default_pipeline or state.their_search_pipeline or NO_PIPELINE
-    in_use = pipeline_in_use(client, plan.query, default)
+    in_use = pipeline_in_use(client, plan.query, plan.query.default_pipeline or state.default_pipeline)
     last = plan.query.their_pipeline or json.dumps(HIDES_EVERYTHING)
     copy = last if in_use is None else json.dumps(in_use, sort_keys=True)
-    query = replace(plan.query, their_pipeline=copy, notices=())
-    return replace(plan.without_model(), query=query)
+    return state.with_plan(plan.without_model().with_query(their_pipeline=copy, notices=()))

@@ -1,18 +1,17 @@
 """Real searches on a new index, before its alias moves."""
 
-from dataclasses import replace
 from typing import Any
 
-from deploy.cluster.calls import ClusterError, call, escaped
+from deploy.cluster.calls import ClusterError, search_error
 from deploy.cluster.connection import Client
+from deploy.index.bulk import Hit
 from deploy.index.fields import document_passages
 from deploy.index.plan import VECTOR, VECTORS
-from deploy.index.scanning import whole_hits
+from deploy.index.scanning import search_hits
 from deploy.index.state import IndexState, count, look_up
 from deploy.query.body import listing, parts_of, recommended_search
 from deploy.query.dsl import TRIAL_TEXT, Query, all_of, any_of, filled, has_text, listed, under
-from deploy.query.fitting import hit_filters
-from deploy.query.search_pipeline import FUSION, named_pipeline
+from deploy.query.search_pipeline import inline_pipeline
 from deploy.query.shapes import JOINS, TEXT_KINDS, WRAPPERS
 from deploy.query.template import self_contained
 from searchfit_core.search.system import DEPTH
@@ -21,11 +20,9 @@ SAMPLES = 3
 SAMPLE_WORDS = 40
 HAS_VECTOR = {"nested": {"path": VECTORS, "query": {"exists": {"field": VECTOR}}}}
 
-Hit = dict[str, Any]
-
 
 def search_fault(client: Client, alias: str, name: str, state: IndexState) -> str | None:
-    """Why the index must not serve the state's search, if it must not."""
+    """Why the index must not serve its planned search, if it must not."""
     if count(client, name) and not count(client, name, HAS_VECTOR):
         return f"No document of '{name}' has any text in {', '.join(state.plan.text_fields)}."
     if fault := rehearse(client, name, state):
@@ -41,11 +38,7 @@ def search_fault(client: Client, alias: str, name: str, state: IndexState) -> st
 def rehearse(client: Client, index: str, state: IndexState) -> str | None:
     """Why the recommended search fails on an index, live or not, if it does."""
     body = self_contained(filled(recommended_search(state.plan).body, TRIAL_TEXT), state)
-    try:
-        call(client, "POST", f"/{escaped(index)}/_search", body | {"from": 0})
-    except ClusterError as error:
-        if error.transient:
-            raise
+    if error := search_error(client, index, body | {"from": 0}):
         return f"The recommended query fails on '{index}'. {error}"
     return None
 
@@ -54,8 +47,8 @@ def _model_fault(client: Client, name: str, state: IndexState) -> str | None:
     """The model alone must find something by the words of a document that the filters let through."""
     plan = state.plan
     if not plan.system.model:  # Its vectors must work all the same, but the query's filters play no part.
-        plan = replace(plan, query=replace(plan.query, current=None, adapted=None))
-    filters = hit_filters(plan)
+        plan = plan.with_query(current=None, adapted=None)
+    filters = parts_of(plan).all_filters
     texts = _sample_texts(client, name, state, {"query": filled(all_of([HAS_VECTOR, *filters]), TRIAL_TEXT)})
     if not texts:
         if plan.query.current and not has_text(filters) and count(client, name):
@@ -136,13 +129,11 @@ def _scored_by(among: Query, limits: list[Query]) -> Query:
 
 def _hits(client: Client, index: str, state: IndexState, search: dict[str, Any]) -> list[Hit]:
     """Through a pipeline that names the models and fuses, and does nothing else."""
-    pipeline = named_pipeline(state, filtering=False)
+    pipeline = inline_pipeline(state, search["query"])
     pipeline.pop("response_processors", None)
-    if "hybrid" not in search["query"]:  # Fusion fails any other query that some shard rules out.
-        del pipeline[FUSION]
     search = search | {key: one for key, one in state.plan.query.body.items() if key == "derived"}
     body = {"size": DEPTH, "_source": False, "version": True, "search_pipeline": pipeline} | search
-    return whole_hits(call(client, "POST", f"/{escaped(index)}/_search?preference=_primary", body))
+    return search_hits(client, index, body, "_search?preference=_primary")
 
 
 def _sample_texts(client: Client, index: str, state: IndexState, search: dict[str, Any]) -> list[str]:

@@ -6,18 +6,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from deploy.cluster.calls import ClusterError, call, escaped
+from deploy.cluster.calls import ClusterError
 from deploy.cluster.connection import Client
 from deploy.index.fields import document_passages, document_text
-from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.scanning import RAW_SEARCH, whole_hits
+from deploy.index.plan import VECTORS, SearchPlan, ServedPlan
+from deploy.index.scanning import RAW_SEARCH, search_hits
 from deploy.index.state import look_up
 from deploy.query.body import Body, parts_of, ranking_body, recommended_search, with_rerank_text
 from deploy.query.dsl import Query, any_of, filled
 from deploy.query.parts import NEURAL_BOOST, exact_match, nearest_passages
-from deploy.query.published import Published
 from deploy.query.publishing import served_state
-from deploy.query.search_pipeline import FUSION, named_pipeline
+from deploy.query.search_pipeline import inline_pipeline
 from searchfit_core.corpus.documents import most_alike
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
@@ -54,7 +53,7 @@ class ClusterSearch:
     def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
         if depth > MAX_HITS:
             raise SearchfitError(f"A cluster gives 1 to {MAX_HITS:,} hits, not {depth}.")
-        if len(system.models) > bool(self.model_id):
+        if len(system.models) > (1 if self.model_id else 0):
             raise SearchfitError(f"'{self.target}' lacks the vectors of a model that {system.name} needs.")
         plan = self._plan_for(system)
         body = ranking_body(recommended_search(plan, size=depth).body, plan.query, depth)
@@ -95,7 +94,7 @@ class ClusterSearch:
         return {hit["_id"]: (document_text(hit["_source"], self.plan), matched(hit["_id"])) for hit in hits}
 
     def hits(self, body: Body, route: str = "_search") -> list[dict[str, Any]]:
-        return whole_hits(call(self.client, "POST", f"/{escaped(self.target)}/{route}", body))
+        return search_hits(self.client, self.target, body, route)
 
     def _plan_for(self, system: SearchSystem) -> SearchPlan:
         query = self.plan.query
@@ -111,14 +110,11 @@ class ClusterSearch:
     def _body(self, plan: SearchPlan, query: Query, depth: int = DEPTH) -> Body:
         """The application's body with another query in it, less what depends on the scores of its own."""
         body = ranking_body(with_rerank_text(plan.query.body, plan.query), plan.query, depth)
-        return {key: one for key, one in body.items() if key not in ("rescore", "min_score")} | {
-            "query": query
-        }
+        kept = {key: one for key, one in body.items() if key not in ("rescore", "min_score")}
+        return kept | {"query": query}
 
     def _with_pipeline(self, body: Body, plan: SearchPlan) -> Body:
-        pipeline = named_pipeline(Published(model_id=self.model_id, plan=plan).state(), filtering=False)
-        if "hybrid" not in body["query"]:  # Fusion fails any other query that some shard rules out.
-            del pipeline[FUSION]
+        pipeline = inline_pipeline(ServedPlan(model_id=self.model_id, plan=plan), body["query"])
         return body | {"search_pipeline": pipeline}
 
     def _ask(self, body: Body, queries: Sequence[str]) -> list[Hits]:
@@ -151,10 +147,9 @@ class ClusterSearch:
             {"model_id": self.model_id, "k": len(ids), "filter": {"ids": {"values": ids}}}
         )
         near["nested"]["inner_hits"] = {"size": 1, "_source": False}
+        body = {"size": len(ids), "_source": False, "query": filled(near, query)}
         return {
             hit["_id"]: passage["_nested"]["offset"]
-            for hit in self.hits(
-                {"size": len(ids), "_source": False, "query": filled(near, query)}, RAW_SEARCH
-            )
+            for hit in self.hits(body, RAW_SEARCH)
             for passage in hit["inner_hits"][VECTORS]["hits"]["hits"]
         }

@@ -5,8 +5,7 @@ import re
 from copy import deepcopy
 from typing import Any
 
-from deploy.index.plan import VECTOR, SearchPlan
-from deploy.index.state import IndexState
+from deploy.index.plan import VECTOR, SearchPlan, ServedPlan
 from deploy.query.body import Body, recommended_search
 from deploy.query.dsl import SEARCH_TEXT, Query, under
 from deploy.query.search_pipeline import named_pipeline
@@ -43,32 +42,32 @@ _GUARD = json.dumps(
 _OPENS_A_TAG = re.compile(rf"\{{(?=\{{|{SEARCH_TEXT})")
 
 
-def self_contained(body: Body, state: IndexState) -> Body:
+def self_contained(body: Body, served: ServedPlan) -> Body:
     """The body with its pipeline's definition in place of its name, which a template would ignore."""
-    query = state.plan.query
+    query = served.plan.query
     if not isinstance(name := body.get("search_pipeline"), str):
         return body
     if name == query.body.get("search_pipeline"):
         return body | {"search_pipeline": json.loads(query.their_pipeline or "{}")}
-    return body | {"search_pipeline": named_pipeline(state, filtering=name == query.pipeline)}
+    return body | {"search_pipeline": named_pipeline(served, filtering=name == query.pipeline)}
 
 
-def template_source(state: IndexState) -> str:
+def template_source(served: ServedPlan) -> str:
     """It takes `text`, which the server escapes for JSON, and optionally `from`, `size`, `depth`, `filter`.
 
     The model cannot embed a blank text, so that gets the keyword query alone.
     """
-    keywords = _source(state, state.plan.without_model())
-    if not state.plan.system.model:
+    keywords = _source(served, served.plan.without_model())
+    if not served.plan.system.model:
         return MARK + keywords
-    whole = _source(state, state.plan)
+    whole = _source(served, served.plan)
     return (
         MARK + "{{#text.blank}}" + keywords + " {{/text.blank}}{{^text.blank}}" + whole + " {{/text.blank}}"
     )
 
 
-def _source(state: IndexState, plan: SearchPlan) -> str:
-    body = self_contained(recommended_search(plan, [CALLERS_FILTER]).body, state)
+def _source(served: ServedPlan, plan: SearchPlan) -> str:
+    body = self_contained(recommended_search(plan, [CALLERS_FILTER]).body, served)
     page = {"from": body.pop("from", 0), "size": body.pop("size", 10)}
     depth = _open_depth(body) if plan.system.model else 0
     rest = _OPENS_A_TAG.sub(r"\\u007b", json.dumps(body, ensure_ascii=False)).replace(SEARCH_TEXT, "{{text}}")

@@ -118,7 +118,7 @@ def _why_in_use(used: set[str] | None) -> str:
 
 
 def _recorded_models(client: Client, alias: str) -> dict[str, str]:
-    """The model of each index that has a state, whether or not the index is still there."""
+    """The model of each index that has a record, whether or not the index is still there."""
     states = read_records(client, state_name(f"{alias}{INFIX}*"))
     models = {name.removesuffix(state_name("")): state["model_id"] for name, state in states.items()}
     return {index: model_id for index, model_id in models.items() if alias_of(index) == alias}
@@ -172,7 +172,7 @@ def _has_pipeline(client: Client, name: str) -> bool:
 
 
 def _pipeline_paths(name: str) -> list[str]:
-    """The state is last, so that a cleanup that is stopped finds the others again."""
+    """The index's record is last, so that a cleanup that is stopped finds the others again."""
     return [
         f"/{kind}/pipeline/{escaped(it)}"
         for kind, it in (("_ingest", name), ("_search", name), ("_ingest", state_name(name)))

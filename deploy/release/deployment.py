@@ -136,12 +136,13 @@ def release(
             history.add(Entry(model_id=model_id))
             return deployment
 
-        entry = Entry(model_id=model_id, requested=settings.index, alias=route.alias)
-        history.remember(entry.model_copy(update={"index": choose_target(client, route, model_id)[0]}))
+        target = choose_target(client, route, model_id)
+        entry = Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=target.name)
+        history.remember(entry)
         here = loaders and settings.embed_on == "client"
         embed = Embedder(client, package, model_id, route.plan, loaders) if here else on_the_cluster
         live = GoingLive(client, route, documents, embed, confirm).run(
-            package, model_id, lambda name: history.add(entry.model_copy(update={"index": name}))
+            package, target, lambda: history.add(entry)
         )
         if spare := _spare_model(client, route, model_id, history):
             unload(client, spare)
@@ -198,9 +199,8 @@ def _dry_run(
 def _spare_model(client: Client, route: Route, model_id: str, history: Record) -> str | None:
     """The model that this deployment replaces, if it is loaded and nothing else needs it."""
     outgoing = route.serving
-    if (
-        outgoing and (state := outgoing.state) and state.model_id == model_id
-    ):  # An earlier run moved the alias.
+    # An earlier run may have moved the alias.
+    if outgoing and (state := outgoing.state) and state.model_id == model_id:
         outgoing = look_up(client, state.previous) if state.previous else None
     if not (outgoing and (state := outgoing.state)) or state.model_id == model_id:
         return None

@@ -15,7 +15,7 @@ from deploy.index.numbers import rounded_fields
 from deploy.index.paging import Documents, shard_pages, written
 from deploy.index.pausing import drain_writes, pause_requests
 from deploy.index.reindex import Embed, fill, first_difference
-from deploy.index.route import Route, choose_target
+from deploy.index.route import Route, Target, choose_target
 from deploy.index.state import (
     MOST_SAVED_IDS,
     Index,
@@ -96,14 +96,14 @@ class GoingLive:
     embed: Embed
     confirm: Confirm
 
-    def run(self, package: Package, model_id: str, before_switch: Callable[[str], None]) -> Live:
+    def run(self, package: Package, target: Target, before_switch: Callable[[], None]) -> Live:
         client, route = self.client, self.route
-        name, state, exists = choose_target(client, route, model_id)
+        name, state, exists = target
         follower = Follower.of(client, name, state, self.embed) if state.source else None
         seconds = None
         if route.serving and route.serving.name == name:
             embedded = self._renew(route.serving, state, follower)
-            before_switch(name)
+            before_switch()
             template = publish(client, route.alias, state)
         else:
             self._create(name, state, package, exists=exists)
@@ -112,7 +112,7 @@ class GoingLive:
             if not state.filled:
                 fill(client, name, state, self.documents, route.corpus_size, self.embed)
             self._check(name, state, follower)
-            before_switch(name)
+            before_switch()
             unchecked = checkpoint(client, name)
             seconds = self._switch(name, state, follower, blocking=blocking)
             logger.info("The alias %s now serves %s", route.alias, name)
@@ -133,7 +133,7 @@ class GoingLive:
         )
 
     def _create(self, name: str, state: IndexState, package: Package, *, exists: bool) -> None:
-        """The state comes first, so that `cleanup` finds whatever a stopped deployment has made."""
+        """The state is saved first, so that `cleanup` finds whatever a stopped deployment has made."""
         client = self.client
         save_state(client, name, state)
         install_pipelines(client, name, state)
@@ -152,10 +152,8 @@ class GoingLive:
         follower = follower if route.beside else None
         state.beside = state.beside or route.beside
         install_pipelines(client, name, state)
-        planned, state.plan = (
-            state.plan,
-            serving.state.plan,
-        )  # The new plan is saved only once it has been rehearsed.
+        # The new plan is saved only once it has been rehearsed.
+        planned, state.plan = state.plan, serving.state.plan
         if follower:
             follower.catch_up()
             follower.save()

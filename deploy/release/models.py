@@ -8,13 +8,13 @@ from typing import Any
 
 from deploy.aws.endpoint import Endpoint, ensure_endpoint, planned_endpoint
 from deploy.aws.settings import SageMakerSettings
-from deploy.cluster.calls import ClusterError, Request, get_if_allowed
+from deploy.cluster.calls import Request, get_if_allowed, suppress_status
 from deploy.cluster.connection import Client
 from deploy.cluster.records import MARK, read_records, record_request
 from deploy.cluster.security import connector_keys
 from deploy.index.pausing import drain_searches
 from deploy.index.state import alias_of, our_indexes
-from deploy.query.published import pipeline_names
+from deploy.query.search_pipeline import pipeline_names
 from deploy.release.record import Entry
 from deploy.release.settings import DeploySettings
 from deploy.upload.lifecycle import deploy_model, deploy_request, is_ready, undeploy_model
@@ -28,7 +28,7 @@ NEW_MODEL = "MODEL_ID"
 LISTED = ("ingest", "search_pipeline")
 TEMPLATES = ("templates", "index_template", "component_template")
 PARTS = ("indices.**.*pipeline", "indices.**.*model_id", "stored_scripts", *LISTED, *TEMPLATES)
-STATE = "/_cluster/state/metadata?expand_wildcards=all&filter_path=" + ",".join(
+METADATA = "/_cluster/state/metadata?expand_wildcards=all&filter_path=" + ",".join(
     f"metadata.{it}" for it in PARTS
 )
 
@@ -96,9 +96,9 @@ def names_in_use(client: Client, idle_indexes: Collection[str], idle: Collection
 
     `idle_indexes` do not count. The `idle` pipelines and stored searches count only if something names them.
     """
-    if (state := get_if_allowed(client, STATE)) is None:
+    if (answer := get_if_allowed(client, METADATA)) is None:
         return None
-    found = state.get("metadata", {})
+    found = answer.get("metadata", {})
     named: list[tuple[str, Any]] = list(found.get("stored_scripts", {}).items())
     for pipeline in (it for kind in LISTED for it in found.get(kind, {}).get("pipeline", [])):
         if not str(pipeline["config"].get("description")).startswith(MARK):
@@ -121,15 +121,12 @@ def is_needed(client: Client, model_id: str, entries: list[Entry], leaving: str 
     """Whether it was deployed on its own, or serves anything but `leaving` and our indexes with no alias."""
     if Entry(model_id=model_id) in entries or (leaving and is_alone(client, model_id)):
         return True
-    try:
+    used = None
+    with suppress_status(403):
         idle = {index.name for index in our_indexes(client) if not index.aliases or index.name == leaving}
         # What is published for the alias changes its model as the alias moves.
         published = pipeline_names(alias_of(leaving)) if leaving else ()
         used = names_in_use(client, idle, {*idle, *published})
-    except ClusterError as error:
-        if error.status != 403:
-            raise
-        used = None
     if used is None:
         logger.warning("Model %s stays loaded: this user cannot see everything that may use it.", model_id)
     return used is None or model_id in used

@@ -100,11 +100,8 @@ def abandon_rollbacks(client: Client, indexes: list[Index]) -> None:
         if not index.aliases:
             state.undo.finished = 0
         else:
-            if (
-                (source := source_of(client, state))
-                and source.name == state.previous
-                and not state.undo.deletable
-            ):
+            source = source_of(client, state)
+            if source and source.name == state.previous and not state.undo.deletable:
                 state.copied = checkpoint(client, source.name)  # All that it has taken since was ours.
             state.undo, state.retired = None, False
         save_state(client, index.name, state)

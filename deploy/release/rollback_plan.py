@@ -13,6 +13,7 @@ from deploy.index.paging import written
 from deploy.index.pausing import drain_writes, pause_requests
 from deploy.index.reindex import contents, differing_field
 from deploy.index.state import (
+    NO_PIPELINE,
     Index,
     IndexState,
     Move,
@@ -191,9 +192,8 @@ class RollbackPlan:
             return RollbackState(copied=[-1] * len(since))
         if state.dropped is None and not (previous.state and previous.state.origin == state.origin):
             left = sum(map(len, written(client, self.outgoing.name, since, now, whole=False)))
-            if left == users_writes(
-                client, self.outgoing
-            ):  # Each write left a document, so none deleted one.
+            # If each write left a document, none deleted one.
+            if left == users_writes(client, self.outgoing):
                 return RollbackState(copied=since, deletable=[-1] * len(checkpoint(client, previous.name)))
             logger.warning(
                 "What was deleted through the alias cannot be told from what only the earlier corpus had, "
@@ -212,7 +212,7 @@ class RollbackPlan:
                     f"'{previous.name}' can take no writes, so '{self.alias}' stays as it is. "
                     f'Lift its block first: PUT /{previous.name}/_settings {{"{block}": null}}'
                 )
-        if not previous.state and previous.settings.get("index.final_pipeline", "_none") != "_none":
+        if not previous.state and previous.settings.get("index.final_pipeline", NO_PIPELINE) != NO_PIPELINE:
             logger.warning(
                 "Documents that are carried back pass the final pipeline of %s again.", previous.name
             )

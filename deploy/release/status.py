@@ -168,7 +168,7 @@ def _moved(alias: str, serving: Index | None, deployed: Index | None, commands: 
         yield f"The alias {alias} is gone. Put it back with PUT /{deployed.name}/_alias/{alias}."
     elif serving and not serving.state and (deployed or VECTORS in serving.mappings.get("properties", {})):
         yield (
-            f"{alias} serves {serving.name}, which searchfit did not build or has no state of, as after a "
+            f"{alias} serves {serving.name}, which searchfit did not build or has no record of, as after a "
             "rebuild by the application. The stored template fails on an index without vectors. "
             f"Run {commands.deploy()}."
         )
