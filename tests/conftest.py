@@ -36,7 +36,7 @@ def tiny_reranker(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under xdist, one worker has the cluster, and each other file stays with one worker and its fixtures."""
+    """Under xdist each file stays with one worker, which starts its own cluster. A given cluster gets one."""
     for item in items:
-        group = "cluster" if "cluster_url" in item.fixturenames else item.nodeid.partition("::")[0]
-        item.add_marker(pytest.mark.xdist_group(group))
+        shared = "cluster_url" in item.fixturenames and os.environ.get("SEARCHFIT_TEST_URL")
+        item.add_marker(pytest.mark.xdist_group("cluster" if shared else item.nodeid.partition("::")[0]))

@@ -33,6 +33,7 @@ CHANGE = (
 )
 RECORDS = ("-record", "-searchfit-query")
 COMMAND = """
+import signal
 import sys
 from pathlib import Path
 from opensearchpy import OpenSearch
@@ -41,6 +42,7 @@ from deploy.release.deployment import release
 from deploy.release.rollback import rollback
 from deploy.release.settings import DeploySettings
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with Ctrl-C ignored.
 command, url, folder, name = sys.argv[1:]
 if command == "rollback":
     rollback(OpenSearch(url), None, name)

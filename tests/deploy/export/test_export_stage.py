@@ -249,7 +249,7 @@ def test_with_no_tracer_the_default_names_the_ways_out_and_onnx_works(plain, out
     monkeypatch.delattr("torch.jit._serialization.load")
     ways_out = r"--format onnx.*\[torchscript\]"
     with pytest.raises(SearchfitError, match=ways_out):
-        check_exportable("no such model", ExportSettings())
+        check_exportable("no such model", None, ExportSettings())
     with pytest.raises(SearchfitError, match=ways_out):
         export("no such model", out)
     export(plain, out, "model_max_length=8", format="onnx")
