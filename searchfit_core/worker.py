@@ -14,7 +14,7 @@ def main(folder: Path) -> None:
     first = os.environ["RANK"] == "0"
     handler = logging.StreamHandler()
     # On a terminal, the stage's bar is on the line that a message takes, and is drawn again below it.
-    handler.setFormatter(logging.Formatter("\r\x1b[K" * sys.stderr.isatty() + "%(message)s"))
+    handler.setFormatter(logging.Formatter("\r\x1b[K%(message)s" if sys.stderr.isatty() else "%(message)s"))
     quieten_libraries(handler, logging.INFO if first else logging.ERROR)
     try:
         with quietly():

@@ -280,6 +280,7 @@ def users_writes(client: Client, index: Index) -> int:
 
 def is_emptied(client: Client, index: str, beside: str) -> bool:
     """Whether an index has at most half the documents of another."""
+    call(client, "POST", f"/{escaped(index)},{escaped(beside)}/_refresh")
     return 0 < count(client, beside) >= 2 * count(client, index)
 
 

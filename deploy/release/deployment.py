@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from deploy.aws.settings import SageMakerSettings
-from deploy.cluster.calls import Request, send
+from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
 from deploy.cluster.doctor import Checkup, check_heap, examine
 from deploy.cluster.lease import lease
@@ -25,7 +25,7 @@ from deploy.query.body import recommended_search
 from deploy.query.fitting import fitted_route
 from deploy.query.template import search_configuration
 from deploy.release.going_live import GoingLive, index_requests, sampled_rounded_fields
-from deploy.release.models import alone_request, host_model, is_needed, model_requests, unload
+from deploy.release.models import host_model, is_needed, mark_alone, model_requests, unload
 from deploy.release.record import Entry, Record, open_record
 from deploy.release.rollback import abandon_rollbacks
 from deploy.release.settings import DeploySettings
@@ -132,7 +132,7 @@ def release(
         model_id = host_model(client, package, settings, sagemaker, confirm)
         deployment = Deployment(model_id, verify(client, model_id, package))
         if not route:
-            send(client, alone_request(model_id))
+            mark_alone(client, model_id)
             history.add(Entry(model_id=model_id))
             return deployment
 

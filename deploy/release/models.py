@@ -8,7 +8,7 @@ from typing import Any
 
 from deploy.aws.endpoint import Endpoint, ensure_endpoint, planned_endpoint
 from deploy.aws.settings import SageMakerSettings
-from deploy.cluster.calls import Request, get_if_allowed, suppress_status
+from deploy.cluster.calls import Request, get_if_allowed, send, suppress_status
 from deploy.cluster.connection import Client
 from deploy.cluster.records import MARK, read_records, record_request
 from deploy.cluster.security import connector_keys
@@ -82,9 +82,10 @@ def alone_name(model_id: str) -> str:
     return f"searchfit-model-{model_id}"
 
 
-def alone_request(model_id: str) -> Request:
+def mark_alone(client: Client, model_id: str) -> None:
     """Record that a model was deployed with no index, for an application that may name it in its queries."""
-    return record_request(alone_name(model_id), model_id)
+    if not is_alone(client, model_id):
+        send(client, record_request(alone_name(model_id), model_id))
 
 
 def is_alone(client: Client, model_id: str) -> bool:

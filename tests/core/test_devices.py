@@ -3,9 +3,8 @@
 import pytest
 import torch
 
-from searchfit_core import processes
+from searchfit_core import devices, processes
 from searchfit_core.errors import SearchfitError
-from searchfit_core.models import devices
 from searchfit_core.models.embedding import load_model
 
 

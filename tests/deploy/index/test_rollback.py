@@ -158,7 +158,7 @@ def test_what_the_old_index_has_lost_is_copied_back(site, gone):
 
 
 def test_an_emptied_concrete_index_is_neither_followed_nor_returned_to_unasked(site):
-    source = site.create_source(corpus(4), aliased=False)
+    source = site.create_source(corpus(4), aliased=False, settings={"refresh_interval": -1})
     alias = site.deploy(index=source).alias
     expected = site.sources(alias)
     site.cluster.bulk(index=source, body=[{"delete": {"_id": key}} for key in ("d0", "d1")])
