@@ -7,9 +7,9 @@ import pytest
 import torch
 import transformers as tf
 
+from searchfit_core import devices as hardware
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models import checkpoints
-from searchfit_core.models import devices as hardware
 from sqg.generation.models import load_generator
 from sqg.generators import gpt2 as opensearch_gpt2
 from sqg.generators import local
