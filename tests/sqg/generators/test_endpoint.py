@@ -201,7 +201,9 @@ def test_a_rejected_passage_that_names_a_parameter_changes_nothing(server):
     assert server.requests[-1].body.keys() == server.requests[0].body.keys()
 
 
-def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, tmp_path):
+@pytest.fixture
+def queries(server, tmp_path):
+    """A function that generates for three passages, in the same folder each time."""
     settings = GenerateSettings(
         generator="served", endpoint=server.url, prompt="{passage}", text_queries=(), toxicity_filter=False
     )
@@ -212,6 +214,10 @@ def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, tmp_path):
         )
         return list(pairs.queries["query"])
 
+    return queries
+
+
+def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, queries):
     server.answer = lambda prompt: completion("", "length")
     with pytest.raises(SearchfitError, match="ran out of tokens"):
         queries()
@@ -222,17 +228,7 @@ def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, tmp_path):
     assert len(server.requests) == 1
 
 
-def test_a_fault_inside_a_200_costs_one_passage_and_is_not_stored_as_done(server, tmp_path, caplog):
-    settings = GenerateSettings(
-        generator="served", endpoint=server.url, prompt="{passage}", text_queries=(), toxicity_filter=False
-    )
-
-    def queries():
-        pairs = generate_pairs(
-            untitled(["tide", "keel", "mast"]), "en", settings, ComputeSettings(), tmp_path
-        )
-        return list(pairs.queries["query"])
-
+def test_a_fault_inside_a_200_costs_one_passage_and_is_not_stored_as_done(server, queries, caplog):
     fault = 200, {"error": {"message": "upstream is down"}, "choices": None}
     server.answer = lambda prompt: fault
     with pytest.raises(SearchfitError, match="upstream is down"):
