@@ -38,6 +38,7 @@ from searchfit_core.search.system import BASE, DEFAULT_SYSTEM, TUNED
 
 if TYPE_CHECKING:
     from searchfit_core.models.cached_encoder import Encoder
+    from searchfit_core.search.expansion import Expansion
 
 logger = logging.getLogger(__name__)
 
@@ -193,6 +194,15 @@ class RunFolder:
         if (model, device) not in self._encoders:
             self._encoders[model, device] = Encoder(self.models()[model], self.cache, device)
         return self._encoders[model, device]
+
+    def expansion(self) -> "Expansion | None":
+        """What an expanded system of this run indexes. None if the run has no queries that are worth it."""
+        from finetune.training.expansion import load_expansion
+        from finetune.training.record import Training
+        from searchfit_core.archive.loading import load_pairs
+
+        training = read_stored(self / TRAINING, Training)
+        return load_expansion(load_pairs(self / PAIRS), training) if training.query_share else None
 
     def keep_base(self, encoder: "Encoder") -> None:
         """Take over the base that training has loaded."""

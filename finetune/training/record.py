@@ -38,6 +38,7 @@ class Training:
         curves: The loss at each step, for each part that was trained.
         held_out_queries: The real queries that were kept from it, each with its relevant documents.
         used_log: Whether it learned from half of a query log.
+        query_share: How much of a passage's vector comes from its generated queries. 0 if none are indexed.
     """
 
     base: str
@@ -49,6 +50,7 @@ class Training:
     curves: dict[str, list[float]]
     held_out_queries: dict[str, list[str]] = field(default_factory=dict)
     used_log: bool = False
+    query_share: float = 0.0
 
 
 def write_card(folder: Path, base: str, data: str, details: str) -> None:

@@ -70,6 +70,8 @@ class SearchSystem:
     """OpenSearch's weighted mean of min-max scores; or the first retriever's hits, and then the others'."""
     codes_first: bool = True
     """A model puts TN-200 beside TN-300, so a code skips the models, and the document that it names leads."""
+    expanded: bool = False
+    """Generated queries are blended into the model's vectors, and `Keywords` searches them with the text."""
 
     @classmethod
     def weighted(cls, model: str, weight: float, floor: float | None = None) -> "SearchSystem":
@@ -86,8 +88,9 @@ class SearchSystem:
 
     @property
     def name(self) -> str:
-        """Such as `tuned+bm25@0.7`. Equal weights are left out."""
+        """Such as `tuned+bm25@0.7` or `expanded:tuned+bm25@0.7`. Equal weights are left out."""
         names, weights = "+".join(self.weights), list(self.weights.values())
+        names = f"expanded:{names}" if self.expanded else names
         if len(set(weights)) == 1:
             return names
         return f"{names}@{','.join(f'{weight:g}' for weight in weights[:-1])}"
@@ -127,9 +130,16 @@ class SearchSystem:
         return replace(self, retrievers=tuple(retrievers))
 
     def with_user_query(self, wanted: bool) -> "SearchSystem":
-        """The system with the application's query in place of keywords, or the other way round."""
+        """The system with the application's query in place of keywords, or the other way round.
+
+        That query cannot search generated queries, so in an expanded system the two share the weight.
+        """
         if wanted == self.has_user_query:
             return self
+        if self.expanded and self.fusion == "min_max":
+            rest = round(1 - self.model_weight, 6)
+            words = (UserQuery(rest / 2), Keywords(rest / 2)) if wanted else (Keywords(rest),)
+            return replace(self, retrievers=(*self.models, *words))
         old, new = (Keywords, UserQuery) if wanted else (UserQuery, Keywords)
         retrievers = (new(one.weight) if isinstance(one, old) else one for one in self.retrievers)
         return replace(self, retrievers=tuple(retrievers))
@@ -143,7 +153,9 @@ class SearchSystem:
             "neural": SearchSystem((Model(model),)),
             "hybrid": SearchSystem.weighted(model, weight),
         }
-        return replace(plain[mode], codes_first=False) if mode in plain else self
+        if mode not in plain:
+            return self
+        return replace(plain[mode], codes_first=False, expanded=self.expanded and mode != "keyword")
 
 
 DEFAULT_SYSTEM = SearchSystem.weighted(TUNED, EQUAL_WEIGHT)
