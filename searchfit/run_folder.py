@@ -201,8 +201,7 @@ class RunFolder:
         from finetune.training.record import Training
         from searchfit_core.archive.loading import load_pairs
 
-        training = read_stored(self / TRAINING, Training)
-        return load_expansion(load_pairs(self / PAIRS), training) if training.query_share else None
+        return load_expansion(load_pairs(self / PAIRS), read_stored(self / TRAINING, Training))
 
     def keep_base(self, encoder: "Encoder") -> None:
         """Take over the base that training has loaded."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from searchfit.evaluation.defaults import default_system
 from searchfit.evaluation.examples import describe_queries, extremes, workbench_bodies
 from searchfit.evaluation.gate import IN_WORDS, loss, loss_in_words
 from searchfit.evaluation.judge import judge_for
@@ -20,7 +21,7 @@ from searchfit.evaluation.query_sets import (
     pool_in_words,
 )
 from searchfit.evaluation.scoring import Testbed, Trial
-from searchfit.evaluation.selection import cosines, default_system, select, sets_to_judge
+from searchfit.evaluation.selection import cosines, select, sets_to_judge
 from searchfit.report.data import Identifiers, Report
 from searchfit.settings import EvaluateSettings
 from searchfit_core.files import write_json

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from finetune.training.expansion import load_expansion
 from finetune.training.record import Training
+from searchfit.evaluation.defaults import candidates
 from searchfit.evaluation.metrics import Run, compare, per_query, summarise
 from searchfit.evaluation.query_sets import QuerySet, choose_pool
 from searchfit.report.data import Metrics, Pool
@@ -19,13 +21,10 @@ from searchfit_core.search.decision import Comparison
 from searchfit_core.search.local import LocalSearch
 from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
 from searchfit_core.search.system import (
-    BASE,
     CURRENT,
     DEPTH,
     EQUAL_WEIGHT,
     LIVE,
-    TUNED,
-    WEIGHTS,
     SearchBackend,
     SearchSystem,
 )
@@ -33,15 +32,6 @@ from searchfit_core.search.system import (
 if TYPE_CHECKING:
     from deploy.query.existing import Existing
     from searchfit_core.models.cached_encoder import Encoder
-
-MODELS = (BASE, TUNED)
-
-
-def candidates(user_query: bool) -> dict[str, SearchSystem]:
-    """Every system that may be recommended, by name."""
-    hybrids = (SearchSystem.weighted(model, weight) for model in MODELS for weight in WEIGHTS)
-    systems = (one.with_user_query(user_query) for one in (SearchSystem.weighted(BASE, 0), *hybrids))
-    return {one.name: one for one in systems}
 
 
 @dataclass(frozen=True)
@@ -111,7 +101,8 @@ class Testbed:
         self.corpus = Collection(self.pairs.passages, self.pairs.language)
         self.baselines = self.existing.names if self.existing else []
         self.user_query = CURRENT in self.baselines
-        self.candidates = candidates(self.user_query)
+        self.expansion = load_expansion(self.pairs, self.training)
+        self.candidates = candidates(self.user_query, self.expansion is not None)
 
     @property
     def collection(self) -> Collection:
@@ -123,7 +114,8 @@ class Testbed:
 
     @cached_property
     def search(self) -> LocalSearch:
-        return LocalSearch(self.collection, self.load, self.existing.current if self.existing else None)
+        cluster = self.existing.current if self.existing else None
+        return LocalSearch(self.collection, self.load, cluster, expansion=self.expansion)
 
     def trial(self, measure: str, asked: QuerySet, depth: int = 10) -> Trial:
         """Beside the application's query, BM25 and its equal hybrids are scored too, for reference."""

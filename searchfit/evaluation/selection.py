@@ -10,11 +10,11 @@ import pandas as pd
 
 from finetune.training import holdout
 from finetune.training.record import Training
-from finetune.training.settings import DEEPER_BASE, ENGLISH_BASE
+from searchfit.evaluation.defaults import MODELS, default_system
 from searchfit.evaluation.judge import AGREED, JUDGED_DEPTH, Judge, consensus
 from searchfit.evaluation.metrics import compare, interval
 from searchfit.evaluation.query_sets import CUT, QUESTIONS, REAL, QuerySet, answered_by, held_out
-from searchfit.evaluation.scoring import MODELS, Testbed, Trial
+from searchfit.evaluation.scoring import Testbed, Trial
 from searchfit.report.data import Floor
 from searchfit_core.corpus.documents import own_documents
 from searchfit_core.errors import SearchfitError
@@ -22,13 +22,8 @@ from searchfit_core.models.embedding import uses_cosine
 from searchfit_core.pairs import Pairs
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search.decision import FEWEST_QUERIES, Comparison, JudgedBy, Verdict, verdict_of
-from searchfit_core.search.system import BASE, EQUAL_WEIGHT, TUNED, Model, SearchSystem
+from searchfit_core.search.system import BASE, TUNED, Model, SearchSystem
 
-# The `Encoder.weights` of the bases that have default weights of their own, so that a copy gets them too.
-KNOWN_BASES = {
-    "d3c1f0919dd333bb9806efbf0eaa8a3fc03e3fab365177a0b08f18df95b22ac0": ENGLISH_BASE,
-    "d70d2f4ff6433508d13538b981adf868700cce67a12db0b135692242f0e7c955": DEEPER_BASE,
-}
 ENOUGH_QUERIES = 30
 LARGEST_DOUBT = 0.025
 # A pool has all of BM25's wrong hits and only some of a model's, which flatters a model by about this much.
@@ -149,23 +144,6 @@ def sets_to_judge(pairs: Pairs, training: Training, log: Sequence[str], most: in
         sets.append(cut)
     sets.sort(key=lambda asked: -min(len(asked), ENOUGH_QUERIES))
     return [asked.first(most) for asked in sets if asked]
-
-
-def default_system(bed: Testbed, model: str) -> SearchSystem:
-    """The model at the weight that did best in our benchmarks. Only clear evidence moves it from there.
-
-    BM25 adds most to a weak base, and to long documents, whose details one vector cannot hold.
-    """
-    base = KNOWN_BASES.get(bed.search.encoder(BASE).weights, bed.training.base)
-    if base not in (ENGLISH_BASE, DEEPER_BASE):
-        weight = EQUAL_WEIGHT if model == BASE else 0.6
-    elif not bed.pairs.profile.has_long_passages:
-        weight = 1.0
-    elif base == DEEPER_BASE:
-        weight = 0.7 if model == BASE else 0.85
-    else:
-        weight = 0.6 if model == BASE else 0.85 if bed.training.held_out_queries else 0.7
-    return SearchSystem.weighted(model, weight).with_user_query(bed.user_query)
 
 
 def verdict_without_labels(judged: Comparison, *checks: Comparison) -> Verdict:

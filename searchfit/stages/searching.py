@@ -88,4 +88,4 @@ def local_search(path: Path, corpus: str, models: str, device: str) -> SearchBac
     if len(pairs.passages) > SAMPLE_PASSAGES:
         collection = StoredCollection(pairs.passages, StoredKeywords(collection, folder.cache))
     store = folder.cache / "search" / fingerprint(corpus)
-    return LocalSearch(collection, partial(folder.encoder, device=device), store=store)
+    return LocalSearch(collection, partial(folder.encoder, device=device), None, store, folder.expansion())

@@ -1,7 +1,7 @@
 """Running a search system on a corpus in this process."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
@@ -11,6 +11,7 @@ from searchfit_core.corpus.documents import most_alike
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import written_whole
 from searchfit_core.progress import progress, unreported
+from searchfit_core.search.expansion import Expansion
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import (
     DEPTH,
@@ -47,7 +48,7 @@ class LocalSearch:
     """A `SearchBackend`. Systems that are given the same queries share the work of their retrievers.
 
     `load` gives a model by its name in a system. With `store`, the passages' vectors are kept in that folder
-    and not in memory.
+    and not in memory. `expansion` is what an expanded system indexes.
     """
 
     def __init__(
@@ -56,16 +57,21 @@ class LocalSearch:
         load: Callable[[str], "Encoder"],
         cluster: Cluster | None = None,
         store: Path | None = None,
+        expansion: Expansion | None = None,
     ) -> None:
         self.collection, self._cluster, self._store = collection, cluster, store
-        self.encoder, self.vectors = cache(load), cache(self._passage_vectors)
-        self._by_keywords = lru_cache(KEPT_ANSWERS)(collection.by_keywords)
+        self.expansion, self.encoder, self._vectors = expansion, cache(load), cache(self._passage_vectors)
+        self._by_keywords = lru_cache(KEPT_ANSWERS)(self._matching)
         self._by_model = lru_cache(KEPT_ANSWERS)(self._nearest)
 
     def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
         names = [one.name for one in system.retrievers]
         found = [self._retrieve(system, one, tuple(queries), max(depth, DEPTH)) for one in system.retrievers]
         return [fuse(system, dict(zip(names, hits, strict=True)), depth) for hits in zip(*found, strict=True)]
+
+    def vectors(self, model: str, expanded: bool = False) -> np.ndarray:
+        """Each passage's vector, as an index of that model holds it."""
+        return self._vectors(model, expanded)
 
     def texts(self, system: SearchSystem, query: str, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         marks = self.collection.marks(ids)
@@ -78,7 +84,8 @@ class LocalSearch:
             passages = found.texts[rows.start : rows.stop]
             if vector is None:
                 return most_alike(query, passages)
-            return passages[np.einsum("d,pd->p", vector, self.vectors(system.model)[places[rows]]).argmax()]
+            own = self._vectors(system.model, system.expanded)[places[rows]]
+            return passages[np.einsum("d,pd->p", vector, own).argmax()]
 
         return {key: (found.documents[key], matched(rows)) for key, rows in found.rows.items()}
 
@@ -87,7 +94,7 @@ class LocalSearch:
     ) -> list[Hits]:
         match retriever:
             case Keywords():
-                return self._by_keywords(queries, depth)
+                return self._by_keywords(system.expanded, queries, depth)
             case UserQuery():
                 found = self._require_cluster().retrieve(system, retriever, queries, depth)
                 return [self.collection.among(hits) for hits in found]
@@ -98,9 +105,10 @@ class LocalSearch:
         self, system: SearchSystem, model: Model, queries: tuple[str, ...], depth: int
     ) -> list[Hits]:
         floor = -np.inf if model.floor is None else model.floor
+        nearest = self._by_model(model.name, system.expanded, queries, depth)
         found = [
             {key: score for key, score in hits.items() if score >= floor} if system.embeds(query) else {}
-            for query, hits in zip(queries, self._by_model(model.name, queries, depth), strict=True)
+            for query, hits in zip(queries, nearest, strict=True)
         ]
         if not (system.has_user_query and system.codes_first):
             return found
@@ -110,35 +118,50 @@ class LocalSearch:
             for first, hits in zip(exact, found, strict=True)
         ]
 
-    def _nearest(self, model: str, queries: tuple[str, ...], depth: int) -> list[Hits]:
+    def _matching(self, expanded: bool, queries: tuple[str, ...], depth: int) -> list[Hits]:
+        return (self._expanded if expanded else self.collection).by_keywords(queries, depth)
+
+    @cached_property
+    def _expanded(self) -> Collection:
+        return self.collection.expanded(self._require_expansion().queries)
+
+    def _require_expansion(self) -> Expansion:
+        if not self.expansion:
+            raise SearchfitError("This run has no generated queries to index. Name another --system.")
+        return self.expansion
+
+    def _nearest(self, model: str, expanded: bool, queries: tuple[str, ...], depth: int) -> list[Hits]:
         """A lone query is one that a person has typed, so its vector is not stored."""
         encoder = self.encoder(model)
         asked = encoder.one_query(queries[0]) if len(queries) == 1 else encoder.for_search(queries, "query")
-        return self.collection.by_vectors(asked, self.vectors(model), depth)
+        return self.collection.by_vectors(asked, self.vectors(model, expanded), depth)
 
     def _require_cluster(self) -> Cluster:
         if not self._cluster:
             raise SearchfitError("Only a cluster can answer your own query. Give its address as --url.")
         return self._cluster
 
-    def _passage_vectors(self, model: str) -> np.ndarray:
-        encoder = self.encoder(model)
+    def _passage_vectors(self, model: str, expanded: bool) -> np.ndarray:
+        encoder, expansion = self.encoder(model), self._require_expansion() if expanded else None
+
+        def encode(texts: list[str]) -> np.ndarray:
+            vectors = encoder.for_search(texts, "document")
+            return expansion.blend(encoder, vectors, expansion.of(texts)) if expansion else vectors
+
         if not self._store:
-            return encoder.for_search(self.collection.texts, "document")
-        path = self._store / f"{encoder.identity}.npy"
+            return encode(self.collection.texts)
+        path = self._store / f"{encoder.identity}{'-expanded' if expanded else ''}.npy"
         if not path.exists():
             with written_whole(path) as draft, draft.open("wb") as file:
-                self._write_vectors(encoder, file)
+                self._write_vectors(encode, file)
         return np.load(path, mmap_mode="r")
 
-    def _write_vectors(self, encoder: "Encoder", file: BinaryIO) -> None:
+    def _write_vectors(self, encode: Callable[[list[str]], np.ndarray], file: BinaryIO) -> None:
         texts = self.collection.passages["text"]
         with progress("Encoding the corpus", len(texts)) as advance:
             for start in range(0, len(texts), ENCODED_AT_ONCE):
                 with unreported():
-                    vectors = encoder.for_search(
-                        texts.iloc[start : start + ENCODED_AT_ONCE].tolist(), "document"
-                    )
+                    vectors = encode(texts.iloc[start : start + ENCODED_AT_ONCE].tolist())
                 if not start:
                     header = np.lib.format.header_data_from_array_1_0(vectors)
                     header["shape"] = len(texts), vectors.shape[1]

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,9 @@ from searchfit_core.progress import progress
 from searchfit_core.scratch import batched
 from searchfit_core.search.keywords import K1, B, KeywordIndex, count_matrix, idf, tokenizer
 from searchfit_core.search.system import DEPTH, Hits
+
+Generated = Mapping[str, Sequence[str]]
+"""Each passage's generated queries, by its text."""
 
 SCORES_AT_ONCE = 2**24
 logger = logging.getLogger(__name__)
@@ -46,8 +49,10 @@ def best_columns(scores: np.ndarray, depth: int) -> np.ndarray:
 class Collection:
     """The documents behind a table of passages, in which each document's passages are adjacent."""
 
-    def __init__(self, passages: pd.DataFrame, language: str | None = None) -> None:
-        self.passages, self.language = passages, language
+    def __init__(
+        self, passages: pd.DataFrame, language: str | None = None, generated: Generated | None = None
+    ) -> None:
+        self.passages, self.language, self.generated = passages, language, generated or {}
         self._starts = np.flatnonzero(~passages["doc_id"].duplicated())
         self._ids = passages["doc_id"].iloc[self._starts]
 
@@ -69,6 +74,17 @@ class Collection:
 
     def passages_of(self, marks: np.ndarray) -> pd.DataFrame:
         return self.passages[marks.repeat(self.sizes)]
+
+    def expanded(self, generated: Generated) -> "Collection":
+        """The same documents, which keywords find by these queries too."""
+        return Collection(self.passages, self.language, generated)
+
+    def keyword_texts(self) -> Iterator[str]:
+        """What keywords search in each document: its text, and any generated queries."""
+        texts = iter(self.passages["text"])
+        for document, size in zip(documents(self.passages), self.sizes, strict=True):
+            own = islice(texts, size) if self.generated else ()
+            yield " ".join([document["text"], *(one for text in own for one in self.generated.get(text, ()))])
 
     # What follows holds every text or vector in memory, except for `by_passages`.
 
@@ -97,11 +113,12 @@ class Collection:
 
     @cached_property
     def passage_keywords(self) -> KeywordIndex:
-        return self._keywords if len(self.ids) == len(self.texts) else KeywordIndex(self.texts, self.language)
+        alike = len(self.ids) == len(self.texts) and not self.generated
+        return self._keywords if alike else KeywordIndex(self.texts, self.language)
 
     @cached_property
     def _keywords(self) -> KeywordIndex:
-        return KeywordIndex([self.documents[key] for key in self.ids], self.language)
+        return KeywordIndex(list(self.keyword_texts()), self.language)
 
     def by_vectors(self, queries: np.ndarray, passages: np.ndarray, depth: int = DEPTH) -> list[Hits]:
         if len(queries) == 1:  # `@` would wake BLAS's threads, which go on spinning and starve torch's.
@@ -132,6 +149,9 @@ class StoredKeywords:
     def __init__(self, corpus: Collection, cache: Path) -> None:
         self.corpus, self._cache = corpus, cache
 
+    def expanded(self, generated: Generated) -> "StoredKeywords":
+        return StoredKeywords(self.corpus.expanded(generated), self._cache)
+
     def search(self, queries: Sequence[str], depth: int, among: np.ndarray | None = None) -> list[Hits]:
         """`among` marks the documents that may be hits. A term's rarity is still that in all of them."""
         try:
@@ -144,7 +164,8 @@ class StoredKeywords:
     @cached_property
     def _folder(self) -> Path:
         texts = table_hash(self.corpus.passages[["doc_id", "text"]])
-        return self._cache / "search" / f"keywords-{fingerprint(REVISION, texts, self.corpus.language)}"
+        key = fingerprint(REVISION, texts, self.corpus.language, self.corpus.generated)
+        return self._cache / "search" / f"keywords-{key}"
 
     def _search(self, queries: Sequence[str], depth: int, among: np.ndarray | None) -> list[Hits]:
         terms, asked = _term_counts(queries, self.corpus.language, allow_empty=False)
@@ -194,7 +215,7 @@ class StoredKeywords:
                 start += len(block["lengths"])
 
     def _write(self, folder: Path) -> None:
-        batches = batched((one["text"], len(one["text"])) for one in documents(self.corpus.passages))
+        batches = batched((text, len(text)) for text in self.corpus.keyword_texts())
         start = 0
         with progress("Indexing keywords", len(self.corpus)) as advance:
             while texts := [text for batch in islice(batches, BLOCK_MEGABYTES) for text in batch]:
@@ -214,6 +235,9 @@ class StoredCollection(Collection):
         super().__init__(passages, keywords.corpus.language)
         self._stored = keywords
         self._among = None if len(self) == len(keywords.corpus) else keywords.corpus.marks(self.ids)
+
+    def expanded(self, generated: Generated) -> Collection:
+        return StoredCollection(self.passages, self._stored.expanded(generated))
 
     def by_keywords(self, queries: Sequence[str], depth: int = DEPTH) -> list[Hits]:
         return self._stored.search(queries, min(depth, len(self)), self._among)

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from searchfit.evaluation.defaults import candidates
 from searchfit.evaluation.examples import workbench_bodies
 from searchfit.evaluation.gate import refusal
 from searchfit.evaluation.query_sets import QuerySet, code_queries
-from searchfit.evaluation.scoring import Trial, candidates
+from searchfit.evaluation.scoring import Trial
 from searchfit.evaluation.selection import calibrate_floor
 from searchfit_core.pairs import Pairs
 from searchfit_core.search.decision import Decision
