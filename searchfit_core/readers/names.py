@@ -32,6 +32,12 @@ JUDGED_ID = (*DOC_ID, "doc_ids", "relevant_docs", "event_attributes.object.objec
 ACTION = "action_name"
 CLICKS = (ACTION, "clicked", "clicks", "click", "click_count", "count")
 SHOWN = ("impressions", "views")
+# How often a query was asked. "hits" is not among them, since it is as often the number of results.
+ASKED = (
+    *("count", "frequency", "freq", "searches", "search_count", "query_count", "total_searches"),
+    *("total_unique_searches", "unique_searches", "event_count", "search_volume", "volume", "impressions"),
+    *("popularity", "sessions", "total_users", "users"),
+)
 POSITION = ("position", "rank", "event_attributes.position.ordinal", "ordinal")
 FRONT_MATTER = "front_matter"
 _NEGATIVE = re.compile(r"(hard)?(neg|negs|negatives?)(passages?|texts?|docs?|documents?)?\d*")

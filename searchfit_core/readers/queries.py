@@ -2,14 +2,16 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
 from searchfit_core.readers.file import File, Reading, Record, numbered
+from searchfit_core.readers.grades import count_in
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
 from searchfit_core.readers.json_files import read_json_file
-from searchfit_core.readers.rows import Tally
+from searchfit_core.readers.rows import Row, Tally
 from searchfit_core.readers.spreadsheets import (
     read_delimited,
 )
@@ -28,15 +30,33 @@ _TOPIC_TEXTS = [
 
 def read_queries(source: Source) -> list[str]:
     """The distinct queries of a source, in order."""
+    return list(read_query_counts(source))
+
+
+def read_query_counts(source: Source) -> dict[str, int]:
+    """How often each query was asked, in order of first appearance.
+
+    A row counts as often as its column of counts says, and at least once.
+    """
     skipped = Tally()
-    queries = list(dict.fromkeys(queries_by_id(source, skipped).values()))
+    counts: Counter[str] = Counter()
+    for row, text in _query_rows(source, skipped):
+        count = count_in(row.text(*names.ASKED))
+        counts[text] += round(count) if count > 1 else 1
     skipped.log()
-    return queries
+    return dict(counts)
 
 
 def queries_by_id(source: Source, skipped: Tally, *ids: str) -> dict[str, str]:
     """Queries under the first of the columns `ids` that they have. One with none goes under its own text."""
     queries: dict[str, str] = {}
+    for row, text in _query_rows(source, skipped):
+        add_query(queries, row.id(*ids) or text, text, row.where)
+    return queries
+
+
+def _query_rows(source: Source, skipped: Tally) -> Iterator[tuple[Row, str]]:
+    has_queries = False
     columns: dict[str, None] = {}
     source = inside(source, "queries.jsonl") or source
     for row in read_rows(
@@ -48,16 +68,16 @@ def queries_by_id(source: Source, skipped: Tally, *ids: str) -> dict[str, str]:
         if not text or text.startswith('{"'):
             skipped.add("a search body, not what a user typed" if text else "no query", row.where)
         else:
-            add_query(queries, (ids and row.id(*ids)) or text, text, row.where)
+            has_queries = True
+            yield row, text
     if len(columns) > 1 and names.find_column(columns, *_TEXT) is None:
         raise SearchfitError(
             f"{source_name(source)} has no 'query' or 'text' column. Rename one of: {names.listed(columns)}."
         )
-    if not queries:
+    if not has_queries:
         raise SearchfitError(
             f"{source_name(source)} holds no queries.{skipped} Give one a line, or a 'query' column."
         )
-    return queries
 
 
 def add_query(queries: dict[str, str], key: str, text: str, where: str) -> None:
