@@ -1,0 +1,1 @@
+"""The review page: searches side by side, what changed, and grades."""
