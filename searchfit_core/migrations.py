@@ -94,6 +94,8 @@ def state_in_mappings(index: str, mappings: Stored) -> Stored | None:
 
 def upgrade_report(report: Stored) -> Stored:
     """A report.json of format 1 has weights and floors in place of systems."""
+    grader = "people" if report["judged_by"] == "real" else "small judge"
+    report = {"graded_by": grader} | _with_model_verdict(report)
     if "format" in report:
         return report
     if "weights" not in report:
@@ -112,7 +114,8 @@ def upgrade_report(report: Stored) -> Stored:
 def upgrade_release(release: Stored) -> Stored:
     """A searchfit.json of format 1 has the parts of a decision side by side."""
     if "format" in release:
-        return release
+        decision = release.get("decision")
+        return release | {"decision": decision and _with_model_verdict(decision)}
     floors = release["floors"]
     system = _system(release["system"]["weights"], floors, release)
     if not release["verdict"]:
@@ -122,13 +125,18 @@ def upgrade_release(release: Stored) -> Stored:
     tried = [_system({name: weight}, floors, release) for name in models for weight in (*WEIGHTS, 0)]
     definitions = {one.name: one for one in (*tried, best)}
     judged = any("judge" in one["comparison"]["measure"] for one in release["existing"].values())
-    decision = release | {
+    decision = _with_model_verdict(release) | {
         "judged_by": "synthetic" if judged else "real",
         "recommended": best.name,
         "definitions": definitions,
         "existing": _standings(release, definitions, best.name),
     }
     return release | {"system": system, "decision": decision}
+
+
+def _with_model_verdict(decision: Stored) -> Stored:
+    """Before there were two verdicts, the only one was on the tuned model."""
+    return {"model_verdict": decision["verdict"]} | decision
 
 
 def _first_recommendation(report: Stored) -> Stored:

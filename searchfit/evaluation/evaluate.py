@@ -79,6 +79,8 @@ def evaluate_systems(
     wins, losses = extremes(trial.with_floors({}), bed.collection.documents)
     report = Report(
         verdict=found.verdict,
+        model_verdict=found.verdict,
+        graded_by="people" if found.judged_by == "real" else "small judge",
         judged_by=found.judged_by,
         basis=f"{found.basis} {pool_in_words(bed.pool)}" if bed.pool else found.basis,
         base=training.base,

@@ -13,7 +13,7 @@ ANYWAY = "To deploy all the same, pass --force."
 
 def refusal(decision: Decision | None, system: SearchSystem, searches: Mapping[str, str]) -> str | None:
     """Why `system` must not be deployed over these searches, each given with its identity, if it must not."""
-    if decision and decision.verdict == "worse" and system.model == TUNED != decision.system().model:
+    if decision and decision.model_verdict == "worse" and system.model == TUNED != decision.system().model:
         return f"The verdict on the tuned model is 'worse', and the report recommends {decision.recommended}."
     missing = unmeasured(decision, system, searches)
     if CURRENT in missing:

@@ -1,6 +1,7 @@
 """Retrieval metrics for each query, and intervals for their means."""
 
 import math
+from collections.abc import Mapping
 from itertools import islice
 
 import numpy as np
@@ -13,6 +14,8 @@ from searchfit_core.search.system import Hits
 Qrels = dict[str, dict[str, float]]
 Run = dict[str, Hits]
 """One system's hits, by query id."""
+Weights = Mapping[str, float]
+"""How much each query counts, such as how often it is asked."""
 
 NDCG = "ndcg@10"
 # Our name: the measure, and the depth at which the hits are cut for it.
@@ -24,24 +27,42 @@ MEASURES = {
 }
 
 
-def interval(values: pd.Series) -> Interval:
-    """Student's interval of a mean, kept within -1 to 1, where every metric and difference of two lies."""
-    mean = float(values.mean())
-    margin = float(stats.t.ppf(0.975, len(values) - 1) * values.sem()) if len(values) > 1 else 2.0
+def shares(index: pd.Index, weights: Weights | None) -> np.ndarray:
+    """Each query's share of a mean. Without weights, they are equal."""
+    values = np.array([weights[key] for key in index], float) if weights else np.ones(len(index))
+    return values / values.sum()
+
+
+def interval(values: pd.Series, weights: Weights | None = None) -> Interval:
+    """Student's interval of a mean, kept within -1 to 1, where every metric and difference of two lies.
+
+    With weights, the variance is the HC2 sandwich, and the degrees of freedom are Kish's effective count's.
+    """
+    share = shares(values.index, weights)
+    mean, margin = float(share @ values), 2.0
+    if len(values) > 1:
+        variance = (share**2 / (1 - share)) @ (values - mean) ** 2
+        margin = float(stats.t.ppf(0.975, max(1, 1 / (share @ share) - 1)) * np.sqrt(variance))
+    return around(mean, margin)
+
+
+def around(mean: float, margin: float) -> Interval:
     mean, low, high = (round(one, 4) for one in np.clip([mean, mean - margin, mean + margin], -1, 1).tolist())
     return Interval(mean=mean, low=low, high=high)
 
 
-def compare(measure: str, baseline: pd.Series, system: pd.Series) -> Comparison:
+def compare(
+    measure: str, baseline: pd.Series, system: pd.Series, weights: Weights | None = None
+) -> Comparison:
     """A paired comparison of two systems' scores for each query. Each series has its system's name."""
     return Comparison(
         baseline=str(baseline.name),
         system=str(system.name),
         measure=measure,
         count=len(baseline),
-        base=round(baseline.mean(), 4),
-        tuned=round(system.mean(), 4),
-        change=interval(system - baseline),
+        base=interval(baseline, weights)["mean"],
+        tuned=interval(system, weights)["mean"],
+        change=interval(system - baseline, weights),
     )
 
 
@@ -66,9 +87,8 @@ def _score(measure: str, gains: list[float], ideal: list[float], depth: int) -> 
     return {"recall": len(ranks) / len(ideal), "mrr": 1 / ranks[0]}[measure]
 
 
-def summarise(run: Run, qrels: Qrels) -> dict[str, float]:
+def summarise(run: Run, qrels: Qrels, weights: Weights | None = None) -> dict[str, float]:
     """The mean of every measure, and the interval of nDCG@10."""
-    scores = {name: per_query(run, qrels, *measure) for name, measure in MEASURES.items()}
-    ndcg = interval(scores[NDCG])
-    means = {name: round(float(values.mean()), 4) for name, values in scores.items()}
-    return means | {f"{NDCG}_low": max(0.0, ndcg["low"]), f"{NDCG}_high": ndcg["high"]}
+    found = {name: interval(per_query(run, qrels, *measure), weights) for name, measure in MEASURES.items()}
+    means = {name: one["mean"] for name, one in found.items()}
+    return means | {f"{NDCG}_low": max(0.0, found[NDCG]["low"]), f"{NDCG}_high": found[NDCG]["high"]}

@@ -41,13 +41,36 @@ class QuerySet:
     real_grades: bool = False
     hidden: Mapping[str, Iterable[str]] = field(default_factory=dict)
     """For a query, the documents that are taken out of its hits, such as the one it was written for."""
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """How often each query is asked. Without any, all count the same."""
 
     def __len__(self) -> int:
         return len(self.queries)
 
     def first(self, count: int) -> "QuerySet":
-        queries = dict(islice(self.queries.items(), count))
+        return self.only(islice(self.queries, count))
+
+    def only(self, keys: Iterable[str]) -> "QuerySet":
+        queries = {key: self.queries[key] for key in keys}
         return replace(self, queries=queries, qrels={key: self.qrels[key] for key in queries})
+
+    def sample(self, count: int) -> "QuerySet":
+        """Frequent queries are likelier to be drawn, and a rare one stands for those that were not.
+
+        This is priority sampling (Duffield, Lund and Thorup), so weighted sums stay unbiased.
+        """
+        if len(self) <= count or not self.weights:
+            return self.first(count)
+        weights = pd.Series(self.weights)[list(self.queries)]
+        priorities = (weights / np.random.default_rng(0).uniform(size=len(self))).nlargest(count + 1)
+        drawn = weights[priorities.index[:count]].clip(lower=priorities.iloc[count])
+        return replace(self.only(drawn.index), weights=drawn.to_dict())
+
+    def weighted_by(self, counts: Mapping[str, float]) -> "QuerySet":
+        """`counts` says how often each text was asked. Any other was asked once."""
+        if not counts:
+            return self
+        return replace(self, weights={key: counts.get(text, 1) for key, text in self.queries.items()})
 
 
 def answered_by(origin: str, answers: Mapping[str, Sequence[str]]) -> QuerySet:
@@ -64,6 +87,12 @@ def held_out(pairs: Pairs, training: Training, origin: str = SYNTHETIC) -> Query
     if origin == QUESTIONS:
         rows = rows[~rows["kind"].isin(CUT_FROM_THE_TEXT)]
     return answered_by(origin, rows.groupby("query")["doc_id"].agg(list).to_dict())
+
+
+def unseen_real(training: Training, log: Sequence[str], counts: Mapping[str, float]) -> QuerySet:
+    """Users' queries that did not train the model, with no grades."""
+    unseen = holdout.split_log(log)[1] if training.used_log else log
+    return answered_by(REAL, dict.fromkeys([*unseen, *training.held_out_queries], ())).weighted_by(counts)
 
 
 def code_queries(documents: Mapping[str, str], known: Mapping[str, Sequence[str]]) -> QuerySet:

@@ -74,10 +74,10 @@ class Trial:
         return pd.DataFrame({name: self.score(name) for name in names})
 
     def compare(self, baseline: str, system: str) -> Comparison:
-        return compare(self.measure, self.score(baseline), self.score(system))
+        return compare(self.measure, self.score(baseline), self.score(system), self.asked.weights)
 
     def metrics(self) -> Metrics:
-        return {name: summarise(self.hits(name), self.asked.qrels) for name in self.names}
+        return {name: summarise(self.hits(name), self.asked.qrels, self.asked.weights) for name in self.names}
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -12,6 +12,7 @@ from searchfit_core.search.decision import Comparison, Decision, Interval
 
 Metrics = dict[str, dict[str, float]]
 """Each system's value of each measure."""
+GradedBy = Literal["people", "language model", "small judge"]
 
 
 class Floor(TypedDict):
@@ -54,9 +55,11 @@ class _Findings(Decision):
     recommendation: str
     basis: str
     """In a sentence or two, the kind of evidence that the verdict rests on."""
+    graded_by: GradedBy | None
+    """What graded the results that decided. None if nothing could be measured."""
     base: str
     evidence: list[Comparison]
-    """The comparisons behind the verdict, the deciding one first."""
+    """The comparisons behind `model_verdict`, the most telling one first."""
     systems: Metrics
     """On the real queries or rows if there were any, and otherwise on the held-out ones."""
     weights: dict[str, dict[str, float]]
@@ -87,6 +90,8 @@ class Report(_Findings):
     """The model's share in the recommended system if that is a hybrid, and else in the tuned model's."""
     scores: dict[str, float] = field(default_factory=dict)
     """By the measure that decided."""
+    more_judgments: int | None = None
+    """About how many more judged queries would settle a verdict that is still open."""
     synthetic_systems: Metrics
     """For finding the passage that each held-out query was written for."""
     identifiers: Identifiers | None = None

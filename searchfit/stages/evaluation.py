@@ -99,6 +99,8 @@ def evaluate_labels(folder: RunFolder, options: Options) -> LabelReport:
         )
         return LabelReport(
             verdict=verdict,
+            model_verdict=verdict,
+            graded_by="people",
             judged_by="real",
             basis=f"It rests on {evidence['count']:,} labelled rows of {source}.",
             base=base,

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from searchfit.settings import QuerySettings, RealQuerySettings
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.judgments import Judgments, holds_judgments, read_judgments
-from searchfit_core.readers.queries import read_queries
+from searchfit_core.readers.queries import read_query_counts
 
 if TYPE_CHECKING:
     from searchfit_core.corpus.corpus import Corpus
@@ -32,6 +32,8 @@ class RealQueries:
 
     judged: Judgments | None = None
     log: tuple[str, ...] = ()
+    counts: dict[str, int] = field(default_factory=dict)
+    """How often a text was asked, for those that were asked more than once."""
 
     def __bool__(self) -> bool:
         return bool(self.judged or self.log)
@@ -91,8 +93,17 @@ def read_real_queries(settings: RealQuerySettings, cluster: Any = None) -> RealQ
     if queries is None and qrels is None:
         return RealQueries()
     if qrels is None and not holds_judgments(queries):
-        return RealQueries(log=tuple(read_queries(queries)))
-    return RealQueries(read_judgments(queries, qrels))
+        counts = read_query_counts(queries)
+        return RealQueries(log=tuple(counts), counts=_repeated(counts))
+    # A table of judgments repeats a query for each document, however often it is asked.
+    is_log = queries is not None and qrels is not None and not holds_judgments(queries)
+    return RealQueries(
+        read_judgments(queries, qrels), counts=_repeated(read_query_counts(queries)) if is_log else {}
+    )
+
+
+def _repeated(counts: dict[str, int]) -> dict[str, int]:
+    return {text: count for text, count in counts.items() if count > 1}
 
 
 def _rows(source: Any, cluster: Any) -> Any:

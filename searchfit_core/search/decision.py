@@ -50,6 +50,8 @@ class Decision:
     """The part of a report that chooses a system and gates it. An export carries a copy."""
 
     verdict: Verdict
+    """On the best new system, as it is served, against the best search that the user has without it."""
+    model_verdict: Verdict
     """On the tuned model against its base, each alone and with no floor, which can hide a bad one."""
     judged_by: JudgedBy
     recommended: str

@@ -81,7 +81,9 @@ def test_the_gate_refuses_the_weights_that_lose(name):
     trial = trial_of(search, **{name: {"0": 2.0, "1": 1.0}})
     comparisons = {one: [trial.compare(name, one)] for one in SYSTEMS}
     standing = {"identity": "id", "comparison": comparisons["tuned"][0], "comparisons": comparisons}
-    decision = Decision(verdict="same", judged_by="real", recommended="tuned", definitions=SYSTEMS)
+    decision = Decision(
+        verdict="same", model_verdict="same", judged_by="real", recommended="tuned", definitions=SYSTEMS
+    )
     compared = replace(decision, existing={name: standing})
 
     def reason(decision, weight, identity="id"):
