@@ -37,6 +37,7 @@ class _CorpusSettings(TypedDict, total=False):
     passage_overlap: float
 class _GenerateSettings(TypedDict, total=False):
     generator: str | PathLike[str]
+    synthetic_queries: Any
     queries_per_passage: int
     generator_passages: int | None
     text_queries: str | Sequence[str]

@@ -26,6 +26,8 @@ PLAIN = {
     "keywords": "keyword queries",
     "question": "generated questions",
     "generic": "too vague",
+    "long": "too long",
+    "excess": "past a document's limit",
     "shared": "common to many documents",
 }
 

@@ -21,6 +21,7 @@ from searchfit_core.files import model_identity, table_hash
 from searchfit_core.pairs import Pairs
 from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
+from sqg.generation.given import check_placed, placed, read_given
 from sqg.generators.settings import GenerateSettings
 
 logger = logging.getLogger(__name__)
@@ -34,13 +35,15 @@ def generate(corpus: Corpus, folder: RunFolder, options: Options) -> Generated:
     values = options.values(CorpusSettings, GenerateSettings, ComputeSettings)
     named = (settings.generator, settings.toxicity_model, settings.example_queries)
 
+    given = _given(settings, corpus.passages)
+
     def make(draft: Path) -> dict[str, Any]:
         from sqg.generation.generate import generate_pairs
         from sqg.generation.models import check_models
 
         check_models(settings)
-        chosen, work = _sample(corpus.passages, settings, compute.seed), folder.cache / "queries"
-        job = partial(generate_pairs, chosen, corpus.profile.language, settings, compute, work)
+        chosen, work = _sample(corpus.passages, given, settings, compute.seed), folder.cache / "queries"
+        job = partial(generate_pairs, chosen, corpus.profile.language, settings, compute, work, given)
         made = together(job, options[RunSettings].num_gpus, compute.device)
         assert made is not None
         manifest = made.manifest | {"layout": corpus.layout(options[CorpusSettings])}
@@ -55,12 +58,29 @@ def generate(corpus: Corpus, folder: RunFolder, options: Options) -> Generated:
         make,
         outputs=[PAIRS, LEGACY] if settings.legacy_archive else [PAIRS],
         settings=values | options.values(RunSettings),
-        sources=[values, table_hash(corpus.passages), [model_identity(str(name)) for name in named if name]],
+        sources=[
+            values,
+            table_hash(corpus.passages),
+            [model_identity(str(name)) for name in named if name],
+            given is not None and table_hash(given),
+        ],
     )
     return Generated(str(folder / PAIRS), **entry["result"])
 
 
-def _sample(passages: pd.DataFrame, settings: GenerateSettings, seed: int) -> pd.DataFrame:
+def _given(settings: GenerateSettings, passages: pd.DataFrame) -> pd.DataFrame | None:
+    """The queries of --synthetic-queries, each with its passage."""
+    if settings.synthetic_queries is None:
+        return None
+    given = read_given(settings.synthetic_queries)
+    found = placed(given, passages, settings.most_in_passage())
+    check_placed(given, found, passages)
+    return found
+
+
+def _sample(
+    passages: pd.DataFrame, given: pd.DataFrame | None, settings: GenerateSettings, seed: int
+) -> pd.DataFrame:
     """The passages that get queries: all of a small corpus, and at least as many as the generator takes."""
     count = max(SAMPLE_PASSAGES, settings.generator_passages or len(passages))
     if count < len(passages):
@@ -70,7 +90,9 @@ def _sample(passages: pd.DataFrame, settings: GenerateSettings, seed: int) -> pd
             count,
             len(passages),
         )
-    return passages.iloc[varied_sample(passages["text"], count, seed)].reset_index(drop=True)
+    chosen = passages["id"].isin([] if given is None else given["passage_id"].unique()).to_numpy(copy=True)
+    chosen[varied_sample(passages["text"], count, seed)] = True
+    return passages[chosen].reset_index(drop=True)
 
 
 def _counts(pairs: Pairs) -> dict[str, Any]:

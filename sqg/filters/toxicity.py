@@ -12,7 +12,7 @@ from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import WORD, words
 from searchfit_core.errors import SearchfitError, first_line, import_extra
 from searchfit_core.models.checkpoints import Checkpoint, Classifier, cache_root
-from sqg.filters.generic import EXAM_WORDS, STEM_LETTERS
+from sqg.filters.generic import EXAM_WORDS
 
 # A classifier may also have labels such as "neutral", "non-toxic" or "female".
 TOXIC_LABEL = re.compile(
@@ -20,6 +20,8 @@ TOXIC_LABEL = re.compile(
 )
 INSULT_LABEL = re.compile(r"insult|attack|hate", re.I)
 MAX_TOKENS = 128
+# Words match on their first letters, which stands in for stemming in any language.
+STEM_LETTERS = 5
 
 # Below this score for insults, a query is taken to be aimed at nobody.
 INSULT = 0.25

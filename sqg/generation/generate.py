@@ -16,6 +16,7 @@ from searchfit_core.files import fingerprint
 from searchfit_core.pairs import QUERY_COLUMNS, Pairs, Query
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
+from sqg.filters.bounds import bounded
 from sqg.filters.generic import drop_reasons
 from sqg.filters.toxicity import Scores, ToxicityScorer, in_context
 from sqg.generation.manifest import manifest, questions_key, text_key, toxicity_key
@@ -30,9 +31,17 @@ CHEAP_SHARD = 8
 
 
 def generate_pairs(
-    passages: pd.DataFrame, language: str, settings: GenerateSettings, compute: ComputeSettings, work: Path
+    passages: pd.DataFrame,
+    language: str,
+    settings: GenerateSettings,
+    compute: ComputeSettings,
+    work: Path,
+    given: pd.DataFrame | None = None,
 ) -> Pairs | None:
-    """Write and score queries, reusing the shards in `work`. Ranks other than the first return None."""
+    """Write and score queries, reusing the shards in `work`. Ranks other than the first return None.
+
+    `given` has the `query` and `passage_id` of queries that were written elsewhere.
+    """
     device = own_device(resolve_device(compute.device))
     # The filter loads first, so that a fault in it costs no generation.
     scorer = ToxicityScorer(settings.toxicity_model, device) if settings.toxicity_filter else None
@@ -48,11 +57,15 @@ def generate_pairs(
     warn_of_language(language, settings)
     vocabulary = Vocabulary(texts, language)
     found = [_text_queries(passages, vocabulary, settings, compute.seed, work)]
+    if given is not None:
+        rows = pd.Index(passages["id"]).get_indexer(pd.Index(given["passage_id"]))
+        found.insert(0, given[["query"]].assign(row=rows, kind="question"))
     if generator:
         found.append(_questions(texts, generator, settings, compute.seed, work))
     queries = _without_repeats(pd.concat(found))
     queries["passage_id"] = passages["id"].array.take(queries["row"].to_numpy(int))
-    queries["dropped"] = drop_reasons(queries, passages, vocabulary) if settings.drop_generic else ""
+    queries["dropped"] = drop_reasons(queries, passages) if settings.drop_generic else ""
+    queries["dropped"] = bounded(queries, passages, settings)
     queries["toxicity"] = float("nan")
     if scorer:
         # A query that another filter dropped is not worth the time.
@@ -143,9 +156,9 @@ def _report(pairs: Pairs) -> None:
     bare = pairs.passages["id"][~pairs.passages["id"].isin(pairs.kept()["passage_id"])]
     if len(bare):
         logger.warning("%d passages have no query, such as %s.", len(bare), ", ".join(map(repr, bare[:5])))
-    questions = reasons[pairs.queries["kind"] == "question"]
-    if (questions == "generic").sum() > len(questions) / 2:
+    if excess := (reasons == "excess").sum():
         logger.warning(
-            "Most questions share no telling word with their passage, and were dropped. Try another "
-            "--generator, or --no-drop-generic if they are meant to be in another language."
+            "%d queries are past what one passage or document may have. "
+            "A larger --queries-per-passage keeps more.",
+            excess,
         )

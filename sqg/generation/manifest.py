@@ -45,7 +45,8 @@ def toxicity_key(settings: GenerateSettings) -> str:
 
 def manifest(settings: GenerateSettings, seed: int) -> dict[str, Any]:
     """The record of how queries were made. Archives get shared, so it names no local path or server."""
-    recorded = settings.model_dump(mode="json", exclude={"endpoint", "legacy_archive"})
+    recorded = settings.model_dump(mode="json", exclude={"endpoint", "legacy_archive", "synthetic_queries"})
+    recorded["synthetic_queries"] = settings.synthetic_queries is not None
     for field in ("generator", "toxicity_model", "example_queries"):
         if recorded[field] and Path(recorded[field]).exists():
             recorded[field] = Path(recorded[field]).resolve().name

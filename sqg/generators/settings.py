@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,7 @@ from searchfit_core.settings import Settings
 NO_MODEL = "text"
 TEXT_KINDS = ("title", "sentence", "keywords")
 ENOUGH_TEXT_QUERIES = 8000
+MOST_IN_PASSAGE = 10
 
 
 class GenerateSettings(Settings):
@@ -19,6 +20,8 @@ class GenerateSettings(Settings):
 
     generator: str = Field("google/flan-t5-small", min_length=1)
     """What writes questions: a hub name, a folder, opensearch-gpt2-xl, or 'text' for no model."""
+    synthetic_queries: Any = None
+    """Queries that were written elsewhere: a table of query with doc_id or passage_id."""
     queries_per_passage: int = Field(3, ge=1, le=1000)
     """Questions that the generator writes for each passage."""
     generator_passages: int | None = Field(400, ge=1)
@@ -86,11 +89,21 @@ class GenerateSettings(Settings):
         chosen = bool(self.model_dump(include=counts, exclude_defaults=True))
         return max(passages, self.most_text_queries or (math.inf if chosen else ENOUGH_TEXT_QUERIES))
 
+    def most_in_passage(self) -> int:
+        """The most generated queries that one passage keeps, whatever wrote them."""
+        return max(MOST_IN_PASSAGE, self.queries_per_passage)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_generator_beside_given_queries(cls, values: Any) -> Any:
+        given = isinstance(values, dict) and values.get("synthetic_queries") is not None
+        return {"generator": NO_MODEL} | values if given else values
+
     @model_validator(mode="after")
     def _can_write_queries(self) -> Self:
         if unknown := sorted(set(self.text_queries) - set(TEXT_KINDS)):
             raise ValueError(f"--text-queries takes {', '.join(TEXT_KINDS)}; not {', '.join(unknown)}")
-        if self.generator == NO_MODEL and not self.text_queries:
+        if self.generator == NO_MODEL and not self.text_queries and self.synthetic_queries is None:
             raise ValueError("--generator text needs at least one kind in --text-queries")
         if self.generator == NO_MODEL and self.endpoint:
             raise ValueError("--endpoint needs the name of one of its models as --generator")

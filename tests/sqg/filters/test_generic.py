@@ -1,39 +1,52 @@
 import pandas as pd
 import pytest
 
-from searchfit_core.corpus.vocabulary import Vocabulary
-from sqg.filters.generic import drop_reasons, names_something
+from sqg.filters.bounds import bounded
+from sqg.filters.generic import drop_reasons
+from sqg.generators.settings import GenerateSettings
 from tests.tiny_generators import untitled
 
-WING = "The main purpose of this paper is to measure the lift of swept wings in a slipstream."
-
 
 @pytest.mark.parametrize(
-    ("question", "passage", "telling"),
+    ("question", "reason"),
     [
-        ("What is the main purpose of the text?", WING, False),
-        ("Which of the following is true, according to the paper?", WING, False),
-        ("Who won the cup final?", WING, False),
-        ("What is the purpose of a swept wing?", WING, True),
-        ("How was it measured?", WING, True),
-        ("Wo liegt die Brücke?", "Die Rheinbrücke wurde 1911 gebaut.", True),
-        ("长江有多长？", "长江是中国最长的河流。", True),
+        ("What is the main purpose of the text?", "generic"),
+        ("Which of the following is true, according to the paper?", "generic"),
+        ("What does the text say about wings?", ""),
+        ("why do planes stay up", ""),
+        ("what type of paper is best", ""),
+        ("Wie entsteht Auftrieb?", ""),
     ],
 )
-def test_a_question_must_name_something_in_its_passage(question, passage, telling):
-    assert names_something(question, passage, Vocabulary([passage], "en")) == telling
-
-
-def test_a_word_in_every_passage_names_nothing():
-    corpus = [f"acme manual part{n}" for n in range(60)]
-    assert not names_something("What is acme?", corpus[0], Vocabulary(corpus, "en"))
+def test_only_a_question_that_fits_any_text_is_generic(question, reason):
+    queries = pd.DataFrame({"query": [question], "row": 0, "kind": "question"})
+    assert list(drop_reasons(queries, untitled(["The lift of swept wings."]))) == [reason]
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"), [({}, "shared"), ({"doc_id": "one long document"}, ""), ({"text": "copies"}, "")]
+    ("kind", "change", "reason"),
+    [
+        ("sentence", {}, "shared"),
+        ("sentence", {"doc_id": "one long document"}, ""),
+        ("sentence", {"text": "copies"}, ""),
+        ("question", {}, ""),
+    ],
 )
-def test_a_query_of_many_different_documents_is_dropped(change, reason):
+def test_text_that_was_cut_from_many_different_documents_is_dropped(kind, change, reason):
     table = untitled([f"page {n}" for n in range(6)]).assign(**change)
-    queries = pd.DataFrame({"query": ["All rights reserved"] * 6 + ["own"], "row": [*range(6), 0]})
-    reasons = drop_reasons(queries.assign(kind="sentence"), table, Vocabulary(["page"], "en"))
-    assert list(reasons) == [reason] * 6 + [""]
+    queries = pd.DataFrame({"query": ["emergency lights"] * 6 + ["own"], "row": [*range(6), 0]})
+    assert list(drop_reasons(queries.assign(kind=kind), table)) == [reason] * 6 + [""]
+
+
+def test_a_passage_and_a_document_keep_a_bounded_amount_of_generated_text(monkeypatch):
+    monkeypatch.setattr("sqg.filters.bounds.PASSAGES_IN_DOCUMENT", 2)
+    table = untitled(["text"] * 5).assign(doc_id=["book"] * 4 + ["note"])
+    rows = [(row, f"query {n}") for row in range(5) for n in range(30)]
+    queries = pd.DataFrame([(4, "buy " * 100), *rows], columns=["row", "query"]).assign(
+        kind="question", dropped=""
+    )
+    reasons = bounded(queries, table, GenerateSettings())
+    assert reasons[0] == "long"
+    assert queries["row"][reasons == ""].value_counts().to_dict() == {0: 5, 1: 5, 2: 5, 3: 5, 4: 10}
+    more = bounded(queries, table, GenerateSettings(queries_per_passage=25))
+    assert ((queries["row"] == 4) & (more == "")).sum() == 25

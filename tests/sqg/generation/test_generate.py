@@ -127,6 +127,7 @@ def test_every_setting_is_in_a_cache_key_or_known_not_to_need_one():
         "toxicity_labels",
         "most_text_queries",
         "legacy_archive",
+        "synthetic_queries",
     }
     pace = {"generation_batch_size", "shard_size", "endpoint_concurrency", "endpoint_requests_per_minute"}
     assert set(GenerateSettings.model_fields) == keyed | applied_afterwards | pace | {"endpoint_timeout"}
