@@ -42,7 +42,7 @@ FILES = {"vec": "full", "veq": "quantised", "vex": "graph"}
 def recall(client: Client, index: str, queries: np.ndarray, rankings: list[dict[str, float]]) -> float:
     stored = {hit["_id"]: hit["_source"][VECTORS] for page in scan(client, index) for hit in page}
     best = {
-        key: (normalize([it["knn"] for it in passages]) @ normalize(queries).T).max(axis=0)
+        key: (normalize(np.array([it["knn"] for it in passages], float)) @ normalize(queries).T).max(axis=0)
         for key, passages in stored.items()
     }
     last = np.sort(list(best.values()), axis=0)[-TOP]

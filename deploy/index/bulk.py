@@ -20,7 +20,7 @@ from deploy.cluster.calls import (
     retried,
 )
 from deploy.cluster.connection import Client
-from deploy.index.numbers import Number, exact_json
+from deploy.index.numbers import UNREAD, exact_json, read_numbers
 
 T = TypeVar("T")
 
@@ -98,7 +98,7 @@ def paired(client: Client, index: str, hits: list[Hit], *, whole: bool) -> list[
 
     def attempt() -> list[Hit]:
         body = {"docs": [address(hit) for hit in hits]}
-        found = call_once(client, "POST", path, body, parse_float=Number)["docs"]
+        found = call_once(client, "POST", path, body, parse_float=UNREAD)["docs"]
         for it in found:
             if "error" in it:
                 raise ClusterError(
@@ -107,6 +107,7 @@ def paired(client: Client, index: str, hits: list[Hit], *, whole: bool) -> list[
         return found
 
     found = retried(attempt)
+    read_numbers(found)
     return [(hit, held if held["found"] else None) for hit, held in zip(hits, found, strict=True)]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from deploy.cluster.calls import call, call_once, escaped, retried
 from deploy.cluster.connection import Client
 from deploy.index.bulk import BATCH, Hit, batches
-from deploy.index.numbers import Number
+from deploy.index.numbers import UNREAD, read_numbers
 from deploy.index.scanning import RAW_SEARCH, whole_hits
 from deploy.index.state import Checkpoint
 
@@ -61,12 +61,12 @@ def shard_pages(
 
 
 def search_shard(client: Client, index: str, shard: int, body: dict[str, Any]) -> dict[str, Any]:
-    """The answer of one primary shard, with every decimal as a `Number`."""
+    """The answer of one primary shard, with each decimal of the user's as a `Number`."""
     path = f"/{escaped(index)}/{RAW_SEARCH}&preference=_shards:{shard}%7C_primary&request_cache=false"
 
     def attempt() -> dict[str, Any]:
-        answer = call_once(client, "POST", path, body | {"track_total_hits": False}, parse_float=Number)
-        whole_hits(answer)
+        answer = call_once(client, "POST", path, body | {"track_total_hits": False}, parse_float=UNREAD)
+        read_numbers(whole_hits(answer))
         return answer
 
     return retried(attempt)

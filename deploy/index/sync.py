@@ -11,7 +11,7 @@ from deploy.index.bulk import Action, Conflicts, Hit, absent, address, batches, 
 from deploy.index.fields import document_text, text_digest
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.ledger import Ledger
-from deploy.index.numbers import exact_json
+from deploy.index.numbers import exact_json, with_exact_numbers
 from deploy.index.paging import PAGE, written
 from deploy.index.plan import VECTORS
 from deploy.index.reindex import (
@@ -195,8 +195,9 @@ class Follower:
         if not (self.state and held and (vectors := held["_source"].get(VECTORS))):
             return {}
         digest = text_digest(self.state.model_id, document_text(hit["_source"], self.state.plan))
-        fresh = vectors[0].get(DIGEST) == digest
-        return {OFFER: {"receipt": digest, "vectors": exact_json(vectors)}} if fresh else {}
+        if vectors[0].get(DIGEST) != digest:
+            return {}
+        return {OFFER: {"receipt": digest, "vectors": exact_json(with_exact_numbers(vectors))}}
 
     def _not_theirs(self, hits: list[Hit]) -> list[Hit]:
         self.contest([hit["_id"] for hit in hits if hit["_id"] in self._theirs])
