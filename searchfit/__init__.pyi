@@ -14,6 +14,7 @@ from deploy.release.rollback import Rollback
 from deploy.release.status import Status
 from searchfit.report.data import LabelReport, Report
 from searchfit.results import Demo, Generated, Hits, Run, Trained
+from searchfit.review.server import Review
 from searchfit_core.corpus.corpus import Corpus
 from finetune.tuners.contrastive_learner import ContrastiveLearner as ContrastiveLearner
 from finetune.tuners.contrastive import ContrastiveTuner as ContrastiveTuner
@@ -155,6 +156,8 @@ class _SearchSettings(TypedDict, total=False):
     top_k: int
     mode: Literal['neural', 'keyword', 'hybrid', 'recommended'] | None
     untuned: bool
+class _ReviewSettings(TypedDict, total=False):
+    port: int | None
 class _GeneratorTrainingSettings(TypedDict, total=False):
     max_pairs: int | None
 class _DoctorSettings(TypedDict, total=False): ...
@@ -228,6 +231,12 @@ class _search(_SearchSettings, _SystemSettings, _ComputeSettings, _ConnectionSet
     index: str | PathLike[str] | None
 def search(folder: str | Path, text: str, *, client: Any=None, **settings: Unpack[_search]) -> 'Hits':
     """Find the top hits in the run's own corpus, or with --url in the cluster."""
+class _review(_ReviewSettings, _RealQuerySettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _QuerySettings, _ConfigSettings, total=False):
+    queries: Any
+    qrels: Any
+    index: str | PathLike[str] | None
+def review(folder: str | Path, *, client: Any=None, **settings: Unpack[_review]) -> 'Review':
+    """Serve a page on which to compare searches side by side, see what changed, and grade hits."""
 class _train_generator(_GeneratorTrainingSettings, _ComputeSettings, _ConfigSettings, total=False):
     base: str | PathLike[str]
     epochs: int

@@ -24,6 +24,7 @@ from searchfit.settings import (
     QuerySettings,
     RealQuerySettings,
     ReleaseSettings,
+    ReviewSettings,
     RunSettings,
     SearchSettings,
     SystemSettings,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.release.status import Status
     from searchfit.report.data import LabelReport, Report
     from searchfit.results import Demo, Generated, Hits, Run, Trained
+    from searchfit.review.server import Review
     from searchfit_core.corpus.corpus import Corpus
 
 COMMON = (RunSettings, ComputeSettings)
@@ -143,6 +145,14 @@ def search(folder: str | Path, text: str, *, client: Any = None, options: Option
     from searchfit.stages import searching
 
     return searching.search(RunFolder(folder), text, options, client)
+
+
+@command(ReviewSettings, RealQuerySettings, ComputeSettings, ConnectionSettings, IndexSettings, QuerySettings)
+def review(folder: str | Path, *, client: Any = None, options: Options) -> "Review":
+    """Serve a page on which to compare searches side by side, see what changed, and grade hits."""
+    from searchfit import pipeline
+
+    return pipeline.review(RunFolder(folder), options, client)
 
 
 @command(GeneratorTrainingSettings, ComputeSettings)

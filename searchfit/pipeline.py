@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.release import MODEL_ZIP, Release, open_release
@@ -37,6 +37,7 @@ from searchfit.run_folder import (
 from searchfit.settings import (
     EvaluateSettings,
     IndexSettings,
+    RealQuerySettings,
     ReleaseSettings,
     SearchSettings,
     SystemSettings,
@@ -60,6 +61,9 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import sha256
 from searchfit_core.search.system import CURRENT
 from searchfit_core.settings import ComputeSettings
+
+if TYPE_CHECKING:
+    from searchfit.review.server import Review
 
 logger = logging.getLogger(__name__)
 
@@ -139,6 +143,29 @@ def evaluate(folder: RunFolder, options: Options, client: Any) -> Report | Label
         except SearchfitError as error:
             logger.warning("The export does not carry this report. %s", error)
     return report
+
+
+def review(folder: RunFolder, options: Options, client: Any) -> "Review":
+    """Serve the review page, with the searches of a cluster if one is given."""
+    from searchfit.stages.reviewing import serve
+
+    if folder.is_labelled():
+        raise SearchfitError("This model was trained on a labelled table, and has no searches to review.")
+    cluster, current = optional_cluster(options, client), given_query(options)
+    if not cluster and (current or options[IndexSettings].index):
+        raise SearchfitError("--current-query and --index need --url, the cluster to search.")
+    real, existing = read_real_queries(options[RealQuerySettings], cluster), None
+    if cluster:
+        index = options[IndexSettings].index or (current.index if current else None)
+        compared = report.current_queries if (report := folder.report()) else {}
+        name = open_record(cluster, folder / DEPLOYMENT).alias_for(index) or next(iter(compared), None)
+        existing = _existing(cluster, name, None, current, folder, folder.release(folder / EXPORT))
+        if not existing:
+            raise SearchfitError(
+                "The cluster has no search to show. Give your own as --current-query, with its --index, or "
+                "deploy this run first, or leave out --url."
+            )
+    return serve(folder, options, real, existing)
 
 
 def deploy(path: Path, options: Options, client: Any) -> Deployment:

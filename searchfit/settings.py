@@ -97,3 +97,10 @@ class IndexSettings(Settings):
 
     index: str | None = None
     """With --url, the index or alias to search. By default, the one that this run was last deployed to."""
+
+
+class ReviewSettings(Settings):
+    """Where the review page is served."""
+
+    port: int | None = Field(None, ge=0, le=65535)
+    """The port on 127.0.0.1, or 0 for any free one. By default, 8642 if that is free."""

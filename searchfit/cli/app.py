@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Collection
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -50,6 +51,7 @@ USUAL = {
     "config",
     "rollback": "url user ca_file index dry_run yes config",
     "cleanup": "url user ca_file index dry_run keep_rollback yes config",
+    "review": "port queries url user index current_query config",
     "search": "top_k system mode untuned url user index config",
 }
 
@@ -85,7 +87,12 @@ def _entry_point(name: str, command: Command, shown: list[str] | None) -> Any:
             result = command.function(*arguments, **settings)
         finally:
             summarised.disabled = False
-        return 0 if result is None else display.show(result, as_json=json, as_lines=jsonl)
+        status = 0 if result is None else display.show(result, as_json=json, as_lines=jsonl)
+        if name == "review":
+            with suppress(KeyboardInterrupt):
+                sys.stdout.flush()
+                result.wait()
+        return status
 
     switch = Parameter(group=MAIN if shown else OUTPUT, negative=(), show_default=False)
     switches = [

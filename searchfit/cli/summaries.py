@@ -1,11 +1,16 @@
 """A short account of each kind of result: lines of text, tables and other results."""
 
 import json
+import shlex
+import shutil
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from searchfit.report.data import LabelReport, Report
+from searchfit.report.names import PLAIN
 from searchfit.results import Demo, Generated, Hits, Run, Trained
 from searchfit_core.search.decision import Comparison
 
@@ -16,20 +21,11 @@ if TYPE_CHECKING:
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
     from deploy.release.status import Status
+    from searchfit.review.server import Review
     from searchfit_core.corpus.corpus import Corpus
 
 OPENING = 110
 KEYWORD_ONLY = 1e-4
-PLAIN = {
-    "title": "titles",
-    "sentence": "sentences",
-    "keywords": "keyword queries",
-    "question": "generated questions",
-    "generic": "too vague",
-    "long": "too long",
-    "excess": "past a document's limit",
-    "shared": "common to many documents",
-}
 
 
 @dataclass(frozen=True)
@@ -235,6 +231,20 @@ def _demo(result: Demo) -> Iterator[Any]:
     yield result.run
     for search in result.searches:
         yield from (f'\n"{search.query}", before tuning:', search.before, "and after:", search.after)
+    folder = shlex.quote(str(Path(result.run.report.path).parent))
+    yield f"\nTo try your own queries side by side in a browser, run: {_program()} review {folder}"
+
+
+def _program() -> str:
+    """This command as it can be typed, which after `make demo` is not on the PATH."""
+    if Path(sys.argv[0]).name != "searchfit" or shutil.which("searchfit"):
+        return "searchfit"
+    return shlex.quote(sys.argv[0])
+
+
+def _review(result: "Review") -> Iterator[Any]:
+    yield f"The review page is at {result.url}"
+    yield "Press Ctrl-C to stop it. Grades are saved as they are given."
 
 
 # By class name, because most of those classes are slow to import.
@@ -253,4 +263,5 @@ SUMMARIES: dict[str, Callable[[Any], Iterator[Any]]] = {
     "Hits": _hits,
     "Run": _run,
     "Demo": _demo,
+    "Review": _review,
 }

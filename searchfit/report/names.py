@@ -1,4 +1,4 @@
-"""Search systems in plain words, for people who have not learned their names."""
+"""Search systems and queries in plain words, for people who have not learned their names."""
 
 import re
 
@@ -6,6 +6,17 @@ from searchfit_core.search.system import BASE, BM25, CURRENT, LIVE, TUNED, Searc
 
 PARTS = {BASE: "the untuned model", TUNED: "the tuned model", BM25: "keywords", CURRENT: "your query"}
 ALONE = {CURRENT: "your current search", LIVE: "the deployed search", BM25: "keyword search"}
+PLAIN = {
+    "title": "titles",
+    "sentence": "sentences",
+    "keywords": "keyword queries",
+    "question": "generated questions",
+    "generic": "too vague",
+    "long": "too long",
+    "excess": "past a document's limit",
+    "shared": "common to many documents",
+}
+"""The kinds of query, and the reasons for dropping one."""
 _NAME = re.compile(r"(?P<expanded>expanded:)?(?P<parts>[^@]+)(@(?P<weights>[\d.,]+))?")
 
 

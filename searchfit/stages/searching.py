@@ -3,7 +3,7 @@
 import logging
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from searchfit.options import Options
 from searchfit.report.data import Report
@@ -16,6 +16,11 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import content_hash, fingerprint, model_identity
 from searchfit_core.search.system import BASE, EQUAL_WEIGHT, TUNED, SearchBackend, SearchSystem
 from searchfit_core.settings import ComputeSettings
+
+if TYPE_CHECKING:
+    from deploy.query.existing import Existing
+    from searchfit_core.pairs import Pairs
+    from searchfit_core.search.local import LocalSearch
 
 logger = logging.getLogger(__name__)
 
@@ -79,13 +84,27 @@ def _local_system(folder: RunFolder, settings: SearchSettings, name: str | None)
 def local_search(path: Path, corpus: str, models: str, device: str) -> SearchBackend:
     """Kept loaded while those hashes hold, so that a notebook's later searches take milliseconds."""
     from searchfit_core.archive.loading import load_pairs
+
+    folder = RunFolder(path)
+    return open_search(folder, load_pairs(folder / PAIRS), device)
+
+
+def open_search(
+    folder: RunFolder, pairs: "Pairs", device: str, existing: "Existing | None" = None
+) -> "LocalSearch":
+    """The run's whole corpus, or what the filters of the application's query let through."""
     from searchfit_core.search.local import LocalSearch
     from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
 
-    folder = RunFolder(path)
-    pairs = load_pairs(folder / PAIRS)
-    collection = Collection(pairs.passages, pairs.language)
+    corpus = collection = Collection(pairs.passages, pairs.language)
+    cluster = existing.current if existing and existing.current_queries else None
+    held = [content_hash(folder / PAIRS)]
+    if existing and cluster and len(visible := existing.visible(corpus.ids)) < len(corpus):
+        if not visible:
+            raise SearchfitError("The filters of your query let none of this run's documents through.")
+        collection = Collection(corpus.passages_of(corpus.marks(visible)), pairs.language)
+        held += collection.ids
     if len(pairs.passages) > SAMPLE_PASSAGES:
-        collection = StoredCollection(pairs.passages, StoredKeywords(collection, folder.cache))
-    store = folder.cache / "search" / fingerprint(corpus)
-    return LocalSearch(collection, partial(folder.encoder, device=device), None, store, folder.expansion())
+        collection = StoredCollection(collection.passages, StoredKeywords(corpus, folder.cache))
+    store = folder.cache / "search" / fingerprint(*held)
+    return LocalSearch(collection, partial(folder.encoder, device=device), cluster, store, folder.expansion())
