@@ -32,6 +32,7 @@ class _CorpusSettings(TypedDict, total=False):
     fields: str | Sequence[str]
     id_field: str | PathLike[str] | None
     title_field: str | PathLike[str] | None
+    drop_fields: str | Sequence[str]
     encoding: str | PathLike[str] | None
     sheet: str | PathLike[str] | None
     passage_tokens: int

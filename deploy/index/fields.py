@@ -37,7 +37,7 @@ def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
         )
     fields = dict(mapped_fields(source.mappings))
     if source.state and source.state.joined:
-        return corpus_plan(plan)
+        return corpus_plan(replace(plan, kept_fields=source.state.plan.kept_fields))
     if VECTORS in fields and fields.get(VECTOR, {}).get("type") != "knn_vector":
         raise SearchfitError(f"'{source.name}' has a field '{VECTORS}', a name that searchfit needs.")
 
@@ -46,6 +46,7 @@ def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
 
     plan = replace(
         plan,
+        kept_fields=(),
         text_fields=resolved(plan.text_fields),
         markup_fields=resolved(plan.markup_fields),
         repeated_title=plan.repeated_title and holders(fields, plan.repeated_title)[0],

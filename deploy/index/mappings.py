@@ -6,7 +6,8 @@ from deploy.cluster.calls import Request, cluster_settings, cluster_version, esc
 from deploy.cluster.connection import Client
 from deploy.index.fields import with_word_fields
 from deploy.index.ingest_pipeline import DIGEST
-from deploy.index.plan import VECTORS
+from deploy.index.plan import VECTORS, SearchPlan
+from deploy.index.scanning import mapped_fields
 from deploy.index.state import Index, IndexState
 from deploy.upload.package import Package
 
@@ -31,8 +32,9 @@ DERIVED_VECTORS_VERSION = (3, 0)
 SORTING_WITH_NESTED_VERSION = (3, 3)
 ANY_CODEC_WITH_KNN_VERSION = (3, 6)
 # Each limit's default, and how much of it our field takes.
+FIELD_LIMIT = "index.mapping.total_fields.limit"
 LIMITS = {
-    "index.mapping.total_fields.limit": (1000, 3),
+    FIELD_LIMIT: (1000, 3),
     "index.mapping.nested_fields.limit": (50, 1),
     "index.mapping.nested_objects.limit": (10_000, 10_000),
     "index.mapping.depth.limit": (20, 1),
@@ -40,6 +42,17 @@ LIMITS = {
 DIGEST_MAPPING = {DIGEST: {"type": "keyword", "index": False, "doc_values": False}}
 # Up to version 3.5 the Lucene engine has no other. From 3.6 it also has 1 bit, and `bits` is required.
 QUANTISER = {"name": "sq", "parameters": {"bits": 7}}
+# A column of whole numbers may later gain a fraction, and any column a value such as "N/A".
+_NUMBER = {"type": "double", "ignore_malformed": True}
+KEPT_TYPES: dict[str, dict[str, Any]] = {
+    "keyword": {"type": "keyword", "ignore_above": 8191},  # Lucene refuses a term of over 32,766 bytes.
+    "number": _NUMBER,
+    "decimal": _NUMBER,
+    "price": _NUMBER,
+    "date": {"type": "date", "format": "strict_date_optional_time", "ignore_malformed": True},
+    "boolean": {"type": "boolean"},
+    "stored": {"type": "object", "enabled": False},
+}
 AWARENESS = "cluster.routing.allocation.awareness."
 ANALYSERS = {
     "ar": "arabic",
@@ -93,9 +106,10 @@ def create_index_request(
         # Chunking fails a document with more tokens than this, and the default is 10,000.
         "index.analyze.max_token_count": 2**31 - 1,
     }
-    text = {"type": "text", "analyzer": analyser_for(state.plan.language)}
-    mappings: dict[str, Any] = source.mappings if source else {"properties": {"title": text, "text": text}}
-    mappings = with_word_fields(mappings, state.plan)
+    mappings = with_word_fields(source.mappings if source else corpus_mappings(state.plan), state.plan)
+    if not source and state.plan.kept_fields:
+        settings["index.query.default_field"] = ["title", "text"]  # The others are for filters.
+        settings[FIELD_LIMIT] = LIMITS[FIELD_LIMIT][0] + len(list(mapped_fields(mappings)))
     method = {"name": "hnsw", "engine": "lucene", "space_type": package.space_type}
     vector = {
         "type": "knn_vector",
@@ -107,6 +121,19 @@ def create_index_request(
     meta = {key: value for key, value in mappings.get("_meta", {}).items() if key != "searchfit"}
     body = {"settings": settings, "mappings": mappings | {"properties": properties, "_meta": meta}}
     return Request("PUT", f"/{escaped(name)}", body)
+
+
+def corpus_mappings(plan: SearchPlan) -> dict[str, Any]:
+    """The fields of an index that is made from files."""
+    text = {"type": "text", "analyzer": analyser_for(plan.language)}
+    mappings: dict[str, Any] = {"properties": {"title": text, "text": text}}
+    for name, kind in plan.kept_fields:
+        *parents, last = name.split(".")
+        holder = mappings
+        for parent in parents:
+            holder = holder["properties"].setdefault(parent, {"properties": {}})
+        holder["properties"][last] = text if kind == "text" else KEPT_TYPES[kind]
+    return mappings
 
 
 def digest_mapping_requests(index: Index | None) -> list[Request]:
@@ -158,7 +185,7 @@ def _corpus_settings(client: Client) -> dict[str, Any]:
         zones += [len(value.split(",") if isinstance(value, str) else value) for value in forced]
     return {
         "index.auto_expand_replicas": f"0-{max(zones) - 1}",
-        # A filter on one of the file's other fields must fail, or `must_not` would pass every document.
+        # A filter on a field that is not kept must fail, or `must_not` would pass every document.
         "index.query.parse.allow_unmapped_fields": False,
     }
 

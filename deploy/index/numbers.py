@@ -114,6 +114,8 @@ def _with_numbers(value: Any, change: Callable[[Path, Number | int], Any], path:
         return {key: _with_numbers(item, change, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):
         return [_with_numbers(item, change, (*path, place)) for place, item in enumerate(value)]
+    if isinstance(value, float):  # From a corpus. The index will spell it as Java does.
+        return change(path, Number(Number(repr(value)).as_double))
     if isinstance(value, Number) or (isinstance(value, int) and value not in LONG_RANGE):
         return change(path, value)
     return value

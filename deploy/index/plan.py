@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator
 
 from searchfit_core.migrations import upgrade_plan
+from searchfit_core.readers.names import is_private
 from searchfit_core.search.system import DEFAULT_SYSTEM, Keywords, SearchSystem
 
 VECTORS = "searchfit_vectors"
@@ -85,10 +86,22 @@ class SearchPlan:
     language: str | None = None
     """Of the analyser for an index that is created from a corpus. None is English."""
     query: QueryPlan = field(default_factory=QueryPlan)
+    kept_fields: tuple[tuple[str, str], ...] = ()
+    """The name and kind of each field that an index made from files has beside its title and text."""
 
     def __post_init__(self) -> None:
         """The application's query is part of every system that is served with it, so that its filters are."""
         object.__setattr__(self, "system", self.system.with_user_query(bool(self.query.current)))
+        object.__setattr__(self, "kept_fields", tuple(map(tuple, self.kept_fields)))
+
+    @property
+    def private_fields(self) -> list[str]:
+        """The kept fields that hits show only if the application's query names them."""
+        return [
+            name
+            for name, kind in self.kept_fields
+            if kind == "stored" or (kind != "boolean" and is_private(name))
+        ]
 
     def with_query(self, **changes: Any) -> "SearchPlan":
         return replace(self, query=replace(self.query, **changes))

@@ -34,7 +34,7 @@ def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int 
     query, system = plan.query, plan.system
     body = query.body or {"size": 10, "query": default_keywords(plan)}
     body |= {} if size is None else {"size": size}
-    _hide_vectors(body)
+    _hide_fields(body, plan.private_fields)
     body = with_rerank_text(body, query)
     notices = (*query.notices, *fixed_in_the_template(query))
     if system.is_keywords_alone:
@@ -107,7 +107,8 @@ def _narrowed(query: Query, filters: Sequence[Query]) -> Query:
     return any_of([query], filters)
 
 
-def _hide_vectors(body: Body) -> None:
+def _hide_fields(body: Body, private: list[str]) -> None:
+    """Keep the vectors out of hits, and each private field that the body does not ask for by name."""
     collapsed = listed(body.get("collapse", {}).get("inner_hits"))
     for holder in (body, *collapsed, *under([body.get("aggs"), body.get("aggregations")], "top_hits")):
         source = source_filter(holder)
@@ -118,7 +119,9 @@ def _hide_vectors(body: Body) -> None:
                 continue
             source = {} if source is True else {"includes": listed(source)}
         key = "exclude" if "exclude" in source else "excludes"
-        holder["_source"] = source | {key: list(dict.fromkeys([*listed(source.get(key)), VECTORS]))}
+        asked = listed(source.get("includes")) + listed(source.get("include"))
+        hidden = [*listed(source.get(key)), VECTORS, *(name for name in private if name not in asked)]
+        holder["_source"] = source | {key: list(dict.fromkeys(hidden))}
 
 
 def _sort_keys(body: Body) -> list[str]:

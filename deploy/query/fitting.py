@@ -8,6 +8,7 @@ from typing import Any
 from deploy.cluster.calls import cluster_settings, cluster_version, search_error, suppress_status
 from deploy.cluster.connection import Client
 from deploy.index.fields import corpus_plan, fitted_plan, with_word_fields
+from deploy.index.mappings import corpus_mappings
 from deploy.index.plan import SearchPlan, ServedPlan
 from deploy.index.route import Route, beside_alias
 from deploy.index.state import Index, count, look_up
@@ -33,7 +34,7 @@ from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
 
-CORPUS_MAPPINGS = {"properties": {"title": {"type": "text"}, "text": {"type": "text"}}}
+LISTED_FIELDS = 100
 SCRIPT_LIMIT, USUAL_SCRIPT_LIMIT = "script.max_size_in_bytes", 65_535
 
 
@@ -45,7 +46,20 @@ def fitted_route(client: Client, route: Route, package: Package) -> Route:
         plan = plan.without_floor()
     for notice in plan.query.notices:
         logger.warning("%s", notice)
+    if plan.kept_fields and not route.source:
+        logger.warning("%s", _kept_notice(plan))
     return replace(route, plan=plan)
+
+
+def _kept_notice(plan: SearchPlan) -> str:
+    kept = ", ".join(f"{name} ({kind})" for name, kind in plan.kept_fields[:LISTED_FIELDS])
+    if len(plan.kept_fields) > LISTED_FIELDS:
+        kept += ", and more that `inspect` lists"
+    private = f", though our search leaves {', '.join(plan.private_fields)} out of its hits"
+    return (
+        f"The index keeps these fields for filters: {kept}. Whoever can read it can see them"
+        f"{private if plan.private_fields else ''}. `run --drop-fields` keeps a field out of it."
+    )
 
 
 def check_before_training(
@@ -59,6 +73,8 @@ def check_before_training(
     alias = (alias or beside_alias(name)) if source and source.name == name else name
     if searched:
         refuse_other_alias(client, searched, alias)
+    if source and source.state and not source.state.source and _lacks_fields(source, plan):
+        source = None  # The corpus has gained a field, and will be loaded anew.
     plan = fitted_plan(source, plan) if source else corpus_plan(plan)
     servable(client, plan, alias, look_up(client, alias), source)
 
@@ -73,7 +89,7 @@ def servable(
     wanted = plan.with_query(current=current)
     plan = fitted(client, wanted, alias, serving, source)
     if not plan.text_fields:
-        raise no_field_left(replace(plan, text_fields=wanted.text_fields), fields_of(source or serving))
+        raise no_field_left(replace(plan, text_fields=wanted.text_fields), _fields(source, plan))
     if plan.system.model:
         refuse_no_part(plan)
     if plan.query.filters is None:
@@ -112,7 +128,7 @@ def fitted(
         filters=None if plan.query.current else "[]",
         notices=(),
     )
-    index = source or serving
+    index = source or (None if serving and _lacks_fields(serving, plan) else serving)
     plan = with_pipelines(client, replace(plan, query=query), alias, serving, source)
     if query.current:
         if index:
@@ -120,7 +136,7 @@ def fitted(
         check_body(query.body)
     if source:
         plan = _with_index_names(client, plan, alias, serving, source)
-    fields = fields_of(index)
+    fields = _fields(source, plan)
     if query.current:
         plan = _with_filters(client, plan, fields, source)
     if source:
@@ -134,9 +150,15 @@ def fitted(
     return plan.with_query(root_filter=has_root_filter(parts_of(plan).all_filters, fields))
 
 
-def fields_of(index: Index | None) -> Fields:
-    if not index:
-        return Fields(CORPUS_MAPPINGS)
+def _lacks_fields(index: Index, plan: SearchPlan) -> bool:
+    return bool(index.state and set(plan.kept_fields) - set(index.state.plan.kept_fields))
+
+
+def _fields(source: Index | None, plan: SearchPlan) -> Fields:
+    return fields_of(source) if source else Fields(corpus_mappings(plan), ["title", "text"])
+
+
+def fields_of(index: Index) -> Fields:
     return Fields(index.mappings, index.settings.get("index.query.default_field"))
 
 

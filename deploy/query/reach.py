@@ -13,6 +13,7 @@ from deploy.query.filters import NOTHING, Reach, is_searched_under, model_reach
 from deploy.query.mapping import Fields
 from deploy.query.shapes import FIELD_KINDS, USUAL_FORM, Group, Node, children, nodes, parse
 from searchfit_core.errors import SearchfitError
+from searchfit_core.readers import names
 
 NUMBERS = ("long", "integer", "short", "byte", "double", "float", "half_float", "scaled_float")
 
@@ -87,14 +88,15 @@ def refuse_no_part(plan: SearchPlan) -> None:
 
 
 def refuse_dropped_fields(body: dict[str, Any], fields: Fields) -> None:
-    """For an index that is made from a file, where `must_not` on any other field would pass everything."""
+    """For an index that is made from a file, where `must_not` on an unknown field would pass everything."""
     queries = [body["query"], body.get("post_filter")]
     named = [str(clause.get("field")) for clause in under(queries, "exists")]
     named += [key for clause in under(queries, *FIELD_KINDS) for key in clause if key != "boost"]
     if unknown := [name for name in named if name not in fields.forms and not name.startswith("_")]:
         raise SearchfitError(
-            f"The current query names the field '{unknown[0]}', but an index that is made from a file keeps "
-            "only title and text. Load the documents into an index of your own, and give --index that one."
+            f"The current query names the field '{unknown[0]}', but an index made from these files "
+            f"keeps only {names.listed(fields.forms)}. Add the field to the files, or load the documents "
+            "into an index of your own and give --index that one."
         )
 
 

@@ -33,6 +33,7 @@ def check_search(
         options[ReleaseSettings].index_fields or tuple(layout["text_fields"]),
         system=DEFAULT_SYSTEM if weight is None else SearchSystem.weighted(TUNED, weight),
         query=QueryPlan(json.dumps(current.body) if current else None),
+        kept_fields=layout.get("kept_fields", ()),
     )
     check_before_training(
         cluster, plan, index, options[DeploySettings].alias, current.index if current else None

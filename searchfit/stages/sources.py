@@ -71,6 +71,7 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
         return read_corpus(source, settings)
     from deploy.index.scanning import read_index
 
+    settings = settings.model_copy(update={"drop_fields": ("*",)})  # A copy takes them from the index itself.
     try:
         return read_corpus(read_index(cluster, index), settings)
     except SearchfitError as error:

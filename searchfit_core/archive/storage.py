@@ -1,7 +1,7 @@
 """pairs.zip: a manifest and JSON Lines tables. docs/pairs-archive.md describes it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,13 @@ FORMAT = "searchfit-pairs"
 VERSION = 1
 MANIFEST = "manifest.json"
 
-# A float may be null, and `start` may be absent. So may the table of negatives.
-_COLUMNS = {"passages": [*PASSAGE_COLUMNS, "start"], "queries": QUERY_COLUMNS, "negatives": NEGATIVE_COLUMNS}
+# A float may be null, and the table of negatives may be absent.
+_OPTIONAL = ("start", "fields")
+_COLUMNS = {
+    "passages": [*PASSAGE_COLUMNS, *_OPTIONAL],
+    "queries": QUERY_COLUMNS,
+    "negatives": NEGATIVE_COLUMNS,
+}
 _NUMBERS = {"start": int, "toxicity": float, "probability": float}
 _ACCEPTED: dict[type, tuple[type, ...]] = {str: (str,), int: (int,), float: (float, int, type(None))}
 
@@ -74,18 +79,22 @@ def read_archive(name: str, members: Mapping[str, File]) -> Pairs:
     return pairs
 
 
-def _types(table: str, has_start: bool) -> dict[str, type]:
-    return {column: _NUMBERS.get(column, str) for column in _COLUMNS[table] if column != "start" or has_start}
+def _types(table: str, present: Container[str]) -> dict[str, type]:
+    columns = (column for column in _COLUMNS[table] if column not in _OPTIONAL or column in present)
+    return {column: _NUMBERS.get(column, str) for column in columns}
 
 
 def _lines(table: str, frame: pd.DataFrame) -> Iterator[bytes]:
-    types = _types(table, "start" in frame)
+    types = _types(table, frame.columns)
     blanks = {column: "" for column, kind in types.items() if kind is str}
     frame, encoder = frame[list(types)], json.JSONEncoder(ensure_ascii=False)
     for start in range(0, len(frame), ROWS_AT_ONCE):
         block = frame.iloc[start : start + ROWS_AT_ONCE].astype(types).fillna(blanks)
         rows = table_rows(block.astype(object).where(block.notna(), None))
-        yield "".join(encoder.encode(dict(zip(types, row, strict=True))) + "\n" for row in rows).encode()
+        records = [dict(zip(types, row, strict=True)) for row in rows]
+        for record in records if "fields" in types else ():
+            record["fields"] = json.loads(record["fields"] or "{}")
+        yield "".join(encoder.encode(record) + "\n" for record in records).encode()
 
 
 def _values(name: str, members: Mapping[str, File], member: str) -> Iterator[tuple[str, Any]]:
@@ -98,7 +107,7 @@ def _read_table(name: str, members: Mapping[str, File], table: str) -> pd.DataFr
     """The passages are mapped from disk, since they may be larger than memory."""
     values = _values(name, members, f"{table}.jsonl")
     first = list(islice(values, 1))
-    types = _types(table, any(isinstance(record, dict) and "start" in record for _, record in first))
+    types = _types(table, next((record for _, record in first if isinstance(record, dict)), ()))
     rows = (_row(where, record, types) for where, record in chain(first, values))
     batches = batched((row, sum(len(one) for one in row if type(one) is str)) for row in rows)
     try:
@@ -111,11 +120,16 @@ def _read_table(name: str, members: Mapping[str, File], table: str) -> pd.DataFr
 
 
 def _row(where: str, record: Any, types: Mapping[str, type]) -> list[Any]:
+    if "fields" in types and isinstance(record, dict):
+        if not isinstance(fields := record.get("fields", {}), dict):
+            raise _broken(where, "'fields' is not an object")
+        record["fields"] = json.dumps(fields, ensure_ascii=False) if fields else ""
     for column, kind in types.items():
         if not isinstance(record, dict) or type(record.get(column)) not in _ACCEPTED[kind]:
             raise _broken(where, f"{column!r} is missing or is not of type {kind.__name__}")
-    if "text" in types and "start" in record and "start" not in types:
-        raise _broken(where, "it has a 'start', and the first passage has none")
+    for column in _OPTIONAL if "text" in types else ():
+        if column in record and column not in types:
+            raise _broken(where, f"it has a {column!r}, and the first passage has none")
     return [record.get(column) for column in types]
 
 

@@ -1,7 +1,7 @@
 """From a source to rows, documents and passages, with an account of what was left out."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from searchfit_core.corpus.fields import choose_fields
-from searchfit_core.corpus.passages import Passage, split
+from searchfit_core.corpus.kept_fields import KeptFields
+from searchfit_core.corpus.passages import split
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.corpus.spooling import SpooledDocuments, SpooledRows
 from searchfit_core.errors import SearchfitError
@@ -47,6 +48,7 @@ class CorpusSummary:
         fields_used: The fields that are joined, in order, as the corpus spells them.
         fields_unused: The fields that hold something and are neither text nor id.
         markup_fields: The used fields whose HTML is taken out.
+        kept_fields: The fields that a new index keeps beside the text, under its names, with their kinds.
         id_field: None where documents are numbered by position, from 0.
         rows: Records read, of which `documents` were kept.
         split_documents: Documents of more than one passage.
@@ -58,6 +60,7 @@ class CorpusSummary:
     fields_used: tuple[str, ...]
     fields_unused: tuple[str, ...]
     markup_fields: tuple[str, ...]
+    kept_fields: dict[str, str]
     id_field: str | None
     title_field: str | None
     rows: int
@@ -73,6 +76,7 @@ class CorpusSummary:
 class Corpus:
     """`passages` has PASSAGE_COLUMNS and `start`, each passage's offset in its document's text.
 
+    If documents keep other fields, `fields` has them as JSON, on each one's first passage.
     The text of a large corpus is mapped from a temporary file, which lasts as long as the table.
     """
 
@@ -85,16 +89,20 @@ class Corpus:
 
     def layout(self, settings: CorpusSettings) -> dict[str, Any]:
         """How documents became passages, for a cluster to do the same."""
+        kept = [list(field) for field in self.summary.kept_fields.items()]
         return {
             "text_fields": list(self.summary.fields_used),
             "markup_fields": list(self.summary.markup_fields),
             "repeated_title": self.summary.title_field,
             "passage_tokens": settings.passage_tokens,
             "passage_overlap": settings.passage_overlap,
-        }
+        } | ({"kept_fields": kept} if kept else {})
 
 
-def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpus:
+def read_corpus(
+    source: Source, settings: CorpusSettings | None = None, known: Mapping[str, str] | None = None
+) -> Corpus:
+    """`known` has the kept fields of an index that this corpus is for, whose names and kinds must stay."""
     settings = settings or CorpusSettings()
     skipped, notes = Tally(), Tally()
     rows = SpooledRows(read_rows(source, Reading(settings.encoding, settings.sheet, skipped=skipped)))
@@ -103,12 +111,15 @@ def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpu
         raise SearchfitError(f"{empty}{skipped} Give it at least one document.")
     found, lone = rows.found, next(iter(rows)) if len(rows) == 1 else None
     fields = choose_fields(found, settings, rows.is_unique)
+    others = KeptFields.of(rows, found, fields, settings, known or {})
     with progress("Splitting documents", 2 * len(rows)) as advance:
-        documents = SpooledDocuments(rows, fields, advance)
+        documents = SpooledDocuments(rows, fields, others, advance)
         rows.close()
         passages, lengths = _passage_table(documents.kept(skipped, notes), documents.mark, settings)
     if passages.empty:
         raise SearchfitError(f"{empty}{skipped} Its fields are {listed(found)}; --fields chooses among them.")
+    if not others.columns:
+        del passages["fields"]
     skipped.log()
     if lone and _seems_many(lone):
         logger.warning(
@@ -128,6 +139,7 @@ def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpu
         fields_used=fields.text,
         fields_unused=tuple(unused),
         markup_fields=fields.markup,
+        kept_fields=others.kinds,
         id_field=fields.id,
         title_field=fields.title,
         rows=len(rows),
@@ -142,18 +154,20 @@ def read_corpus(source: Source, settings: CorpusSettings | None = None) -> Corpu
 
 
 def _passage_table(
-    documents: Iterator[tuple[str, str, str]], mark: str, settings: CorpusSettings
+    documents: Iterator[tuple[str, str, str, str]], mark: str, settings: CorpusSettings
 ) -> tuple[pd.DataFrame, Lengths]:
     """Lengths are taken on the way, since reading the table back would bring it into memory."""
     lengths = array("i")
 
-    def passages() -> Iterator[tuple[Passage, int]]:
-        for document in documents:
-            for passage in split(*document, mark, settings):
+    def passages() -> Iterator[tuple[tuple[Any, ...], int]]:
+        for doc_id, title, text, others in documents:
+            for passage in split(doc_id, title, text, mark, settings):
                 lengths.append(len(passage[3]))
-                yield passage, lengths[-1]
+                fields = "" if passage[4] else others
+                yield (*passage, fields), lengths[-1] + len(fields)
 
-    table = mapped_table(batched(passages()), dict.fromkeys(PASSAGE_COLUMNS, str) | {"start": int})
+    types = dict.fromkeys(PASSAGE_COLUMNS, str) | {"start": int, "fields": str}
+    table = mapped_table(batched(passages()), types)
     return table, Lengths.of(lengths or [0])
 
 

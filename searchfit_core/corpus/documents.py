@@ -1,9 +1,11 @@
 """A document's whole text, put together from its passages, and matching a query to it by words."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from operator import itemgetter
+from typing import Any
 
 import pandas as pd
 
@@ -15,24 +17,27 @@ from searchfit_core.readers.judgments import Judgments
 _SHORTEST_QUOTE = 3
 
 
-def documents(passages: pd.DataFrame) -> Iterator[dict[str, str]]:
-    """Each document's `_id`, `title` and whole `text`, which begins with the title.
+def documents(passages: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Each document's `_id`, `title`, whole `text`, which begins with the title, and kept fields.
 
     The `start` column says where passages overlap. Without it they are joined by a space, in order.
     """
-    table = passages[["doc_id", "title", "text"]].assign(start=passages.get("start", 0))
+    table = passages[["doc_id", "title", "text"]].assign(
+        start=passages.get("start", 0), fields=passages.get("fields")
+    )
     order = passages["doc_id"].factorize()[0].argsort(kind="stable")
     blocks = (table.iloc[order[start : start + ROWS_AT_ONCE]] for start in range(0, len(order), ROWS_AT_ONCE))
     for doc_id, rows in groupby(chain.from_iterable(map(table_rows, blocks)), itemgetter(0)):
         group = [  # Later passages repeat the title.
-            (start, title, text.removeprefix(f"{title} ") if start and title else text)
-            for _, title, text, start in rows
+            (start, title, text.removeprefix(f"{title} ") if start and title else text, fields)
+            for _, title, text, start, fields in rows
         ]
-        (_, title, text), *rest = sorted(group, key=itemgetter(0))
-        for start, repeated, more in rest:
+        (_, title, text, fields), *rest = sorted(group, key=itemgetter(0))
+        for start, repeated, more, _ in rest:
             title = repeated or title
             text += more[len(text) - start :] if 0 < start <= len(text) else f" {more}"
-        yield {"_id": doc_id, "title": title, "text": text}
+        kept = json.loads(fields) if fields and isinstance(fields, str) else {}
+        yield {"_id": doc_id, "title": title, "text": text, **kept}
 
 
 def most_alike(query: str, passages: Sequence[str]) -> str:

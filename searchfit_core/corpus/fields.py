@@ -30,6 +30,7 @@ _CODES = (
     *("model_number", "model_no", "sku", "mpn", "part_number", "part_no", "product_code"),
     *("item_code", "item_number", "article_number", "error_code", "gtin", "ean", "upc", "isbn"),
 )
+_LABELS = (*_BRANDS, *_KINDS, *_TRAITS, "model", *_CODES, "code")
 _BLURBS = ("short_description", "features", "bullet_point", "bullet_points", "highlights")
 _BODY = (*names.BODY, "long_description")
 # Mean lengths in characters. A longer "code" is a program, and no product's number.
@@ -41,6 +42,7 @@ class FieldSurvey:
     """`filled`, `html` and `bracketed` count rows. The last hold a false tag, such as `List<int>`."""
 
     filled: int = 0
+    values: int = 0
     html: int = 0
     bracketed: int = 0
     characters: int = 0
@@ -50,6 +52,11 @@ class FieldSurvey:
     @property
     def mean_length(self) -> float:
         return self.characters / max(self.filled, 1)
+
+    @property
+    def value_length(self) -> float:
+        """The mean length of a value, where a list has several."""
+        return self.characters / max(self.values, 1)
 
     @property
     def is_html(self) -> bool:
@@ -66,6 +73,7 @@ def survey(row: Row, fields: defaultdict[str, FieldSurvey]) -> int:
         field.filled += bool(text)
         field.characters += len(text)
         field.has_spaces |= " " in text
+        field.values += len(value) if type(value) is list else bool(text)
         if not field.has_letters and isinstance(value, str | list) and not _ADDRESS.fullmatch(text):
             field.has_letters = any(map(str.isalpha, text))
         if ("<" in text or "&" in text) and not is_file:
@@ -125,6 +133,21 @@ def choose_fields(
     return Fields(id_field, title, tuple(text), tuple(name for name in text if found[name].is_html))
 
 
+def is_label(name: str, found: Mapping[str, FieldSurvey], fields: Fields) -> bool:
+    """Whether one of the text's fields is a brand, a code or the like, and not a description."""
+    spellings = {names.loose(name), _plain_name(name)}
+    if spellings & set(map(names.loose, _LABELS)):
+        return len(fields.text) > 1
+    if (
+        spellings & set(map(names.loose, (*_BODY, *_BLURBS)))
+        or found[name].mean_length >= _SHORTEST_DESCRIPTION
+    ):
+        return False
+    return any(
+        found[other].characters > found[name].characters for other in fields.text if other != fields.title
+    )
+
+
 def _id_field(
     found: Mapping[str, FieldSurvey], settings: CorpusSettings, is_unique: Callable[[str], bool]
 ) -> str | None:
@@ -175,8 +198,8 @@ def _catalogue_fields(found: Mapping[str, FieldSurvey], title: str | None) -> li
 
     if not title and not named(*_BRANDS, *_CODES):
         return []
-    labels = named(*_BRANDS, *_KINDS, *_TRAITS, "model", *_CODES, "code")
-    return [name for name in labels if found[name].mean_length <= _LONGEST_LABEL] + named(*_BLURBS)
+    labels = named(*_LABELS)
+    return [name for name in labels if found[name].value_length <= _LONGEST_LABEL] + named(*_BLURBS)
 
 
 def _main_text(candidates: Sequence[str], found: Mapping[str, FieldSurvey]) -> list[str]:

@@ -16,6 +16,8 @@ class CorpusSettings(Settings):
     """Field that holds each document's id. By default _id, id or the like, or else its position."""
     title_field: str | None = None
     """Field that holds the title, which goes first. By default title, headline or the like."""
+    drop_fields: tuple[str, ...] = ()
+    """Fields that a new index must not keep for filters. A * stands for any characters."""
     encoding: str | None = None
     """Encoding of the corpus's text files, if it is not UTF-8, UTF-16 or Windows-1252."""
     sheet: str | None = None

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from searchfit_core.corpus.fields import Fields, FieldSurvey, survey
+from searchfit_core.corpus.kept_fields import KeptFields
 from searchfit_core.corpus.words import has_words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.logs import logger
@@ -21,6 +22,8 @@ from searchfit_core.readers.rows import Row, Tally, join_parts, texts
 from searchfit_core.scratch import Spool, batched
 
 ROWS_BETWEEN_MESSAGES = 1_000_000
+
+_Joined = tuple[str, str | None, str, str, str]  # Where the row is, and its id, title, text and kept fields.
 
 
 class SpooledRows:
@@ -33,7 +36,9 @@ class SpooledRows:
             for count, row in enumerate(rows, 1):
                 if count % ROWS_BETWEEN_MESSAGES == 0:
                     logger.info("Read %s rows so far.", f"{count:,}")
-                values = {name: one if type(one) is str else texts(one) for name, one in row.values.items()}
+                values = {
+                    name: one if type(one) is str else _as_text(one) for name, one in row.values.items()
+                }
                 yield (row.where, values), survey(row, found) + 50 * len(values)
 
         self.spool = Spool(batched(surveyed()))
@@ -52,17 +57,20 @@ class SpooledRows:
 
 
 class SpooledDocuments:
-    """Each row's id, title and text. `mark` is in no id, so a passage's id that has it is no document's."""
+    """Each row's id, title, text and kept fields.
 
-    def __init__(self, rows: SpooledRows, fields: Fields, advance: Advance) -> None:
-        self.fields, self.advance, self.mark = fields, advance, "#"
+    `mark` is in no id, so a passage's id that has it is no document's.
+    """
+
+    def __init__(self, rows: SpooledRows, fields: Fields, others: KeptFields, advance: Advance) -> None:
+        self.fields, self.others, self.advance, self.mark = fields, others, advance, "#"
         ids, words, both = array("q"), array("q"), array("q")
 
-        def joined() -> Iterator[list[tuple[str, str | None, str, str]]]:
+        def joined() -> Iterator[list[_Joined]]:
             position = 0
             for batch in rows.spool.batches():
                 documents = [self._document(Row(*row), at) for at, row in enumerate(batch, position)]
-                for at, (_, given, _, text) in enumerate(documents, position):
+                for at, (_, given, _, text, _) in enumerate(documents, position):
                     if given is not None:
                         ids.append(hash(doc_id := _named(given, at)))
                         words.append(hash(text))
@@ -76,10 +84,10 @@ class SpooledDocuments:
         self.spool = Spool(joined())
         self.firsts = [_is_first(hashes).tobytes() for hashes in (ids, words, both)]
 
-    def kept(self, skipped: Tally, notes: Tally) -> Iterator[tuple[str, str, str]]:
-        """The id, title and text of each row that has words and is no repeat."""
+    def kept(self, skipped: Tally, notes: Tally) -> Iterator[tuple[str, str, str, str]]:
+        """The id, title, text and kept fields of each row that has words and is no repeat."""
         firsts = zip(*self.firsts, strict=True)
-        for position, (where, given, title, text) in enumerate(self._advancing()):
+        for position, (where, given, title, text, others) in enumerate(self._advancing()):
             if given is None:
                 skipped.add("no words, only signs" if text else "no text", where)
                 continue
@@ -95,31 +103,36 @@ class SpooledDocuments:
                 notes.add("a title and no text", where)
             if not is_new_text:
                 notes.add("the same text as an earlier document", where)
-            yield doc_id, title, text
+            yield doc_id, title, text, others
         self.spool.close()
 
-    def _document(self, row: Row, position: int) -> tuple[str, str | None, str, str]:
+    def _document(self, row: Row, position: int) -> _Joined:
         """The id is None for a row with no words, and "" for one that lacks the id that others have."""
         parts = {name: self.fields.parts(row, name) for name in self.fields.text}
         text = join_parts([part for group in parts.values() for part in group])
         if not has_words(text):
-            return row.where, None, "", text
+            return row.where, None, "", text, ""
         title = " ".join(parts[self.fields.title]) if self.fields.title else ""
-        return row.where, row.id(self.fields.id) if self.fields.id else str(position), title, text
+        given = row.id(self.fields.id) if self.fields.id else str(position)
+        return row.where, given, title, text, self.others.as_json(row)
 
-    def _advancing(self) -> Iterator[tuple[str, str | None, str, str]]:
+    def _advancing(self) -> Iterator[_Joined]:
         for batch in self.spool.batches():
             yield from batch
             self.advance(len(batch))
 
     def _refuse_repeat(self, doc_id: str, position: int, where: str) -> None:
         """Returns only if the earlier id was another, with the same hash."""
-        for at, (first, given, _, _) in enumerate(islice(self.spool, position)):
+        for at, (first, given, *_) in enumerate(islice(self.spool, position)):
             if given is not None and _named(given, at) == doc_id:
                 raise SearchfitError(
                     f"The id {doc_id!r} is repeated: {first} and {where} are different documents. "
                     "Give each its own id, or name another field with --id-field."
                 )
+
+
+def _as_text(value: Any) -> str | list[str]:
+    return texts(value) if isinstance(value, list) else "".join(texts(value))
 
 
 def _named(given: str, position: int) -> str:

@@ -17,8 +17,10 @@ from searchfit_core.readers import limits
 from searchfit_core.readers.file import File, Reading, Record
 from searchfit_core.readers.markup import INLINE_TAGS
 from searchfit_core.readers.names import FRONT_MATTER, find_column
+from searchfit_core.readers.rows import texts
 
 _FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
+_ENTRY = re.compile(r"^(\w[\w-]*) *[:=](.*)(?:\n[ \t-].*)*", re.MULTILINE)
 _HEADING = re.compile(r"\s*(?:# (.+)|(.+)\n=+$)", re.MULTILINE)
 _CODE = re.compile(r"(^```.*?^```|`[^`\n]+`)", re.DOTALL | re.MULTILINE)
 # A statement runs to the next blank line. A component's name starts with a capital.
@@ -59,24 +61,37 @@ def read_markdown(file: File, reading: Reading) -> list[Record]:
         parsed := _front_matter(front[1], front[2] or "")
     ) is not None:
         text = text[front.end() :]
-        fields = {str(name): value for name, value in parsed.items() if _is_text(value)}
+        fields = {str(name): value for name, value in parsed.items()}
     if file.path.suffix == ".mdx":
         parts = _CODE.split(text)
         text = "".join(part if number % 2 else _MDX.sub("", part) for number, part in enumerate(parts))
-    title = " ".join(str(fields.pop(find_column(fields, "title") or "title", "")).split())
+    key = find_column((name for name in fields if not isinstance(fields[name], dict)), "title")
+    title = " ".join(" ".join(texts(fields.pop(key))).split()) if key else ""
     if (heading := _HEADING.match(text)) and title in ("", named := (heading[1] or heading[2]).strip()):
         title, text = named, text[heading.end() :]
     return _document(file, title, text, **{FRONT_MATTER: fields})
 
 
 def _front_matter(fence: str, block: str) -> dict[str, Any] | None:
-    """None for prose between two rules. The base loader leaves a title such as `1.10` or `No` as text."""
+    """None for prose between two rules. A value such as `1.10` or `No` stays text."""
+    parsed: Any
     try:
-        parsed = tomllib.loads(block) if fence == "+++" else yaml.load(block, yaml.BaseLoader) or {}
+        parsed = tomllib.loads(block, parse_float=str) if fence == "+++" else _yaml(block)
     except (tomllib.TOMLDecodeError, yaml.YAMLError, RecursionError):  # Often a colon in an unquoted title.
-        lines = re.findall(r"^(\w+) *[:=](.*)", block, re.MULTILINE)
-        return {name: value.strip(" \"'") for name, value in lines} or None
+        if len(entries := list(_ENTRY.finditer(block))) == 1 and entries[0][0].strip() == block.strip():
+            return {entries[0][1]: entries[0][2].strip(" \"'")}
+        return {
+            name: value for entry in entries for name, value in (_front_matter(fence, entry[0]) or {}).items()
+        } or None
     return parsed if isinstance(parsed, dict) else None
+
+
+def _yaml(block: str) -> Any:
+    """Aliases can make a small block unfold without end, so a block with any gives only its flat values."""
+    parsed = yaml.load(block, yaml.BaseLoader) or {}
+    if isinstance(parsed, dict) and "*" in block and yaml.AliasToken in map(type, yaml.scan(block)):
+        return {name: value for name, value in parsed.items() if _is_text(value)}
+    return parsed
 
 
 def _is_text(value: Any) -> bool:
@@ -94,7 +109,9 @@ def read_html(file: File, reading: Reading) -> list[Record]:
         tag.extract()
     titles = [tag.extract() for tag in page.find_all("title")]
     title = next(filter(None, map(_visible_text, [*titles[:1], *page.find_all("h1", limit=1)])), "")
-    return _document(file, title, f"{_visible_text(page)} ".removeprefix(f"{title} "))
+    link = page.select_one('link[rel="canonical" i][href]')
+    address = {"url": link["href"]} if link else {}
+    return _document(file, title, f"{_visible_text(page)} ".removeprefix(f"{title} "), **address)
 
 
 def _visible_text(tag: Tag) -> str:
@@ -112,8 +129,8 @@ def _node_text(node: PageElement) -> str:
 def read_pdf(file: File, reading: Reading) -> list[Record]:
     with limits.unpacking(file.name):
         pages = import_extra("pypdf", "files").PdfReader(io.BytesIO(file.read())).pages
-        texts = [page.extract_text() for page in pages]
-    for number, text in enumerate(texts, 1):
+        found = [page.extract_text() for page in pages]
+    for number, text in enumerate(found, 1):
         if not text.strip():
             reading.skipped.add("a page with no text layer; a scan needs OCR", f"{file.name} page {number}")
-    return _document(file, "", _SOFT_HYPHEN.sub("", "\n".join(texts)).translate(_LIGATURES))
+    return _document(file, "", _SOFT_HYPHEN.sub("", "\n".join(found)).translate(_LIGATURES))

@@ -40,6 +40,11 @@ ASKED = (
 )
 POSITION = ("position", "rank", "event_attributes.position.ordinal", "ordinal")
 FRONT_MATTER = "front_matter"
+_PRIVATE = re.compile(
+    r"\b(costs?|cogs|margin|markup|profit|revenue|wholesale|suppliers?|commission|salary|internal|private|"
+    r"confidential|secret|token|notes?|e ?mails?|phone|telephone|ssn|iban|birth|birthday|dob|ip|"
+    r"(purchase|buying) price|downloads? \d+ url)\b"
+)
 _NEGATIVE = re.compile(r"(hard)?(neg|negs|negatives?)(passages?|texts?|docs?|documents?)?\d*")
 
 
@@ -47,6 +52,12 @@ _NEGATIVE = re.compile(r"(hard)?(neg|negs|negatives?)(passages?|texts?|docs?|doc
 def loose(name: str) -> str:
     """A name without its case, spaces, hyphens and underscores. A leading one stays: `_id` is not `id`."""
     return re.sub(r"(?<=.)[\s_-]+", "", unicodedata.normalize("NFKC", name).strip()).casefold()
+
+
+@lru_cache(maxsize=4096)
+def in_words(name: str) -> str:
+    """`api version` for `apiVersion`, `api_version` and "API Version"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
 
 
 def find_column(columns: Iterable[str], *names: str) -> str | None:
@@ -85,6 +96,11 @@ def listed(columns: Iterable[str], most: int = 30) -> str:
 def is_negative(name: str) -> bool:
     """Whether a column holds passages that do not answer the row's query."""
     return bool(_NEGATIVE.fullmatch(loose(name)))
+
+
+def is_private(name: str) -> bool:
+    """Whether a column's name says that it is for the owner's eyes and not for those who search."""
+    return bool(_PRIVATE.search(in_words(name)))
 
 
 def is_usual(name: str) -> bool:

@@ -31,6 +31,7 @@ def test_a_catalogue_is_read_with_its_brand_tags_and_code_and_without_markup():
         "repeated_title": "name",
         "passage_tokens": 384,
         "passage_overlap": 0.2,
+        "kept_fields": [["sku", "keyword"], ["brand", "keyword"], ["tags", "keyword"]],
     }
 
 
