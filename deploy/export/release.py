@@ -35,8 +35,10 @@ class Release:
     def with_weight(self, weight: float) -> "Release":
         """The release with another share of the score for its model, at the floor that was found for that."""
         systems = [self.system, *(self.decision.definitions.values() if self.decision else ())]
+        systems = [system for system in systems if system.expanded == self.system.expanded]
         floors = (one.floor for system in systems for one in system.models if one.name == self.model)
-        return replace(self, system=SearchSystem.weighted(self.model, weight, next(floors, None)))
+        weighted = SearchSystem.weighted(self.model, weight, next(floors, None))
+        return replace(self, system=replace(weighted, expanded=self.system.expanded and weight > 0))
 
 
 def model_for(system: SearchSystem) -> str:

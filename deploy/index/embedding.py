@@ -56,11 +56,15 @@ class Embedder:
         passages = [passage for own in cut for passage in own]
         if not passages or (found := self._vectors(passages)) is None:
             return hits
-        vectors = iter(_shortened(found))
+        vectors = iter(shortened(found))
         return [
             hit | {OFFER: self._offer(text, own, islice(vectors, len(own)))} if own else hit
             for hit, text, own in zip(hits, texts, cut, strict=True)
         ]
+
+    def passage_texts(self, hit: Hit) -> list[str]:
+        """What the vectors of a document's offer are of, in their order."""
+        return self._passages(document_text(hit["_source"], self.plan), hit)
 
     def _passages(self, text: str, hit: Hit) -> list[str]:
         try:
@@ -141,7 +145,7 @@ def run_export(package: Package, device: str) -> Encode:
     return lambda texts: model.embed_in_batches([prefix + text for text in texts])
 
 
-def _shortened(vectors: np.ndarray) -> np.ndarray:
+def shortened(vectors: np.ndarray) -> np.ndarray:
     """Each rounded to so many digits of its largest number. In full, its JSON would be twice as long."""
     wide = vectors.astype(np.float64)
     largest = np.abs(wide).max(axis=1, keepdims=True).clip(1e-9)

@@ -9,6 +9,7 @@ from typing import Any
 
 from deploy.cluster.calls import Request, escaped, get_if_there
 from deploy.cluster.connection import Client
+from deploy.index.keeping import keeping
 from deploy.index.plan import VECTORS
 from deploy.index.state import NO_PIPELINE, Index, IndexState
 from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
@@ -204,9 +205,7 @@ if (accepted) {
 def ingest_pipeline_request(index: str, state: IndexState, paused_until: int = 0) -> Request:
     """Until `paused_until`, in milliseconds on the cluster's clock, documents pass without vectors."""
     restore = {"metadata": METADATA, "vectors": VECTORS, "digest": DIGEST}
-    processors = [
-        _parking(index, state, paused_until),
-        _rename("searchfit_parked", "_ingest.searchfit_parked"),
+    rest = [
         *_embedding(state),
         _rename("_ingest.searchfit_parked", "searchfit_parked"),
         {"script": {"source": UNPARK, "params": restore}},
@@ -220,6 +219,8 @@ def ingest_pipeline_request(index: str, state: IndexState, paused_until: int = 0
         },
         {"remove": {"field": ["searchfit_json", "searchfit_offered"], "ignore_missing": True}},
     ]
+    hiding = _rename("searchfit_parked", "_ingest.searchfit_parked")
+    processors = keeping(state, _parking(index, state, paused_until), hiding, rest)
     if state.their_final_pipeline:
         processors.insert(
             0, {"pipeline": {"name": state.their_final_pipeline, "if": f"ctx.{COPIED} == null"}}

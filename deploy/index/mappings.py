@@ -6,8 +6,18 @@ from deploy.cluster.calls import Request, cluster_settings, cluster_version, esc
 from deploy.cluster.connection import Client
 from deploy.index.fields import with_word_fields
 from deploy.index.ingest_pipeline import DIGEST
+from deploy.index.keywords import (
+    CONDUIT,
+    COPIES,
+    QUERIES,
+    WITHOUT_MARKUP,
+    keywords_mapping,
+    markup_analysis,
+    with_copies,
+    without_ours,
+)
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.scanning import mapped_fields
+from deploy.index.scanning import TEXT_DIGEST, mapped_fields
 from deploy.index.state import Index, IndexState
 from deploy.upload.package import Package
 
@@ -39,7 +49,8 @@ LIMITS = {
     "index.mapping.nested_objects.limit": (10_000, 10_000),
     "index.mapping.depth.limit": (20, 1),
 }
-DIGEST_MAPPING = {DIGEST: {"type": "keyword", "index": False, "doc_values": False}}
+EXPANSION_FIELDS = 5
+DIGEST_MAPPING = {DIGEST: CONDUIT}
 # Up to version 3.5 the Lucene engine has no other. From 3.6 it also has 1 bit, and `bits` is required.
 QUANTISER = {"name": "sq", "parameters": {"bits": 7}}
 # A column of whole numbers may later gain a fraction, and any column a value such as "N/A".
@@ -106,7 +117,10 @@ def create_index_request(
         # Chunking fails a document with more tokens than this, and the default is 10,000.
         "index.analyze.max_token_count": 2**31 - 1,
     }
-    mappings = with_word_fields(source.mappings if source else corpus_mappings(state.plan), state.plan)
+    mappings = without_ours(source.mappings) if source else corpus_mappings(state.plan)
+    mappings = with_word_fields(mappings, state.plan)
+    if state.plan.system.expanded:
+        mappings = with_copies(mappings, state.plan.text_fields)
     if not source and state.plan.kept_fields:
         settings["index.query.default_field"] = ["title", "text"]  # The others are for filters.
         settings[FIELD_LIMIT] = LIMITS[FIELD_LIMIT][0] + len(list(mapped_fields(mappings)))
@@ -116,8 +130,16 @@ def create_index_request(
         "dimension": package.dimension,
         "method": method | ({"parameters": {"encoder": QUANTISER}} if state.quantised else {}),
     }
-    passages = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
+    passages: dict[str, Any] = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
     properties = mappings.get("properties", {}) | {VECTORS: passages}
+    if state.plan.system.expanded:
+        analyser = analyser_for(state.plan.language)
+        passages["properties"][QUERIES] = CONDUIT | {"copy_to": COPIES}
+        properties[COPIES] = keywords_mapping(analyser, state.plan)
+        properties[TEXT_DIGEST] = {"type": "object", "enabled": False}
+        settings |= markup_analysis(analyser) if state.plan.markup_fields else {}
+        if source and COPIES not in source.mappings.get("properties", {}):
+            settings[FIELD_LIMIT] = int(settings.get(FIELD_LIMIT, LIMITS[FIELD_LIMIT][0])) + EXPANSION_FIELDS
     meta = {key: value for key, value in mappings.get("_meta", {}).items() if key != "searchfit"}
     body = {"settings": settings, "mappings": mappings | {"properties": properties, "_meta": meta}}
     return Request("PUT", f"/{escaped(name)}", body)
@@ -126,7 +148,7 @@ def create_index_request(
 def corpus_mappings(plan: SearchPlan) -> dict[str, Any]:
     """The fields of an index that is made from files."""
     text = {"type": "text", "analyzer": analyser_for(plan.language)}
-    mappings: dict[str, Any] = {"properties": {"title": text, "text": text}}
+    mappings: dict[str, Any] = {"properties": {"title": dict(text), "text": dict(text)}}
     for name, kind in plan.kept_fields:
         *parents, last = name.split(".")
         holder = mappings
@@ -162,7 +184,7 @@ def _inherited(client: Client, source: Index) -> dict[str, Any]:
     settings = {
         key: value
         for key, value in source.settings.items()
-        if not key.startswith(NOT_INHERITED) and key not in clashing
+        if not key.startswith(NOT_INHERITED) and key not in clashing and WITHOUT_MARKUP not in key
     }
     if "index.codec" in clashing:
         settings["index.codec"] = "best_compression"

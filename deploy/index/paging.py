@@ -19,6 +19,8 @@ from deploy.index.state import Checkpoint
 
 Documents = Callable[[], Iterable[dict[str, Any]]]
 Pages = Iterator[list[Hit]]
+Whole = bool | dict[str, list[str]]
+"""Whether hits have their `_source`, or a filter for it."""
 
 PAGE = 1024
 PAGE_BYTES = 2_000_000
@@ -26,13 +28,15 @@ LEAST_SPAN = 16_384
 RESULT_WINDOW = "index.max_result_window"
 
 
-def written(client: Client, index: str, after: Checkpoint | None, until: Checkpoint, *, whole: bool) -> Pages:
+def written(
+    client: Client, index: str, after: Checkpoint | None, until: Checkpoint, *, whole: Whole
+) -> Pages:
     """Pages of the documents whose last write lies between two checkpoints."""
     return chain.from_iterable(shard_pages(client, index, after, until, whole=whole))
 
 
 def shard_pages(
-    client: Client, index: str, after: Checkpoint | None, until: Checkpoint, *, whole: bool
+    client: Client, index: str, after: Checkpoint | None, until: Checkpoint, *, whole: Whole
 ) -> list[Pages]:
     """`written`, for each shard by itself. Each hit names its `_shard`.
 

@@ -24,9 +24,10 @@ from deploy.index.bulk import (
     start_writing,
 )
 from deploy.index.ingest_pipeline import COPIED
+from deploy.index.keywords import copied_fields, with_copies, without_ours
 from deploy.index.numbers import comparable_json, rounded_fields, with_numbers_as_text
 from deploy.index.paging import Documents, Pages, corpus_pages, shard_pages, written
-from deploy.index.plan import VECTORS
+from deploy.index.scanning import MADE_BY_THE_PIPELINE
 from deploy.index.state import IndexState, checkpoint, count, save_state, writes_between
 from searchfit_core.progress import progress
 
@@ -49,7 +50,7 @@ def on_the_cluster(hits: list[Hit]) -> list[Hit]:
 
 def contents(hit: Hit) -> dict[str, Any]:
     """A document as its user wrote it."""
-    return {key: value for key, value in hit["_source"].items() if key != VECTORS}
+    return {key: value for key, value in hit["_source"].items() if key not in MADE_BY_THE_PIPELINE}
 
 
 def copy_action(hit: Hit, condition: dict[str, Any], *, into_ours: bool = True) -> Action:
@@ -70,15 +71,17 @@ def copy_mapping(client: Client, source: str, target: str, *, new_fields_only: b
     wanted, present = (
         call(client, "GET", f"/{escaped(name)}/_mapping")[name]["mappings"] for name in (source, target)
     )
+    copied, wanted, present = copied_fields(present), without_ours(wanted), without_ours(present)
     known = present.get("properties", {})
     fields = {
         name: field
         for name, field in wanted.pop("properties", {}).items()
-        if name != VECTORS and (name not in known if new_fields_only else field != known.get(name))
+        if (name not in known if new_fields_only else field != known.get(name))
     }
     rules = {key: value for key, value in wanted.items() if key != "_meta" and value != present.get(key)}
     if fields or rules:
-        call(client, "PUT", f"/{escaped(target)}/_mapping", rules | {"properties": fields})
+        gained = with_copies(rules | {"properties": fields}, copied)
+        call(client, "PUT", f"/{escaped(target)}/_mapping", gained)
 
 
 class _Page(NamedTuple):
@@ -155,11 +158,11 @@ def first_difference(
     if abs(found - expected) > slack:
         return f"'{index}' has {found} documents where {expected} are expected. Look for repeated ids."
 
-    def with_copies(pages: Pages) -> Iterator[list[tuple[Hit, Hit | None]]]:
+    def beside_copies(pages: Pages) -> Iterator[list[tuple[Hit, Hit | None]]]:
         return (paired(client, index, hits, whole=True) for hits in pages)
 
     with progress("Comparing the documents", expected) as advance, request_pool() as threads:
-        for pairs in chain.from_iterable(threads.in_rounds(map(with_copies, streams))):
+        for pairs in chain.from_iterable(threads.in_rounds(map(beside_copies, streams))):
             for hit, copy in pairs:
                 field = differing_field(contents(hit), contents(copy)) if copy else "_id"
                 if field is not None and not _changed_since(client, state.source, hit):

@@ -9,6 +9,7 @@ from deploy.cluster.calls import call, escaped
 from deploy.cluster.connection import Client
 from deploy.index.fields import corpus_plan, fitted_plan
 from deploy.index.ingest_pipeline import users_pipeline
+from deploy.index.keywords import lost_copies
 from deploy.index.mappings import analyser_for
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
@@ -36,6 +37,8 @@ class Route:
     """None keeps what the alias has now."""
     beside: bool = False
     """--index named a concrete index."""
+    expansion: str | None = None
+    """A fingerprint of the generated queries to index."""
 
     @property
     def quantised(self) -> bool:
@@ -135,6 +138,8 @@ def choose_target(client: Client, route: Route, model_id: str) -> Target:
     key = fingerprint(model_id, _indexing(route, route.plan), route.origin, previous and previous.name)
     if route.quantised:
         key = fingerprint(key, "quantised")
+    if route.expansion:
+        key = fingerprint(key, route.expansion)
     for attempt in numbers():
         name = f"{route.alias}{INFIX}{fingerprint(key, attempt)[:8]}"
         if not (found := look_up(client, name)):
@@ -160,9 +165,13 @@ def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
 def _is_current(route: Route, live: IndexState, model_id: str) -> bool:
     same_passages = _indexing(route, live.plan) == _indexing(route, route.plan)
     same_documents = route.source == route.serving or live.origin == route.origin
-    return (
-        live.model_id == model_id and same_passages and same_documents and live.quantised == route.quantised
+    same_vectors = (live.model_id, live.quantised, live.expansion) == (
+        model_id,
+        route.quantised,
+        route.expansion,
     )
+    whole = not (route.serving and lost_copies(route.serving.mappings, live.plan))
+    return same_vectors and same_passages and same_documents and whole
 
 
 def _first_state(client: Client, route: Route, model_id: str, previous: Index | None) -> IndexState:
@@ -170,6 +179,7 @@ def _first_state(client: Client, route: Route, model_id: str, previous: Index | 
         model_id=model_id, plan=route.plan, source=None, origin=route.origin, joined=not route.source
     )
     state.previous, state.quantised = previous.name if previous else None, route.quantised
+    state.expansion = route.expansion
     if source := route.source:
         state.source, state.copied = source.name, checkpoint(client, source.name)
         state.beside = route.beside

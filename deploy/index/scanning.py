@@ -15,6 +15,12 @@ KEEP_ALIVE = "10m"
 # An index's default search pipeline could hide or rewrite documents. It applies even to _count.
 RAW_SEARCH = "_search?search_pipeline=_none"
 VECTOR_TYPES = ("knn_vector", "rank_features", "sparse_vector")
+TEXT_DIGEST = "searchfit_digest"
+"""In an expanded index, the digest of a document's vectors, where the ingest pipeline can look it up."""
+MADE_BY_THE_PIPELINE = (VECTORS, TEXT_DIGEST)
+LOADED = "searchfit_loaded"
+"""Marks a document that searchfit loaded from a corpus, and says which fields came from there."""
+OUR_KEYS = (*MADE_BY_THE_PIPELINE, LOADED)
 
 
 def mapped_fields(mapping: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
@@ -55,7 +61,7 @@ def read_index(client: Client, index: str) -> Iterator[dict[str, Any]]:
     }
     with suppress(ClusterError):  # A user who may only read still gets what is searchable.
         call_once(client, "POST", f"{path}/_refresh")
-    body = {"size": PAGE, "sort": ["_doc"], "_source": {"excludes": [VECTORS, *sorted(vectors)]}}
+    body = {"size": PAGE, "sort": ["_doc"], "_source": {"excludes": [*OUR_KEYS, *sorted(vectors)]}}
     page = call(client, "POST", f"{path}/{RAW_SEARCH}&scroll={KEEP_ALIVE}", body)
     total, seen = page["hits"]["total"]["value"], 0
     try:

@@ -99,6 +99,8 @@ class IndexState(ServedPlan, SyncState):
     their_search_pipeline: str | None = None
     """Written only by earlier releases, whose plans may have no `default_pipeline`."""
     quantised: bool = False
+    expansion: str | None = None
+    """A fingerprint of the generated queries that the index was built with, if its plan is expanded."""
     rounded_fields: list[str] = []
     """The fields with numbers that the ingest pipeline would change if a writer sent them."""
     reached: Checkpoint | None = None

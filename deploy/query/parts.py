@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from deploy.index.fields import TEXT_TYPES, nested_path, searchable_as
+from deploy.index.keywords import KEYWORDS
 from deploy.index.plan import VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
@@ -41,6 +42,8 @@ KEYWORD_BOOST, NEURAL_BOOST = 10_000, 100
 
 
 def default_keywords(plan: SearchPlan) -> Query:
+    if plan.system.expanded:
+        return match_words([KEYWORDS])
     return json.loads(plan.query.keyword) if plan.query.keyword else match_words(plan.text_fields)
 
 

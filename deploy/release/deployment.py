@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from deploy.cluster.doctor import Checkup, check_heap, examine
 from deploy.cluster.lease import lease
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
 from deploy.index.embedding import Embedder, Loader
+from deploy.index.expansion import Expander, embedder_for
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
 from deploy.index.preflight import check_route, confirm_deletes
-from deploy.index.reindex import on_the_cluster
+from deploy.index.reindex import Embed, on_the_cluster
 from deploy.index.route import Route, beside_alias, choose_route, choose_target
 from deploy.index.state import indexes_of, look_up, names_of, our_indexes
 from deploy.index.switching import recover
@@ -46,6 +48,8 @@ class Deployment:
     documents: int | None = None
     without_text: int | None = None
     """Documents that were kept but have no vector, so that neural search cannot find them."""
+    without_queries: int | None = None
+    """In an expanded index, documents that have text and no generated queries."""
     writes_carried: int | None = None
     """Writes and deletes that reached the source after copying began, and were carried over."""
     requests: tuple[Request, ...] = ()
@@ -102,11 +106,18 @@ def release(
     confirm: Callable[[str], bool],
     sagemaker: SageMakerSettings | None = None,
     loaders: Sequence[Loader] = (),
+    expander: Expander | None = None,
 ) -> Deployment:
     """Put the exported model on the cluster, verify it, and with `settings.index` serve an index with it.
 
     `loaders` are the ways to run the model on this machine, best first. Without one, the cluster embeds.
     """
+    if settings.index and plan.system.expanded and not expander:
+        raise SearchfitError(
+            f"{plan.system.name} indexes generated queries, which are in the run folder and not in its "
+            "export. Deploy the run folder, or give --system one of the report's that is not expanded."
+        )
+    expansion = expander.identity if expander and plan.system.expanded else None
     package = open_package(export_dir, settings.model_group_id)
     checkup = preflight(client, settings, prefixed=package.prefixed)
     with _sole_command(client, settings):
@@ -120,7 +131,9 @@ def release(
         if requests and not settings.sagemaker:
             check_heap(client, package.size)
         if route:
-            route = fitted_route(client, replace(route, quantise=settings.quantise), package)
+            route = fitted_route(
+                client, replace(route, quantise=settings.quantise, expansion=expansion), package
+            )
             check_route(client, route, package, model_id)
             warn_of_permissions(client, route.alias)
         if settings.dry_run:
@@ -139,8 +152,10 @@ def release(
         target = choose_target(client, route, model_id)
         entry = Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=target.name)
         history.remember(entry)
-        here = loaders and settings.embed_on == "client"
-        embed = Embedder(client, package, model_id, route.plan, loaders) if here else on_the_cluster
+        loaders = loaders if settings.embed_on == "client" else ()
+        embed: Embed = Embedder(client, package, model_id, route.plan, loaders) if loaders else on_the_cluster
+        if expander and expansion:
+            embed = partial(expander.embed, embedder_for(client, package, model_id, route.plan, loaders))
         live = GoingLive(client, route, documents, embed, confirm).run(
             package, target, lambda: history.add(entry)
         )
@@ -211,6 +226,11 @@ def _spare_model(client: Client, route: Route, model_id: str, history: Record) -
 def _warn(deployment: Deployment, route: Route) -> None:
     if deployment.without_text:
         logger.warning("%d documents have no text. They are kept, with no vector.", deployment.without_text)
+    if deployment.without_queries:
+        logger.warning(
+            "%s of %s documents have no generated queries yet. `searchfit update` gives them some.",
+            *(f"{deployment.without_queries:,}", f"{deployment.documents:,}"),
+        )
     if deployment.rounded_fields:
         logger.warning(
             "The copy keeps every digit, but later writes pass an ingest pipeline, which reads a decimal as "

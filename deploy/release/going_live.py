@@ -9,7 +9,7 @@ from itertools import islice
 from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
 from deploy.index.bulk import absent, bulk_path
-from deploy.index.freshness import embed_again
+from deploy.index.freshness import embed_again, lacks_queries, scan
 from deploy.index.mappings import create_index_request
 from deploy.index.numbers import rounded_fields
 from deploy.index.paging import Documents, shard_pages, written
@@ -54,6 +54,7 @@ class Live:
     index: str
     documents: int
     without_text: int
+    without_queries: int | None
     writes_carried: int
     embedded_again: int
     template: str | None
@@ -125,6 +126,7 @@ class GoingLive:
             index=name,
             documents=count(client, name),
             without_text=count(client, name, {"bool": {"must_not": HAS_VECTOR}}),
+            without_queries=_without_queries(client, name) if state.plan.system.expanded else None,
             writes_carried=follower.carried if follower else 0,
             embedded_again=embedded,
             template=template,
@@ -203,6 +205,10 @@ class GoingLive:
         state.settled = True
         save_state(client, name, state)
         return seconds
+
+
+def _without_queries(client: Client, index: str) -> int:
+    return sum(lacks_queries(hit) for hits in scan(client, index, whole=False) for hit in hits)
 
 
 def _dropped_ids(client: Client, old: str, new: str) -> list[str] | None:

@@ -10,7 +10,8 @@ import numpy as np
 
 from deploy.cluster.connection import Client
 from deploy.cluster.lease import holder
-from deploy.index.freshness import scan, vector_state
+from deploy.index.freshness import lacks_queries, scan, vector_state
+from deploy.index.keywords import lost_copies
 from deploy.index.paging import written
 from deploy.index.plan import VECTORS
 from deploy.index.state import (
@@ -52,6 +53,8 @@ class Status:
     """Documents that have text and no vector."""
     stale_vectors: int | None = None
     """Documents whose vectors came from another text or model."""
+    without_queries: int | None = None
+    """Documents that have no generated queries yet. None unless the index has such queries."""
     run_again: bool = False
     advice: tuple[str, ...] = ()
     ok: bool = True
@@ -82,6 +85,10 @@ class _Commands:
         words = [*where, self.alias] if self.alias else []
         return f"`{shlex.join(['searchfit', 'deploy', self.folder, '--url', self.url, *words])}`"
 
+    def update(self) -> str:
+        words = ["searchfit", "update", self.folder, "--url", self.url, "--index", str(self.alias)]
+        return f"`{shlex.join(words)}`"
+
     def rollback(self) -> str:
         return f"`{shlex.join(['searchfit', 'rollback', '--url', self.url, '--index', str(self.alias)])}`"
 
@@ -103,7 +110,7 @@ def status(
         faults = list(_unloaded(found, commands))
     if index and not (found.index or faults):
         raise SearchfitError(f"The cluster has no alias '{index}'. GET /_cat/aliases lists them.")
-    return replace(found, advice=(*faults, *_remarks(found, last)), ok=not faults)
+    return replace(found, advice=(*faults, *_remarks(found, last, commands)), ok=not faults)
 
 
 def _of_alias(
@@ -130,10 +137,15 @@ def _of_alias(
     if serving and state:
         faults += _missed_writes(client, serving, state, commands)
         found = _surveyed(client, found, serving, state, trained_on)
+        if lost := lost_copies(serving.mappings, state.plan):
+            faults.append(
+                f"The mapping of {', '.join(lost)} has lost searchfit's copy_to, so keywords miss what was "
+                f"written since. Keep it when you put the mapping, and run {commands.deploy()}."
+            )
     if due := (found.missing_vectors or 0) + (found.stale_vectors or 0):
         faults.append(
             f"{due:,} documents have missing or stale vectors, as a partial update in _bulk leaves them. "
-            f"Run {commands.deploy()}."
+            f"Run {commands.deploy() if found.without_queries is None else commands.update()}."
         )
     return found, faults
 
@@ -202,9 +214,10 @@ def _surveyed(
     client: Client, found: Status, index: Index, state: IndexState, trained_on: Container[str] | None
 ) -> Status:
     states: Counter[str] = Counter()
-    new = 0
+    new = lacking = 0
     for hits in scan(client, index.name):
         states.update(vector_state(hit, state) for hit in hits)
+        lacking += sum(map(lacks_queries, hits))
         new += sum(hit["_id"] not in trained_on for hit in hits) if trained_on is not None else 0
     return replace(
         found,
@@ -212,11 +225,12 @@ def _surveyed(
         new_documents=None if trained_on is None else new,
         missing_vectors=states["missing"],
         stale_vectors=states["stale"],
+        without_queries=lacking if state.plan.system.expanded else None,
         run_again=new > RETRAIN_SHARE * states.total(),
     )
 
 
-def _remarks(found: Status, last: Entry | None) -> Iterator[str]:
+def _remarks(found: Status, last: Entry | None, commands: _Commands) -> Iterator[str]:
     """What is worth knowing and is no fault."""
     if not found.model_id and not last:
         yield (
@@ -226,5 +240,7 @@ def _remarks(found: Status, last: Entry | None) -> Iterator[str]:
         )
     elif last and found.index and found.index != last.index:
         yield f"This folder last deployed {last.index}, which the alias does not serve."
+    if found.without_queries:
+        yield f"{found.without_queries:,} documents have no generated queries. Run {commands.update()}."
     if found.run_again:
         yield f"{found.new_documents:,} of {found.documents:,} documents are new since training. Tune again."

@@ -12,6 +12,7 @@ from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.lease import lease
 from deploy.export.release import MODEL_ZIP, Release
 from deploy.index.embedding import Encode, Loader, run_export
+from deploy.index.expansion import Expander
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.index.state import names_of
 from deploy.release.cleanup import Cleanup, find_leftovers, remove_leftovers
@@ -28,7 +29,7 @@ from searchfit.stages.sources import require_cluster
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.corpus.documents import documents
 from searchfit_core.errors import SearchfitError
-from searchfit_core.files import model_identity
+from searchfit_core.files import fingerprint, model_identity
 from searchfit_core.settings import ComputeSettings
 
 # The cache of generated queries is not among them, since those may have been paid for.
@@ -43,13 +44,15 @@ def deploy(
     fields = given.index_fields or tuple(chosen.layout["text_fields"])
     plan = replace(SearchPlan(**chosen.layout), text_fields=fields, system=chosen.system, query=query)
     corpus = (lambda: documents(load_pairs(run / PAIRS).passages)) if run else None
-    loaders = _loaders(run, chosen.model, options[ComputeSettings].device)
+    device = options[ComputeSettings].device
+    loaders = loaders_of(run, chosen.model, device)
+    expander = expander_of(run, chosen.model, device) if run and chosen.system.expanded else None
     settings, hosting, ask = (
         options[DeploySettings],
         options[SageMakerSettings],
         partial(confirm, yes=given.yes),
     )
-    return release(cluster, chosen.folder, record, settings, plan, corpus, ask, hosting, loaders)
+    return release(cluster, chosen.folder, record, settings, plan, corpus, ask, hosting, loaders, expander)
 
 
 def locate(path: Path) -> tuple[RunFolder, Path]:
@@ -74,7 +77,7 @@ def trained_in(folder: RunFolder) -> RunFolder | None:
     )
 
 
-def _loaders(run: RunFolder | None, model: str, device: str) -> list[Loader]:
+def loaders_of(run: RunFolder | None, model: str, device: str) -> list[Loader]:
     """The ways to embed documents here. The run's own encoder is the faster, and has vectors in store."""
     if device != "auto":
         from searchfit_core.devices import resolve_device
@@ -82,6 +85,13 @@ def _loaders(run: RunFolder | None, model: str, device: str) -> list[Loader]:
         resolve_device(device)
     exported = partial(run_export, device=device)
     return [partial(_run_encoder, run, model, device), exported] if run else [exported]
+
+
+def expander_of(run: RunFolder, model: str, device: str) -> Expander:
+    if not (expansion := run.expansion()):
+        raise SearchfitError(f"{run.path} has no generated queries to index. Name another --system.")
+    identity = fingerprint(expansion.share, dict(expansion.queries))
+    return Expander(expansion, partial(run.encoder, model, device), identity)
 
 
 def _run_encoder(run: RunFolder, model: str, device: str, package: Package) -> Encode | None:

@@ -88,10 +88,13 @@ class Site:
         config["model_config"] |= model_config
         write_json(self.export / "ml-commons_model_config.json", config)
 
-    def deploy(self, documents=None, plan=PLAN, loaders=(EXPORT,), confirm=lambda _: True, **settings):
+    def deploy(
+        self, documents=None, plan=PLAN, loaders=(EXPORT,), confirm=lambda _: True, expander=None, **settings
+    ):
         source = documents and (lambda: documents)
         settings = DeploySettings(**settings)
-        return release(self.client, self.export, self.record, settings, plan, source, confirm, None, loaders)
+        files = self.export, self.record
+        return release(self.client, *files, settings, plan, source, confirm, None, loaders, expander)
 
     def rollback(self, **options):
         return rollback(self.client, self.record, **options)

@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from deploy.index.embedding import _shortened
+from deploy.index.embedding import shortened
 from deploy.index.plan import VECTORS, SearchPlan
 from searchfit_core.models.fast_encoding import FEWEST_TEXTS
 from tests.cluster.site import EXPORT, corpus
@@ -167,6 +167,6 @@ def test_no_model_is_loaded_for_the_cluster_to_embed_or_for_nothing(site):
 @pytest.mark.parametrize("scale", [1e-4, 1, 300])
 def test_a_vector_is_written_short_and_close_whatever_its_length(scale):
     vectors = (np.random.default_rng(0).normal(size=(3, 384)) * scale).astype(np.float32)
-    short = _shortened(vectors)
+    short = shortened(vectors)
     np.testing.assert_allclose(short, vectors, rtol=0, atol=5e-6 * np.abs(vectors).max())
     assert len(json.dumps(short.tolist())) < 0.6 * len(json.dumps(vectors.tolist()))

@@ -40,7 +40,7 @@ public class StandInPlugin extends Plugin implements IngestPlugin, SearchPipelin
             org.opensearch.ingest.Processor.Parameters node) {
         return Map.of(
             "text_chunking", (factories, tag, description, config) -> new Chunking(tag, config, node),
-            "text_embedding", (factories, tag, description, config) -> new Embedding(tag, config));
+            "text_embedding", (factories, tag, description, config) -> new Embedding(tag, config, node.client));
     }
 
     @Override

@@ -1,0 +1,83 @@
+"""Adding generated queries to the vectors that this machine offers for an expanded index."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic_core import from_json, to_json
+
+from deploy.cluster.connection import Client
+from deploy.index.bulk import Hit, batches
+from deploy.index.embedding import Embedder, Encode, Loader, shortened
+from deploy.index.keywords import QUERIES
+from deploy.index.plan import SearchPlan
+from deploy.index.reindex import OFFER
+from deploy.upload.lifecycle import embed
+from deploy.upload.package import Package
+from searchfit_core.progress import unreported
+from searchfit_core.search.expansion import Expansion
+
+if TYPE_CHECKING:
+    from searchfit_core.models.cached_encoder import Encoder
+
+Queries = Mapping[str, Sequence[str]]
+"""Generated queries, by their passage's text."""
+
+PREDICTED_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Expander:
+    """A run's generated queries, and its model to embed them."""
+
+    expansion: Expansion
+    encoder: Callable[[], "Encoder"]
+    identity: str
+    """A fingerprint of the queries that were evaluated. Those added since do not change it."""
+
+    def knowing(self, more: Queries) -> "Expander":
+        """With these queries for the passages that have none."""
+        queries = ChainMap(self.expansion.queries, more)  # type: ignore[arg-type]
+        return replace(self, expansion=replace(self.expansion, queries=queries))
+
+    def embed(self, embedder: Embedder, hits: list[Hit]) -> list[Hit]:
+        """The hits with offers, in which every passage that has queries is blended with them."""
+        hits, entries, asked = embedder(hits), [], []
+        offers = {place: from_json(hit[OFFER]["vectors"]) for place, hit in enumerate(hits) if OFFER in hit}
+        for place, offer in offers.items():
+            found = self.expansion.of(embedder.passage_texts(hits[place]))
+            for entry, queries in zip(offer, found, strict=True):
+                if queries:
+                    entry[QUERIES] = list(queries)
+                    entries.append(entry)
+                    asked.append(queries)
+        if entries:
+            own = np.array([entry["knn"] for entry in entries], np.float32)
+            if embedder.package.space_type == "cosinesimil":
+                own /= np.linalg.norm(own, axis=1, keepdims=True)
+            with unreported():
+                vectors = shortened(self.expansion.blend(self.encoder(), own, asked))
+            for entry, vector in zip(entries, vectors, strict=True):
+                entry["knn"] = vector.tolist()
+        return [
+            hit | {OFFER: hit[OFFER] | {"vectors": to_json(offers[place]).decode()}}
+            if place in offers
+            else hit
+            for place, hit in enumerate(hits)
+        ]
+
+
+def embedder_for(
+    client: Client, package: Package, model_id: str, plan: SearchPlan, loaders: Sequence[Loader]
+) -> Embedder:
+    """For an expanded plan. Its vectors are blended here, so the last resort is to fetch the cluster's."""
+
+    def ask_the_cluster(_: Package) -> Encode:
+        kind = "passage" if package.prefixed else None
+        return lambda texts: np.concatenate(
+            [embed(client, model_id, some, kind) for some in batches(texts, PREDICTED_AT_ONCE)]
+        )
+
+    return Embedder(client, package, model_id, plan, [*loaders, ask_the_cluster])
