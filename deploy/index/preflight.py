@@ -1,13 +1,14 @@
 """What would stop a new index from being built or served, found before anything is changed or paid for."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, cluster_version, escaped, get_if_allowed
 from deploy.cluster.connection import Client
 from deploy.cluster.security import refuse_partial_view
+from deploy.index.keywords import KEYWORDS
 from deploy.index.mappings import clashing_settings, create_index_request
 from deploy.index.route import Route, choose_target
 from deploy.index.scanning import mapped_fields
@@ -28,6 +29,8 @@ def check_route(client: Client, route: Route, package: Package, model_id: str) -
     if route.source:
         refuse_partial_view(client, route.source.name)
         _check_source(route.source, version)
+        if route.plan.system.expanded:
+            _check_patterns(route.source, route.plan.query.body.get("query"))
     if version == EMPTY_SEGMENT_BUG_VERSION:
         logger.warning(
             "On OpenSearch 3.7, a neural search can fail on a segment whose documents all lack text. "
@@ -63,6 +66,27 @@ def _check_source(source: Index, version: tuple[int, ...]) -> None:
             )
     if clashing := clashing_settings(source, version):
         logger.warning("The new index will not keep %s, which vectors rule out.", ", ".join(clashing))
+
+
+def _check_patterns(source: Index, query: Any) -> None:
+    """A lone `*` passes over the field of generated queries, but no other pattern that fits does."""
+
+    def patterns(value: Any, *, of_fields: bool = False) -> Iterator[str]:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield from patterns(inner, of_fields=key in ("fields", "default_field"))
+        elif isinstance(value, list):
+            for inner in value:
+                yield from patterns(inner, of_fields=of_fields)
+        elif of_fields and isinstance(value, str):
+            yield value.partition("^")[0]
+
+    for pattern in patterns([query, {"fields": source.settings.get("index.query.default_field")}]):
+        if pattern != "*" and fnmatchcase(KEYWORDS, pattern):
+            raise SearchfitError(
+                f"The application searches the fields '{pattern}', which would take in {KEYWORDS}, the field "
+                "of generated queries. Narrow that pattern, or give --system one that is not expanded."
+            )
 
 
 def _check_templates(client: Client, alias: str, name: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
+from deploy.index.scanning import TEXT_DIGEST
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
 from deploy.query.filters import fixed_filters
 from deploy.query.mapping import source_filter
@@ -34,7 +35,7 @@ def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int 
     query, system = plan.query, plan.system
     body = query.body or {"size": 10, "query": default_keywords(plan)}
     body |= {} if size is None else {"size": size}
-    _hide_fields(body, plan.private_fields)
+    _hide_fields(body, [*plan.private_fields, *([TEXT_DIGEST] if system.expanded else [])])
     body = with_rerank_text(body, query)
     notices = (*query.notices, *fixed_in_the_template(query))
     if system.is_keywords_alone:
@@ -110,7 +111,15 @@ def _narrowed(query: Query, filters: Sequence[Query]) -> Query:
 def _hide_fields(body: Body, private: list[str]) -> None:
     """Keep the vectors out of hits, and each private field that the body does not ask for by name."""
     collapsed = listed(body.get("collapse", {}).get("inner_hits"))
-    for holder in (body, *collapsed, *under([body.get("aggs"), body.get("aggregations")], "top_hits")):
+    joined = [
+        one["inner_hits"] for one in under(body["query"], "has_child", "has_parent") if "inner_hits" in one
+    ]
+    for holder in (
+        body,
+        *collapsed,
+        *joined,
+        *under([body.get("aggs"), body.get("aggregations")], "top_hits"),
+    ):
         source = source_filter(holder)
         if source is False:
             continue

@@ -187,3 +187,10 @@ def test_an_expanded_system_is_not_served_without_its_queries(site):
     with pytest.raises(SearchfitError, match="Deploy the run folder"):
         site.deploy(corpus(2), PLAN, index=site.name)
     assert not site.changed_paths()
+
+
+def test_a_pattern_that_would_search_the_generated_queries_is_refused(site, deploy):
+    site.create_source(corpus(2), mappings=MAPPINGS)
+    current = {"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["text", "*.*^2"], "lenient": True}}}
+    with pytest.raises(SearchfitError, match="Narrow that pattern"):
+        deploy(corpus(2), plan=replace(PLAN, query=QueryPlan(json.dumps(current))))
