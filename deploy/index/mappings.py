@@ -17,7 +17,7 @@ from deploy.index.keywords import (
     without_ours,
 )
 from deploy.index.plan import VECTORS, SearchPlan
-from deploy.index.scanning import TEXT_DIGEST, mapped_fields
+from deploy.index.scanning import LOADED, TEXT_DIGEST, mapped_fields
 from deploy.index.state import Index, IndexState
 from deploy.upload.package import Package
 
@@ -50,6 +50,8 @@ LIMITS = {
     "index.mapping.depth.limit": (20, 1),
 }
 EXPANSION_FIELDS = 5
+UNREAD = {"type": "object", "enabled": False}
+MARK_MAPPING = {LOADED: UNREAD}
 DIGEST_MAPPING = {DIGEST: CONDUIT}
 # Up to version 3.5 the Lucene engine has no other. From 3.6 it also has 1 bit, and `bits` is required.
 QUANTISER = {"name": "sq", "parameters": {"bits": 7}}
@@ -62,7 +64,7 @@ KEPT_TYPES: dict[str, dict[str, Any]] = {
     "price": _NUMBER,
     "date": {"type": "date", "format": "strict_date_optional_time", "ignore_malformed": True},
     "boolean": {"type": "boolean"},
-    "stored": {"type": "object", "enabled": False},
+    "stored": UNREAD,
 }
 AWARENESS = "cluster.routing.allocation.awareness."
 ANALYSERS = {
@@ -131,12 +133,12 @@ def create_index_request(
         "method": method | ({"parameters": {"encoder": QUANTISER}} if state.quantised else {}),
     }
     passages: dict[str, Any] = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
-    properties = mappings.get("properties", {}) | {VECTORS: passages}
+    properties = mappings.get("properties", {}) | {VECTORS: passages} | ({} if source else MARK_MAPPING)
     if state.plan.system.expanded:
         analyser = analyser_for(state.plan.language)
         passages["properties"][QUERIES] = CONDUIT | {"copy_to": COPIES}
         properties[COPIES] = keywords_mapping(analyser, state.plan)
-        properties[TEXT_DIGEST] = {"type": "object", "enabled": False}
+        properties[TEXT_DIGEST] = UNREAD
         settings |= markup_analysis(analyser) if state.plan.markup_fields else {}
         if source and COPIES not in source.mappings.get("properties", {}):
             settings[FIELD_LIMIT] = int(settings.get(FIELD_LIMIT, LIMITS[FIELD_LIMIT][0])) + EXPANSION_FIELDS
