@@ -12,6 +12,9 @@ from searchfit.options import Options
 from searchfit.results import Generated
 from searchfit.run_folder import PAIRS, RunFolder
 from searchfit.settings import RunSettings
+from searchfit.stages.endpoint import ENDPOINT_KEY, endpoint_queries, query_cache
+from searchfit.stages.later_queries import LaterQueries
+from searchfit.stages.sources import RealQueries
 from searchfit_core.archive.legacy import write_legacy_archive
 from searchfit_core.archive.storage import write_archive
 from searchfit_core.corpus.corpus import Corpus
@@ -21,7 +24,7 @@ from searchfit_core.files import model_identity, table_hash
 from searchfit_core.pairs import Pairs
 from searchfit_core.processes import together
 from searchfit_core.settings import ComputeSettings
-from sqg.generation.given import check_placed, placed, read_given
+from sqg.generation.given import given_queries
 from sqg.generators.settings import GenerateSettings
 
 logger = logging.getLogger(__name__)
@@ -29,24 +32,47 @@ logger = logging.getLogger(__name__)
 LEGACY = "clean_synthetic_queries.zip"
 
 
-def generate(corpus: Corpus, folder: RunFolder, options: Options) -> Generated:
+def generate(
+    corpus: Corpus, folder: RunFolder, options: Options, real: RealQueries | None = None
+) -> Generated:
     """Write queries for the corpus, or for a sample of a large one. The archive holds every passage."""
+    settings, passages = options[GenerateSettings], corpus.passages
+    given, record = None, {}
+    if settings.synthetic_queries is not None:
+        given = given_queries(settings.synthetic_queries, passages, settings.most_in_passage())
+    with folder.locked():
+        if settings.endpoint:
+            folder.refuse_foreign([PAIRS])
+            bare = passages if given is None else passages[~passages["id"].isin(given["passage_id"])]
+            bought, key = endpoint_queries(bare, corpus.profile.language, _searches(real), folder, options)
+            record = {ENDPOINT_KEY: key} if given is None else {}
+            given = pd.concat([given, bought], ignore_index=True)
+        return _archive(corpus, given, record, folder, options)
+
+
+def later_queries(folder: RunFolder, passages: pd.DataFrame, options: Options) -> LaterQueries:
+    """The queries of passages that came after the run, and their cost."""
+    return LaterQueries(folder, passages, options)
+
+
+def _archive(
+    corpus: Corpus, given: pd.DataFrame | None, record: dict[str, str], folder: RunFolder, options: Options
+) -> Generated:
+    """Add the queries that this machine writes to those that are `given`, filter them all, and store them."""
     settings, compute = options[GenerateSettings], options[ComputeSettings]
     values = options.values(CorpusSettings, GenerateSettings, ComputeSettings)
     named = (settings.generator, settings.toxicity_model, settings.example_queries)
-
-    given = _given(settings, corpus.passages)
 
     def make(draft: Path) -> dict[str, Any]:
         from sqg.generation.generate import generate_pairs
         from sqg.generation.models import check_models
 
         check_models(settings)
-        chosen, work = _sample(corpus.passages, given, settings, compute.seed), folder.cache / "queries"
+        chosen, work = _sample(corpus.passages, given, settings, compute.seed), query_cache(folder)
         job = partial(generate_pairs, chosen, corpus.profile.language, settings, compute, work, given)
         made = together(job, options[RunSettings].num_gpus, compute.device)
         assert made is not None
-        manifest = made.manifest | {"layout": corpus.layout(options[CorpusSettings])}
+        manifest = made.manifest | record | {"layout": corpus.layout(options[CorpusSettings])}
         pairs = replace(made, passages=corpus.passages, manifest=manifest).with_profile(corpus.profile)
         write_archive(pairs, draft / PAIRS)
         if settings.legacy_archive:
@@ -68,25 +94,22 @@ def generate(corpus: Corpus, folder: RunFolder, options: Options) -> Generated:
     return Generated(str(folder / PAIRS), **entry["result"])
 
 
-def _given(settings: GenerateSettings, passages: pd.DataFrame) -> pd.DataFrame | None:
-    """The queries of --synthetic-queries, each with its passage."""
-    if settings.synthetic_queries is None:
-        return None
-    given = read_given(settings.synthetic_queries)
-    found = placed(given, passages, settings.most_in_passage())
-    check_placed(given, found, passages)
-    return found
+def _searches(real: RealQueries | None) -> dict[str, float]:
+    """The half of a query log that training may see, with frequencies. The other half judges the result."""
+    from finetune.training.holdout import split_log
+
+    return {text: real.counts.get(text, 1) for text in split_log(real.log)[0]} if real else {}
 
 
 def _sample(
     passages: pd.DataFrame, given: pd.DataFrame | None, settings: GenerateSettings, seed: int
 ) -> pd.DataFrame:
     """The passages that get queries: all of a small corpus, and at least as many as the generator takes."""
-    count = max(SAMPLE_PASSAGES, settings.generator_passages or len(passages))
+    written = (settings.generator_passages or len(passages)) if settings.has_local_generator() else 0
+    count = max(SAMPLE_PASSAGES, written)
     if count < len(passages):
         logger.info(
-            "Queries are written for a varied sample of %d of the %d passages. "
-            "A larger --generator-passages widens it.",
+            "Queries are cut from the text of a varied sample of %d of the %d passages.",
             count,
             len(passages),
         )

@@ -20,7 +20,8 @@ from sqg.filters.bounds import bounded
 from sqg.filters.generic import drop_reasons
 from sqg.filters.toxicity import Scores, ToxicityScorer, in_context
 from sqg.generation.manifest import manifest, questions_key, text_key, toxicity_key
-from sqg.generation.models import Generator, load_generator, warn_of_language
+from sqg.generation.models import load_generator, warn_of_language
+from sqg.generators.local import LocalGenerator
 from sqg.generators.settings import GenerateSettings
 from sqg.generators.text import TextQueries
 
@@ -40,7 +41,8 @@ def generate_pairs(
 ) -> Pairs | None:
     """Write and score queries, reusing the shards in `work`. Ranks other than the first return None.
 
-    `given` has the `query` and `passage_id` of queries that were written elsewhere.
+    `given` has the `query` and `passage_id` of queries from an endpoint or a file. A local generator
+    writes only for the passages that have none.
     """
     device = own_device(resolve_device(compute.device))
     # The filter loads first, so that a fault in it costs no generation.
@@ -61,7 +63,8 @@ def generate_pairs(
         rows = pd.Index(passages["id"]).get_indexer(pd.Index(given["passage_id"]))
         found.insert(0, given[["query"]].assign(row=rows, kind="question"))
     if generator:
-        found.append(_questions(texts, generator, settings, compute.seed, work))
+        bare = passages["text"].reset_index(drop=True).drop(found[0]["row"] if given is not None else [])
+        found.append(_questions(bare, generator, settings, compute.seed, work))
     queries = _without_repeats(pd.concat(found))
     queries["passage_id"] = passages["id"].array.take(queries["row"].to_numpy(int))
     queries["dropped"] = drop_reasons(queries, passages) if settings.drop_generic else ""
@@ -114,13 +117,13 @@ def _thinned(queries: pd.DataFrame, most: float, seed: int) -> pd.DataFrame:
 
 
 def _questions(
-    texts: list[str], generator: Generator, settings: GenerateSettings, seed: int, work: Path
+    texts: pd.Series, generator: LocalGenerator, settings: GenerateSettings, seed: int, work: Path
 ) -> pd.DataFrame:
-    chosen = varied_sample(texts, settings.generator_passages or len(texts), seed)
-    inputs = {fingerprint(text): text for text in _longest_first({texts[row] for row in chosen})}
+    chosen = texts.iloc[varied_sample(texts, settings.generator_passages or len(texts), seed)]
+    inputs = {fingerprint(text): text for text in _longest_first(set(chosen))}
     cache = RowCache(work / questions_key(settings, seed), Query._fields)
     cache.fill("Writing questions", inputs, partial(share_out, generator), settings.shard_size)
-    return _table(cache, ((row, fingerprint(texts[row])) for row in chosen))
+    return _table(cache, zip(chosen.index, map(fingerprint, chosen), strict=True))
 
 
 def _table(cache: RowCache, keys: Iterable[tuple[int, str]]) -> pd.DataFrame:

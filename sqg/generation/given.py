@@ -1,26 +1,47 @@
 """Queries that were written elsewhere, such as by a batch job, and the passage that each belongs to."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from searchfit_core.corpus.words import words
+from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
+from searchfit_core.files import table_rows
+from searchfit_core.pairs import Pairs
 from searchfit_core.readers import names
 from searchfit_core.readers.file import Reading
-from searchfit_core.readers.inputs import Source, read_rows, source_name
+from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
 from searchfit_core.readers.rows import EXAMPLES, Tally, texts
+from sqg.generators.endpoint import best_fits
 
 logger = logging.getLogger(__name__)
 
 # Not a bare "id", which in a table of queries is the query's own.
 DOC_ID = ("doc_id", "corpus_id", "document_id", "docno")
 PASSAGE_ID = ("passage_id", "pid")
-# Words match on their first letters, which stands in for stemming in any language.
-STEM_LETTERS = 4
 COLUMNS = ["passage_id", "doc_id", "query"]
+
+
+def given_queries(source: Source, passages: pd.DataFrame, most: int, *, whole: bool = True) -> pd.DataFrame:
+    """The `query` and `passage_id` of a table's queries, or of another run's for the same texts.
+
+    If `passages` are the `whole` corpus, queries that belong to none of them are reported.
+    """
+    if archive := inside(source, "pairs.zip") or (source_name(source).endswith("pairs.zip") and source):
+        found = query_table(passages, questions_by_text(load_pairs(archive), dropped=False).get)
+        if whole and found.empty:
+            raise SearchfitError(
+                f"{source_name(source)} has no generated query for any of these passages. Give "
+                "--synthetic-queries a run that read the same corpus with the same settings, or a table."
+            )
+        return found
+    given = read_given(source)
+    found = placed(given, passages, most)
+    if whole:
+        _check_placed(given, found, passages)
+    return found
 
 
 def read_given(source: Source) -> pd.DataFrame:
@@ -60,14 +81,14 @@ def placed(given: pd.DataFrame, passages: pd.DataFrame, most: int) -> pd.DataFra
     found = given["passage_id"][has_passage].to_dict()
     for doc_id, numbered in asked.items():
         (ids, bodies), (positions, queries) = zip(*parts[doc_id], strict=True), zip(*numbered, strict=True)
-        found.update(zip(positions, (ids[best] for best in _best_fits(queries, bodies, most)), strict=True))
+        found.update(zip(positions, (ids[best] for best in best_fits(queries, bodies, most)), strict=True))
     known = given[given.index.isin(list(found))]
     return pd.DataFrame(
         {"query": known["query"], "passage_id": [found[one] for one in known.index]}, dtype=str
     )
 
 
-def check_placed(given: pd.DataFrame, found: pd.DataFrame, passages: pd.DataFrame) -> None:
+def _check_placed(given: pd.DataFrame, found: pd.DataFrame, passages: pd.DataFrame) -> None:
     """Warn of queries whose ids the corpus lacks, or raise if that is all of them."""
     lost = given.drop(found.index)
     if lost.empty:
@@ -88,25 +109,17 @@ def check_placed(given: pd.DataFrame, found: pd.DataFrame, passages: pd.DataFram
     )
 
 
-def _best_fits(queries: Sequence[str], passages: Sequence[str], most: int) -> list[int]:
-    """For each query, the passage with room that has most of its words, rare ones above all."""
-    if len(passages) == 1:
-        return [0] * len(queries)
-    holders = defaultdict(list)
-    for number, passage in enumerate(passages):
-        for stem in _stems(passage):
-            holders[stem].append(number)
-    taken: Counter[int] = Counter()
-    chosen: dict[str, int] = {}
-    for query in dict.fromkeys(queries):
-        scores = [0.0] * len(passages)
-        for stem in sorted(_stems(query)):
-            for number in holders[stem]:
-                scores[number] += 1 / len(holders[stem])
-        chosen[query] = max(range(len(passages)), key=lambda number: (taken[number] < most, scores[number]))
-        taken[chosen[query]] += 1
-    return [chosen[query] for query in queries]
+def questions_by_text(pairs: Pairs, *, dropped: bool = True) -> dict[str, list[str]]:
+    """The generated queries of each passage that has any, under its text, which outlasts its id."""
+    queries = pairs.queries if dropped else pairs.kept()
+    lists = queries[queries["kind"] == "question"].groupby("passage_id")["query"].agg(list).to_dict()
+    asked = pairs.asked_passages()
+    return {text: lists[key] for key, text in zip(asked["id"], asked["text"], strict=True) if key in lists}
 
 
-def _stems(text: str) -> set[str]:
-    return {word[:STEM_LETTERS] for word in words(text)}
+def query_table(passages: pd.DataFrame, queries_of: Callable[[str], Sequence[str] | None]) -> pd.DataFrame:
+    """The `query` and `passage_id` of all that `queries_of` has for these passages' texts."""
+    rows = [
+        (query, key) for key, text in table_rows(passages[["id", "text"]]) for query in queries_of(text) or ()
+    ]
+    return pd.DataFrame(rows, columns=["query", "passage_id"], dtype=str)

@@ -1,5 +1,6 @@
 """What a set of queries depends on: for cache keys, and for the archive's record."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ TOXICITY_REVISION = 2
 
 TEXT_FIELDS = {"text_queries", "sentences_per_passage", "keyword_sets_per_passage"}
 QUESTION_FIELDS = {
-    "endpoint",
     "queries_per_passage",
     "prompt",
     "language",
@@ -25,6 +25,12 @@ QUESTION_FIELDS = {
     "repetition_penalty",
     "no_repeat_ngram",
 }
+ENDPOINT_FIELDS = QUESTION_FIELDS - {
+    "sampling_top_k",
+    "repetition_penalty",
+    "no_repeat_ngram",
+    "query_tokens",
+}
 
 
 def text_key(settings: GenerateSettings, seed: int) -> str:
@@ -32,11 +38,21 @@ def text_key(settings: GenerateSettings, seed: int) -> str:
 
 
 def questions_key(settings: GenerateSettings, seed: int) -> str:
-    model = settings.generator if settings.endpoint else model_identity(settings.generator)
     examples = settings.example_queries and content_hash(settings.example_queries)
     return "questions-" + fingerprint(
-        REVISION, model, examples, settings.model_dump(include=QUESTION_FIELDS), seed
+        REVISION,
+        model_identity(settings.generator),
+        examples,
+        settings.model_dump(include=QUESTION_FIELDS),
+        seed,
     )
+
+
+def endpoint_key(settings: GenerateSettings, examples: Sequence[str], seed: int) -> str:
+    """Only what the user chose to ask counts. The address does not, nor examples that a query log gave."""
+    named = list(examples) if settings.example_queries else []
+    asked = settings.model_dump(include=ENDPOINT_FIELDS)
+    return "endpoint-" + fingerprint(settings.generator, named, asked, seed)
 
 
 def toxicity_key(settings: GenerateSettings) -> str:

@@ -2,37 +2,13 @@
 
 import logging
 import re
-from collections.abc import Sequence
-from typing import Protocol
 
-from searchfit_core.pairs import Query
 from sqg.filters.toxicity import check_toxicity_model
-from sqg.generators.endpoint import EndpointGenerator
 from sqg.generators.local import LocalGenerator
-from sqg.generators.settings import NO_MODEL, GenerateSettings
+from sqg.generators.settings import GenerateSettings
 
 logger = logging.getLogger(__name__)
 
-
-class Generator(Protocol):
-    """What writes questions for passages."""
-
-    def __init__(self, settings: GenerateSettings, seed: int, device: str) -> None: ...
-
-    @staticmethod
-    def handles(settings: GenerateSettings) -> bool:
-        """Whether the settings name this kind of generator."""
-
-    @classmethod
-    def check(cls, settings: GenerateSettings) -> None:
-        """Raise if it is unknown or cannot follow the settings. It downloads no weights."""
-
-    def __call__(self, passages: Sequence[str]) -> Sequence[list[Query] | None]:
-        """The queries of each passage, in the same order. None marks one that is to be asked about again."""
-
-
-# The first that handles the settings is used. LocalGenerator takes any name, so it comes last.
-GENERATORS: list[type[Generator]] = [EndpointGenerator, LocalGenerator]
 
 # What these models' queries or labels were trained in, by a pattern in their names. The first match counts.
 KNOWN_LANGUAGES = {
@@ -41,29 +17,22 @@ KNOWN_LANGUAGES = {
 }
 
 
-def generator_for(settings: GenerateSettings) -> type[Generator] | None:
-    """What writes the questions, or None when only text queries are wanted."""
-    if settings.generator == NO_MODEL:
-        return None
-    return next(kind for kind in GENERATORS if kind.handles(settings))
-
-
-def load_generator(settings: GenerateSettings, seed: int, device: str) -> Generator | None:
-    kind = generator_for(settings)
-    return kind(settings, seed, device) if kind else None
+def load_generator(settings: GenerateSettings, seed: int, device: str) -> LocalGenerator | None:
+    """The generator, if it is one that runs on this machine."""
+    return LocalGenerator(settings, seed, device) if settings.has_local_generator() else None
 
 
 def check_models(settings: GenerateSettings) -> None:
-    """Fail now if the toxicity model or the generator is unknown, or is the wrong kind of model."""
+    """Fail now if the toxicity model or a local generator is unknown, or is the wrong kind of model."""
     if settings.toxicity_filter:
         check_toxicity_model(settings.toxicity_model)
-    if kind := generator_for(settings):
-        kind.check(settings)
+    if settings.has_local_generator():
+        LocalGenerator.check(settings)
 
 
 def warn_of_language(language: str, settings: GenerateSettings) -> None:
     """Warn of each model in use that is not known to handle `language`."""
-    if settings.generator != NO_MODEL:
+    if settings.has_local_generator():
         advice = "Its questions may be poor: name a multilingual --generator, or use --generator text."
         _warn_if_unknown(language, "generator", settings.generator, advice)
     if settings.toxicity_filter:

@@ -24,7 +24,7 @@ from searchfit_core.progress import progress, stage
 from searchfit_core.settings import ComputeSettings
 from sqg.generators.gpt2 import MARKER, PAD, PROMPT, START, add_format_tokens
 from sqg.generators.prompts import PASSAGE, Prompt
-from sqg.generators.settings import GeneratorTrainingSettings
+from sqg.generators.settings import TEXT_KINDS, GeneratorTrainingSettings
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,10 @@ def query_loss(model: Any, batch: list[Example]) -> torch.Tensor:
 
 
 def _texts(pairs: Pairs) -> pd.DataFrame:
+    """Queries that were cut from the text would teach it to copy, so they are used only if all are."""
     kept, passages = pairs.kept(), pairs.passages.set_index("id")["text"]
+    if not (is_cut := kept["kind"].isin(TEXT_KINDS)).all():
+        kept = kept[~is_cut]
     return pd.DataFrame({"query": kept["query"], "passage": kept["passage_id"].map(passages)})
 
 

@@ -39,11 +39,8 @@ class LocalGenerator:
         self._tokenizer, self._is_chat, self._seed = checkpoint.tokenizer, _is_chat(checkpoint), seed
 
     @staticmethod
-    def handles(settings: GenerateSettings) -> bool:
-        return True
-
-    @classmethod
-    def check(cls, settings: GenerateSettings) -> None:
+    def check(settings: GenerateSettings) -> None:
+        """Raise if it is unknown or cannot follow the settings. It downloads no weights."""
         if settings.generator != PUBLISHED_NAME:
             prompt_for(GeneratorCheckpoint(settings.generator), settings)
 

@@ -13,6 +13,9 @@ NO_MODEL = "text"
 TEXT_KINDS = ("title", "sentence", "keywords")
 ENOUGH_TEXT_QUERIES = 8000
 MOST_IN_PASSAGE = 10
+# A strong model reads whole passages, and its queries are worth having for all of them.
+ENDPOINT_DEFAULTS = {"generator_passages": None, "queries_per_passage": 4, "generator_tokens": 1024}
+ENDPOINT_URL = r"^https?://[^/@\s?#]+(/[^\s?#]*)?$"
 
 
 class GenerateSettings(Settings):
@@ -21,11 +24,11 @@ class GenerateSettings(Settings):
     generator: str = Field("google/flan-t5-small", min_length=1)
     """What writes questions: a hub name, a folder, opensearch-gpt2-xl, or 'text' for no model."""
     synthetic_queries: Any = None
-    """Queries that were written elsewhere: a table of query with doc_id or passage_id."""
+    """Queries that were written elsewhere: a table of query with doc_id or passage_id, or another run."""
     queries_per_passage: int = Field(3, ge=1, le=1000)
-    """Questions that the generator writes for each passage."""
+    """Questions that the generator writes for each passage. With --endpoint, the default is 4."""
     generator_passages: int | None = Field(400, ge=1)
-    """Write questions for a varied sample of at most this many passages. The rest get text queries only."""
+    """Most passages that get questions. With --endpoint or --synthetic-queries, the default is all."""
     text_queries: tuple[str, ...] = TEXT_KINDS
     """Kinds of query drawn from each passage's own text: title, sentence, keywords."""
     sentences_per_passage: int = Field(1, ge=0, le=100)
@@ -42,7 +45,7 @@ class GenerateSettings(Settings):
     example_queries: Path | None = None
     """Real queries for the generator to imitate: a text file of one a line, or a table."""
     generator_tokens: int = Field(160, ge=8)
-    """Tokens of each passage that the generator reads."""
+    """Tokens of each passage that the generator reads. With --endpoint, the default is 1,024."""
     query_tokens: int = Field(32, ge=2, le=256)
     """Most tokens in a generated question."""
     sampling_top_k: int = Field(10, ge=1, le=1000)
@@ -58,9 +61,9 @@ class GenerateSettings(Settings):
     generation_batch_size: int | None = Field(None, ge=1)
     """Questions sampled at once. By default, 48 on a CPU and 256 on a GPU."""
     shard_size: int = Field(256, ge=1)
-    """Passages whose questions are saved together. An interrupted run loses at most one shard."""
+    """Passages whose questions a local generator saves together. An interrupted run loses one shard."""
 
-    endpoint: str | None = Field(None, pattern=r"^https?://[^/@\s?#]+(/[^\s?#]*)?$")
+    endpoint: str | None = Field(None, pattern=ENDPOINT_URL)
     """An OpenAI-compatible base URL that serves --generator. Its key is read from SEARCHFIT_ENDPOINT_KEY."""
     endpoint_concurrency: int = Field(4, ge=1, le=256)
     """Most requests in flight to the endpoint."""
@@ -89,15 +92,22 @@ class GenerateSettings(Settings):
         chosen = bool(self.model_dump(include=counts, exclude_defaults=True))
         return max(passages, self.most_text_queries or (math.inf if chosen else ENOUGH_TEXT_QUERIES))
 
+    def has_local_generator(self) -> bool:
+        return self.generator != NO_MODEL and not self.endpoint
+
     def most_in_passage(self) -> int:
         """The most generated queries that one passage keeps, whatever wrote them."""
         return max(MOST_IN_PASSAGE, self.queries_per_passage)
 
     @model_validator(mode="before")
     @classmethod
-    def _no_generator_beside_given_queries(cls, values: Any) -> Any:
-        given = isinstance(values, dict) and values.get("synthetic_queries") is not None
-        return {"generator": NO_MODEL} | values if given else values
+    def _defaults_of_the_source(cls, values: dict[str, Any]) -> dict[str, Any]:
+        defaults: dict[str, Any] = {}
+        if values.get("synthetic_queries") is not None:
+            defaults |= {"generator": NO_MODEL, "generator_passages": None}
+        if values.get("endpoint"):
+            defaults |= ENDPOINT_DEFAULTS
+        return defaults | values
 
     @model_validator(mode="after")
     def _can_write_queries(self) -> Self:
@@ -115,6 +125,30 @@ class GenerateSettings(Settings):
         if self.prompt is not None and self.prompt.count("{passage}") != 1:
             raise ValueError("--prompt must hold {passage} exactly once")
         return self
+
+
+class PaymentSettings(Settings):
+    """Whether a large job for an endpoint may start."""
+
+    yes: bool = False
+    """Agree without being asked to a job for --endpoint of more than 2 million tokens."""
+
+
+class LaterQuerySettings(PaymentSettings):
+    """Where documents that came after the run get their queries. By default, as the run's did."""
+
+    endpoint: str | None = Field(None, pattern=ENDPOINT_URL)
+    """An OpenAI-compatible base URL that serves --generator. Its key is read from SEARCHFIT_ENDPOINT_KEY."""
+    generator: str | None = Field(None, min_length=1)
+    """What writes questions: a model of --endpoint, a hub name, a folder, or 'text' for none."""
+    synthetic_queries: Any = None
+    """Queries that were written elsewhere: a table of query with doc_id or passage_id, or another run."""
+    generator_passages: int | None = Field(None, ge=1)
+    """Most passages that get new questions."""
+
+    @classmethod
+    def title(cls) -> str:
+        return "Generate"
 
 
 class GeneratorTrainingSettings(Settings):

@@ -147,7 +147,7 @@ def test_a_token_in_the_endpoints_path_is_not_kept_and_its_queries_are(tmp_path,
         record.write_text(record.read_text().replace("***", TOKEN))
         asked.clear()
         searchfit.generate(documents, tmp_path, config=record, legacy_archive=True)
-    assert len(asked) == 1, "only the check that the server answers"
+    assert not asked
     assert json.loads(record.read_text())["stages"]["generate"]["settings"]["endpoint"] == f"{url}/***/v1"
 
 

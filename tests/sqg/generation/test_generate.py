@@ -130,7 +130,10 @@ def test_every_setting_is_in_a_cache_key_or_known_not_to_need_one():
         "synthetic_queries",
     }
     pace = {"generation_batch_size", "shard_size", "endpoint_concurrency", "endpoint_requests_per_minute"}
-    assert set(GenerateSettings.model_fields) == keyed | applied_afterwards | pace | {"endpoint_timeout"}
+    assert set(GenerateSettings.model_fields) == keyed | applied_afterwards | pace | {
+        "endpoint",
+        "endpoint_timeout",
+    }
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
+import searchfit
+from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
-from searchfit_core.settings import ComputeSettings
-from sqg.generation.generate import generate_pairs
-from sqg.generation.models import check_models
-from sqg.generators import endpoint
+from sqg.generation.purchase import MOST_FRUITLESS, Purchase
+from sqg.generators import chat
+from sqg.generators.prompts import named_examples
 from sqg.generators.settings import GenerateSettings
 from tests import llama_server
 from tests.tiny_generators import serving, untitled
@@ -22,9 +23,10 @@ def completion(content, finish="stop"):
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path):
     """Gives the `replies` in turn (None drops the connection), then whatever `answer` says."""
     state = SimpleNamespace(requests=[], replies=[], answer=lambda prompt: completion("1. fine"))
+    state.check, state.real_check = lambda client: None, chat.ChatClient.check
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -39,13 +41,16 @@ def server(monkeypatch):
                 self.end_headers()
                 self.wfile.write(json.dumps(reply[1]).encode())
 
-    def ask(passages, **changes):
+    def ask(passages, one_document=False, **changes):
+        """Each passage's stored queries, or None. Every call uses the same folder."""
         settings = GenerateSettings(**{"generator": "served", "endpoint": f"{url}/v1/", **changes})
-        return [
-            [query.query for query in found] for found in endpoint.EndpointGenerator(settings, 0)(passages)
-        ]
+        purchase = Purchase(settings, "en", named_examples(settings), 0, tmp_path)
+        table = untitled(passages).assign(**{"doc_id": "d"} if one_document else {})
+        purchase.make(sorted(purchase.requests(table)), len(passages))
+        return list(map(Purchase(settings, "en", named_examples(settings), 0, tmp_path).store.get, passages))
 
-    monkeypatch.setattr(endpoint, "RETRY", endpoint.RETRY.new(backoff_factor=0))
+    monkeypatch.setattr(chat, "RETRY", chat.RETRY.new(backoff_factor=0))
+    monkeypatch.setattr(chat.ChatClient, "check", lambda self: state.check(self))
     with serving(Handler) as url:
         state.ask, state.url = ask, url
         yield state
@@ -97,12 +102,51 @@ def test_a_server_that_is_down_is_named(server):
             server.ask(["tide"], endpoint=f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
 
 
-def test_one_rejected_passage_is_reported_and_a_whole_shard_of_them_is_an_error(server, caplog):
+def test_one_rejected_passage_is_reported_and_many_in_a_row_are_an_error_and_not_stored(server, caplog):
     server.answer = lambda prompt: (400, "filtered") if "grim" in prompt else completion("fine")
-    assert server.ask(["grim", "tide"], shard_size=2) == [[], ["fine"]]
+    assert server.ask(["grim", "tide"]) == [[], ["fine"]]
     assert "'grim'" in caplog.text
-    with pytest.raises(SearchfitError, match="no query for 2 passages"):
-        server.ask(["grim", "grimmer"], shard_size=2)
+    many, server.requests = [f"grim {n}" for n in range(100)], []
+    with pytest.raises(SearchfitError, match="in a row gave no query.*filtered"):
+        server.ask(many, endpoint_concurrency=1)
+    assert len(server.requests) == MOST_FRUITLESS
+    server.answer = lambda prompt: completion("fine")
+    assert server.ask(many[:2]) == [["fine"]] * 2
+
+
+def test_the_last_passages_are_not_stored_as_refused_when_credit_runs_out(server):
+    server.check, server.replies = server.real_check, [completion("Hi"), completion("one")]
+    server.answer = lambda prompt: (400, "no credit")
+    with pytest.raises(SearchfitError, match="no credit"):
+        server.ask(["a", "b"], endpoint_concurrency=1)
+    server.answer = lambda prompt: completion("two")
+    assert server.ask(["a", "b"]) == [["one"], ["two"]]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "[1]\nhull paint\n[2]\n1. tall mast\n2. mast height",
+        "Sure:\n**Passage 1:**\n- hull paint\n\n### Passage 2\n- tall mast\n- mast height\n[7]\nstray",
+        "[2] tall mast\n[1] hull paint\n[2] mast height",
+        "1.\nhull paint\n2.\ntall mast\nmast height",
+        "1. tall mast\n2. hull paint\n3. mast height",
+    ],
+)
+def test_one_request_answers_several_passages_of_a_document(server, reply):
+    server.replies = [completion(reply)]
+    found = server.ask(["the hull", "the mast", "copyright"], one_document=True)
+    assert found == [["hull paint"], ["tall mast", "mast height"], []]
+    assert "[1] the hull\n\n[2] the mast" in server.requests[0].prompt
+    assert len(server.requests) == 1
+
+
+def test_passages_that_a_reply_did_not_reach_or_a_server_refused_together_are_asked_again(server):
+    server.replies = [completion("[1]\nhull paint\n[2]\ntall m", "length")]
+    server.answer = lambda prompt: (413, "too long") if "[2]" in prompt else completion("fine")
+    found = server.ask(["the hull", "the mast", "the keel"], one_document=True)
+    assert found == [["hull paint"], ["fine"], ["fine"]]
+    assert sum("the hull" in request.prompt for request in server.requests) == 1
 
 
 def test_a_line_that_was_cut_short_and_extra_queries_go(server):
@@ -189,7 +233,7 @@ def names_nothing(body):
 )
 def test_each_service_gives_its_queries_and_its_ways_are_learnt_once(server, model):
     server.answer = lambda prompt: model(server.requests[-1].body)
-    check_models(GenerateSettings(generator="served", endpoint=server.url, toxicity_filter=False))
+    server.check = server.real_check
     found = server.ask(["a", "b", "c"], prompt="{passage}", sampling_temperature=0.7, endpoint_concurrency=1)
     assert found == [["fine"]] * 3
     assert [request.prompt for request in server.requests[-3:]] == ["a", "b", "c"]
@@ -202,19 +246,11 @@ def test_a_rejected_passage_that_names_a_parameter_changes_nothing(server):
 
 
 @pytest.fixture
-def queries(server, tmp_path):
+def queries(server):
     """A function that generates for three passages, in the same folder each time."""
-    settings = GenerateSettings(
-        generator="served", endpoint=server.url, prompt="{passage}", text_queries=(), toxicity_filter=False
-    )
-
-    def queries():
-        pairs = generate_pairs(
-            untitled(["tide", "keel", "mast"]), "en", settings, ComputeSettings(), tmp_path
-        )
-        return list(pairs.queries["query"])
-
-    return queries
+    return lambda: [
+        one for found in server.ask(["tide", "keel", "mast"], prompt="{passage}") for one in found or ()
+    ]
 
 
 def test_a_reply_that_reasoning_used_up_is_not_stored_as_done(server, queries):
@@ -242,18 +278,18 @@ def test_a_fault_inside_a_200_costs_one_passage_and_is_not_stored_as_done(server
 
 def test_requests_are_spaced_to_the_rate(server, monkeypatch):
     waits = []
-    monkeypatch.setattr(endpoint, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits)))
+    monkeypatch.setattr(chat, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: sum(waits)))
     server.ask(["a", "b", "c"], endpoint_requests_per_minute=30)
     assert waits == [0, 2, 2]
 
 
 def test_the_prompt_carries_examples_and_language_and_no_other_key_is_sent(server, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "for another service")
-    monkeypatch.delenv(endpoint.KEY_VARIABLE, raising=False)
+    monkeypatch.delenv(chat.KEY_VARIABLE, raising=False)
     (tmp_path / "real.txt").write_text("kiel {passage} reparieren\n")
     server.ask(["uses {count} braces"], example_queries=tmp_path / "real.txt", language="German")
     (request,) = server.requests
-    for part in ("uses {count} braces", "kiel {passage} reparieren", "Write 3 ", "in German"):
+    for part in ("uses {count} braces", "kiel {passage} reparieren", "Write 4 ", "in German"):
         assert part in request.prompt
     assert "Authorization" not in request.headers
 
@@ -262,14 +298,12 @@ def test_a_real_llama_cpp_server(tmp_path, monkeypatch):
     if not llama_server.executable() and not os.environ.get("CI"):
         pytest.skip("llama.cpp is not set up: run python -m tests.llama_server")
     with llama_server.running(tmp_path, key="test-key") as url:
-        settings = GenerateSettings(generator="tiny", endpoint=url, text_queries=(), toxicity_filter=False)
-        monkeypatch.setenv(endpoint.KEY_VARIABLE, "wrong")
+        settings = {"generator": "tiny", "endpoint": url, "text_queries": (), "toxicity_filter": False}
+        corpus, out = ["Yeast makes dough rise.", "Bread needs a hot oven."], tmp_path / "run"
+        monkeypatch.setenv(chat.KEY_VARIABLE, "wrong")
         with pytest.raises(SearchfitError, match="401"):
-            check_models(settings)
-        monkeypatch.setenv(endpoint.KEY_VARIABLE, "test-key")
-        check_models(settings)
-        table = untitled(["Yeast makes dough rise.", "Bread needs a hot oven."])
-        pairs = generate_pairs(table, "en", settings, ComputeSettings(), tmp_path / "work")
-    assert len(pairs.queries) == 4
-    assert list(pairs.kept()["query"]) == ["how does yeast raise dough", "best oven for bread"]
+            searchfit.generate(corpus, out, **settings)
+        monkeypatch.setenv(chat.KEY_VARIABLE, "test-key")
+        pairs = load_pairs(searchfit.generate(corpus, out, **settings).path)
+    assert list(pairs.kept()["query"]) == ["how does yeast raise dough", "best oven for bread"] * 2
     assert "127.0.0.1" not in json.dumps(pairs.manifest)
