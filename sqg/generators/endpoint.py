@@ -20,7 +20,7 @@ TEMPLATE_TOKENS = 10
 STEM_LETTERS = 4
 
 Request = tuple[str, ...]
-"""Passages that are asked about together. All are of one document, so that it can steer no other's queries."""
+"""Passages that are asked about together. All are of one document, so that it can steer no other's."""
 
 
 class QueryPrompts:

@@ -18,7 +18,7 @@ from searchfit_core.corpus.corpus import read_corpus
 from sqg.generators.local import LocalGenerator
 from sqg.generators.settings import GenerateSettings, LaterQuerySettings
 from tests.cluster.web import Reply, serving
-from tests.tiny_generators import own_cache, tiny_gpt2, tiny_toxicity  # noqa: F401
+from tests.tiny_generators import own_cache, save_classifier, save_gpt2  # noqa: F401
 
 
 def documents(numbers):
@@ -102,7 +102,7 @@ def test_a_request_holds_one_document_and_only_its_changed_passages(served):
 
 def test_a_large_job_needs_agreement_and_the_cap_that_is_offered_does_not(served, monkeypatch):
     monkeypatch.setattr("searchfit.stages.endpoint.ASK_ABOVE_TOKENS", 2000)
-    with pytest.raises(SearchfitError, match="30 requests.*--yes") as refused:
+    with pytest.raises(SearchfitError, match=r"30 requests.*--yes") as refused:
         served.generate(documents(range(30)))
     assert not served.paid
     cap = int(re.search(r"--generator-passages (\d+)", str(refused.value))[1])
@@ -147,8 +147,8 @@ def test_later_queries_keep_the_runs_cap_and_need_the_whole_address(served):
     assert len(served.later(documents(range(6)), endpoint=address, generator_passages=1).get()) == 3
 
 
-def test_a_files_queries_are_filtered_kept_for_their_text_and_not_given_to_new_text(served, tiny_toxicity):  # noqa: F811
-    filters = {"toxicity_model": tiny_toxicity, "toxic_cutoff": 1}
+def test_a_files_queries_are_filtered_kept_for_their_text_and_not_given_to_new_text(served, tmp_path):
+    filters = {"toxicity_model": save_classifier(tmp_path / "toxicity"), "toxic_cutoff": 1}
     searchfit.generate(documents([0, 1]), served.folder.path, synthetic_queries=[("d0", "old")], **filters)
     given = [("d2", "new"), ("d2", "spam " * 99), ("d8", "unknown")]
     assert rows(served.later(documents([0, 2]), synthetic_queries=given).get()) == [
@@ -164,15 +164,18 @@ def test_a_files_queries_are_filtered_kept_for_their_text_and_not_given_to_new_t
     assert served.later(documents([0, 2, 3])).get().empty
 
 
-def test_a_taught_generator_writes_only_for_passages_without_paid_queries(
-    served, tiny_gpt2, tmp_path, monkeypatch
-):  # noqa: F811
+def test_a_taught_generator_writes_only_for_passages_without_paid_queries(served, tmp_path, monkeypatch):
     paid = served.generate(documents(range(6)), generator_passages=2)
     asked, write = [], LocalGenerator.__call__
     monkeypatch.setattr(
         LocalGenerator, "__call__", lambda self, texts: asked.extend(texts) or write(self, texts)
     )
-    settings = {"generator": tiny_gpt2, "query_tokens": 3, "toxicity_filter": False, "text_queries": ()}
+    settings = {
+        "generator": save_gpt2(tmp_path / "gpt2"),
+        "query_tokens": 3,
+        "toxicity_filter": False,
+        "text_queries": (),
+    }
     made = searchfit.generate(
         documents(range(6)), tmp_path / "all", synthetic_queries=served.folder.path, **settings
     )

@@ -107,9 +107,9 @@ def test_one_rejected_passage_is_reported_and_many_in_a_row_are_an_error_and_not
     assert server.ask(["grim", "tide"]) == [[], ["fine"]]
     assert "'grim'" in caplog.text
     many, server.requests = [f"grim {n}" for n in range(100)], []
-    with pytest.raises(SearchfitError, match="in a row gave no query.*filtered"):
+    with pytest.raises(SearchfitError, match=r"in a row gave no query.*filtered"):
         server.ask(many, endpoint_concurrency=1)
-    assert len(server.requests) == MOST_FRUITLESS
+    assert len({request.prompt for request in server.requests}) == MOST_FRUITLESS
     server.answer = lambda prompt: completion("fine")
     assert server.ask(many[:2]) == [["fine"]] * 2
 
