@@ -57,7 +57,10 @@ def flag(name: str) -> str:
 
 
 def _over_preset(kind: type[Settings], values: Values) -> Values:
-    return {**PRESETS[_build(RunSettings, values).preset].get(kind, {}), **values}
+    preset = dict(PRESETS[_build(RunSettings, values).preset].get(kind, {}))
+    if values.get("synthetic_queries") is not None:
+        preset.pop("generator", None)  # Beside given queries, only a generator that the user names runs.
+    return {**preset, **values}
 
 
 def _build(kind: type[S], values: Values) -> S:

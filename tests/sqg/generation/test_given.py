@@ -31,6 +31,10 @@ def test_a_table_of_queries_takes_the_place_of_a_generator(tmp_path, name, conte
     assert questions(tmp_path, tmp_path / name) == [("007", "stop a ship drifting")]
 
 
+def test_a_presets_generator_does_not_run_beside_given_queries(tmp_path):
+    assert questions(tmp_path, [("8", "bread")], preset="classic") == [("8", "bread")]
+
+
 def test_a_changed_file_is_read_again_and_unknown_ids_are_counted(tmp_path, caplog):
     file = tmp_path / "q.csv"
     file.write_text("doc_id,query\n8,bread\n")
