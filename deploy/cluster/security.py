@@ -2,7 +2,11 @@
 
 import logging
 import os
+import re
 import uuid
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
 
 from deploy.cluster.calls import ClusterError, call_once, cluster_settings, escaped, get_if_allowed
 from deploy.cluster.connection import Client
@@ -49,6 +53,47 @@ def refuse_partial_view(client: Client, index: str) -> None:
                     f"This user sees only some documents or fields of '{index}', so a copy would lose the "
                     "rest. Use one with no document-level or field-level security and no masking on it."
                 ) from error
+
+
+def refuse_revealing_roles(
+    client: Client, indexes: Sequence[str], texts: Sequence[str], ours: Sequence[str]
+) -> None:
+    """Refuse a role that hides or masks one of the text fields, and not `ours`, which are made from them."""
+    if not is_secured(client):
+        return
+    remedy = "must also have ~searchfit_* and ~_searchfit* in its field-level security"
+    if (roles := get_if_allowed(client, "/_plugins/_security/api/roles")) is None:
+        logger.warning(
+            "This user may not read roles. One that hides or masks %s %s.", ", ".join(texts), remedy
+        )
+    for name, role in (roles or {}).items():
+        for rule in role.get("index_permissions", ()):
+            masks = [one.partition("::")[0] for one in rule.get("masked_fields", ())]
+            hidden = [field for field in texts if not _shows(rule, field) or _fits(masks, field)]
+            applies = any(_fits(rule.get("index_patterns", ()), index) for index in indexes)
+            if applies and hidden and any(_shows(rule, field) for field in ours):
+                raise SearchfitError(
+                    f"The role '{name}' hides or masks {hidden[0]}, which generated queries would give away. "
+                    f"It {remedy}. Or leave that field out of --index-fields."
+                )
+
+
+def _shows(rule: dict[str, Any], field: str) -> bool:
+    """Field-level security lists what is shown, unless it excludes something."""
+    patterns = rule.get("fls", ())
+    if excluded := [one[1:] for one in patterns if one.startswith(("~", "!"))]:
+        return not _fits(excluded, field)
+    return not patterns or _fits(patterns, field)
+
+
+def _fits(patterns: Iterable[str], name: str) -> bool:
+    """Whether a wildcard, or a regular expression between slashes, fits the name or an object above it."""
+    parts = name.split(".")
+    return any(
+        re.fullmatch(one[1:-1], path) if re.fullmatch("/.+/", one) else fnmatchcase(path, one)
+        for one in patterns
+        for path in (".".join(parts[: end + 1]) for end in range(len(parts)))
+    )
 
 
 def warn_of_permissions(client: Client, alias: str) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 
 from deploy.cluster.calls import ClusterError, call, cluster_version, escaped, get_if_allowed
 from deploy.cluster.connection import Client
-from deploy.cluster.security import refuse_partial_view
-from deploy.index.keywords import KEYWORDS
+from deploy.cluster.security import refuse_partial_view, refuse_revealing_roles
+from deploy.index.keywords import KEYWORDS, QUERIES
 from deploy.index.mappings import clashing_settings, create_index_request
+from deploy.index.plan import VECTORS
 from deploy.index.route import Route, choose_target
 from deploy.index.scanning import mapped_fields
 from deploy.index.state import Index, is_emptied
@@ -37,6 +38,9 @@ def check_route(client: Client, route: Route, package: Package, model_id: str) -
             "Version 3.8 fixes that."
         )
     name, state, exists = choose_target(client, route, model_id)
+    if route.plan.system.expanded:
+        names = [name, route.alias, *([route.source.name] if route.source else [])]
+        refuse_revealing_roles(client, names, route.plan.text_fields, [KEYWORDS, f"{VECTORS}.{QUERIES}"])
     if not exists:
         _check_templates(client, route.alias, name)
         _rehearse(client, name, create_index_request(client, name, state, route.source, package).body)

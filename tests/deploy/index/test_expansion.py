@@ -16,6 +16,7 @@ from searchfit_core.search.local import LocalSearch
 from searchfit_core.search.ranking import Collection
 from tests import catalogue
 from tests.cluster.site import EXPORT, corpus, weighted
+from tests.cluster.web import Reply
 from tests.deploy.index.expanded import PLAN, asked, expander_for, with_queries
 
 TEXT = {"type": "text"}
@@ -194,3 +195,28 @@ def test_a_pattern_that_would_search_the_generated_queries_is_refused(site, depl
     current = {"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["text", "*.*^2"], "lenient": True}}}
     with pytest.raises(SearchfitError, match="Narrow that pattern"):
         deploy(corpus(2), plan=replace(PLAN, query=QueryPlan(json.dumps(current))))
+
+
+def test_a_role_that_hides_the_text_must_hide_what_is_made_from_it(site, deploy):
+    site.create_source(corpus(2), mappings=MAPPINGS)
+    rule = {}
+    site.proxy.on("_security/authinfo", lambda _: Reply.of({}), times=100)
+    site.proxy.on(
+        "_security/api/roles", lambda _: Reply.of({"guest": {"index_permissions": [rule]}}), times=100
+    )
+    for limits in (
+        {"fls": ["~te*"]},
+        {"masked_fields": ["text::SHA-512"]},
+        {"fls": ["!/t.xt/", "~searchfit_*"]},
+    ):
+        rule = {"index_patterns": ["test-*"]} | limits
+        with pytest.raises(SearchfitError, match="'guest' hides or masks text"):
+            deploy([], dry_run=True)
+    for limits in (
+        {"fls": ["~text", "~searchfit_*", "~_searchfit*"]},
+        {"fls": ["title"]},
+        {"fls": ["~tenant"]},
+        {"fls": ["~text"], "index_patterns": ["other"]},
+    ):
+        rule = {"index_patterns": ["test-*"]} | limits
+        assert deploy([], dry_run=True).requests
