@@ -17,7 +17,7 @@ from finetune.labels.data import Example, Labelled, Table
 from finetune.labels.settings import Kind, LabelSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.file import Reading
-from searchfit_core.readers.grades import grade_of
+from searchfit_core.readers.grades import grade_of, scale_of
 from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.names import (
     BODY,
@@ -97,7 +97,8 @@ def _is_for_retrieval(rows: Sequence[Row], columns: Columns, settings: LabelSett
         return bool(find_column(columns.texts, *QUERY) and find_column(_names(rows), *JUDGED_ID))
     if columns.symmetric:
         return False
-    grades = {grade_of(row, columns.label) for row in rows if row.text(columns.label)} or {0.0}
+    scale = scale_of(rows, columns.label)
+    grades = {grade_of(row, columns.label, scale) for row in rows if row.text(columns.label)} or {0.0}
     if re.search("score|similar", columns.label, re.IGNORECASE):
         return 1 < max(grades) < 5 and all(grade.is_integer() for grade in grades)
     return max(grades) > 1 and (max(grades) < 5 or min(grades) <= 0)
@@ -198,7 +199,8 @@ def _class_labels(rows: Sequence[Row], column: str) -> list[str]:
 
 def _pair_labels(rows: Sequence[Row], column: str, settings: LabelSettings) -> tuple[Kind, list[Any]]:
     """Whether the column holds 0/1 labels or scores, and its values from 0 to 1."""
-    values = np.array([grade_of(row, column) for row in rows])
+    scale = scale_of(rows, column)
+    values = np.array([grade_of(row, column, scale) for row in rows])
     outside = ~np.isin(values, (0, 1))
     meant_as_binary = find_column([column], *YES_OR_NO) and (values % 1 == 0).all()
     looks_binary = settings.score_max is None and (meant_as_binary or not outside.any())

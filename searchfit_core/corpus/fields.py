@@ -1,6 +1,7 @@
 """What each field of a corpus holds, and which fields are its id, title and text."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from searchfit_core.logs import logger
 from searchfit_core.readers import names
 from searchfit_core.readers.markup import strip_markup
 from searchfit_core.readers.rows import Row, texts
+from searchfit_core.readers.shops import handle_column
 
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
 _SURELY_HTML = re.compile(
@@ -28,7 +30,7 @@ _KINDS = ("category", "categories", "subcategory", "department", "product_type",
 _TRAITS = ("color", "colour", "material", "subtitle")
 _CODES = (
     *("model_number", "model_no", "sku", "mpn", "part_number", "part_no", "product_code"),
-    *("item_code", "item_number", "article_number", "error_code", "gtin", "ean", "upc", "isbn"),
+    *("barcode", "item_code", "item_number", "article_number", "error_code", "gtin", "ean", "upc", "isbn"),
 )
 _LABELS = (*_BRANDS, *_KINDS, *_TRAITS, "model", *_CODES, "code")
 _BLURBS = ("short_description", "features", "bullet_point", "bullet_points", "highlights")
@@ -161,7 +163,8 @@ def _id_field(
         if found[last].has_letters and not found[last].has_spaces and is_unique(last):
             return last
     keys = (names.find_column(found, name) for name in names.KEY)
-    return names.find_column(found, *names.ID) or next((key for key in keys if key and is_unique(key)), None)
+    usual = names.find_column(found, *names.ID) or handle_column(found)
+    return usual or next((key for key in keys if key and is_unique(key)), None)
 
 
 def _is_unnamed(found: Mapping[str, FieldSurvey]) -> bool:
@@ -170,9 +173,14 @@ def _is_unnamed(found: Mapping[str, FieldSurvey]) -> bool:
 
 
 def _plain_name(name: str) -> str:
-    """`description` for "Product Description (HTML)", and `brand` for `details.brand.name`."""
+    """`description` for "Product Description (HTML)", and `brand` for `a.brand.name` or `a__brand`."""
+    name = unicodedata.normalize("NFKC", name)
     name = re.sub(r"\.(names?|title|label|value)$|[ _(]+html\)?$", "", name, flags=re.IGNORECASE)
-    return re.sub(r"^(product|item|variant)(?=.)", "", names.loose(name.rpartition(".")[2]))
+    return re.sub(r"^(product|item|variant|post)(?=.)", "", names.loose(re.split(r"\.|__(?=.)", name)[-1]))
+
+
+def is_title_or_body(name: str) -> bool:
+    return bool(_usual([name], (*names.TITLE, *_BODY)))
 
 
 def _usual(candidates: Sequence[str], usual: Sequence[str]) -> str | None:
@@ -182,7 +190,9 @@ def _usual(candidates: Sequence[str], usual: Sequence[str]) -> str | None:
     leaf = names.find_column(nested, *(name for name in usual if name not in names.TITLE[1:]))
     prefixed = {_plain_name(name): name for name in reversed(candidates) if "." not in name}
     plain = names.find_column(prefixed, *usual)
-    return names.find_column(candidates, *usual) or nested.get(leaf or "") or prefixed.get(plain or "")
+    found = {names.loose(leaf or ""): nested.get(leaf or ""), plain: prefixed.get(plain or "")}
+    best = next((found[name] for name in map(names.loose, usual) if name in found), None)
+    return names.find_column(candidates, *usual) or best
 
 
 def _catalogue_fields(found: Mapping[str, FieldSurvey], title: str | None) -> list[str]:
@@ -204,10 +214,16 @@ def _catalogue_fields(found: Mapping[str, FieldSurvey], title: str | None) -> li
 
 def _main_text(candidates: Sequence[str], found: Mapping[str, FieldSurvey]) -> list[str]:
     if usual := _usual(candidates, _BODY):
-        return [usual]
+        # Wagtail has a field such as `blog_page__body` for each type of page.
+        return (
+            [name for name in candidates if "__" in name and _usual([name], _BODY)]
+            if "__" in usual
+            else [usual]
+        )
     if len(candidates) > 1:
+        header = " If those are the values of a first row, add a header above it, such as id,title,text."
         raise SearchfitError(
-            f"It is not clear which fields hold the text. Give --fields some of: {names.listed(found)}. "
-            "If those are the values of a first row, add a header above it, such as id,title,text."
+            f"It is not clear which fields hold the text. Give --fields some of: {names.listed(found)}."
+            + ("" if "_id" in found else header)
         )
     return list(candidates)

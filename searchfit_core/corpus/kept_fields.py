@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +12,7 @@ from typing import Any
 from searchfit_core.corpus.fields import Fields, FieldSurvey, is_label
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
+from searchfit_core.logs import logger
 from searchfit_core.readers import names
 from searchfit_core.readers.rows import Row, texts
 
@@ -19,6 +21,7 @@ MOST_FIELDS = 1000
 OTHER_FIELDS = "other_fields"
 CURRENCY = "_currency"
 DEEPEST = 10
+MOST_STRAYS = 1000
 # A field whose values are longer on average is prose.
 LONGEST_KEYWORD = 200
 
@@ -38,7 +41,8 @@ _LIST = re.compile(r"\b(tags|keywords|categories|labels)$")
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?|-?\d(\.\d+)?e-\d\d", re.ASCII)
 # A lone mark before three digits may be a decimal point or may separate thousands, so it is not here.
-_DECIMAL_COMMA = re.compile(r"-?(\d{1,15}|\d{1,3}([. \xa0\u202f]\d{3}){1,4}),\d\d?", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"-?(\d{1,15}|\d{1,3}([. ]\d{3}){1,4}),\d\d?", re.ASCII)
+_EXPONENT = re.compile(r"-?\d(\.\d+)?[Ee][-+]0?\d", re.ASCII)
 _THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3}){1,4}\.\d+", re.ASCII)
 _SIGN = "(?!LBS|KGS)[A-Z]{3}|[$€£¥₹]"
 _MONEY = re.compile(rf"(?P<before>{_SIGN})? ?(?P<amount>-?\d[\d.,]*)\s?(?P<after>{_SIGN})?")
@@ -199,31 +203,42 @@ class _Values:
     places: set[int] = field(default_factory=set)
     padded: bool = False
     has_currency: bool = False
-    seen: bool = False
+    fitting: int = 0
+    strays: list[str] = field(default_factory=list)
+    """In a column of prices or the like, what is no number, such as "on request"."""
 
     def add(self, text: str) -> None:
         if text.lower() in _MISSING:
             self.kinds.discard("boolean")
             return
-        self.seen = True
-        if self.is_measure:
-            text, currency = _amount_and_currency(text)
+        amount, currency = _amount_and_currency(text) if self.is_measure else (text, "")
+        if "number" in self.kinds and (plain := _plain_number(amount, is_measure=self.is_measure)):
             self.has_currency |= bool(currency)
-        if "number" in self.kinds and (plain := _plain_number(text, is_measure=self.is_measure)):
             self.kinds, decimals = {"number"}, plain.partition(".")[2]
             self.places.add(len(decimals))
             self.padded |= len(decimals) > 1 and decimals.endswith("0") and "e" not in decimals
+        elif kinds := self.kinds & (
+            {"boolean"} if text.lower() in _BOOLEANS else {"date"} if _date(text) else set()
+        ):
+            self.kinds = kinds
         else:
-            self.kinds &= {"boolean"} if text.lower() in _BOOLEANS else {"date"} if _date(text) else set()
+            self.strays.append(text[:40])
+            self.kinds &= (
+                {"number"} if self.is_measure and len(self.strays) < self.fitting + MOST_STRAYS else set()
+            )
+            return
+        self.fitting += 1
 
     @property
     def kind(self) -> str | None:
         """2.9 beside 2.10 is a version, and 2.10 beside 2.25 may be one."""
+        if self.fitting <= len(self.strays):
+            return None
         if self.kinds == {"number"} and self.has_currency:
             return "price"
         if self.kinds == {"number"} and self.padded and not self.is_measure:
             return "decimal" if len(self.places - {0}) == 1 else None
-        return next(iter(self.kinds), None) if self.seen else None
+        return next(iter(self.kinds), None)
 
 
 def _kinds(rows: Iterable[Row], named: Mapping[str, str], found: Mapping[str, FieldSurvey]) -> dict[str, str]:
@@ -244,6 +259,15 @@ def _kinds(rows: Iterable[Row], named: Mapping[str, str], found: Mapping[str, Fi
         if not undecided:
             break
 
+    for column, one in columns.items():
+        if one.kind and one.strays:
+            logger.warning(
+                "%d values of %r are no numbers, such as %r. They are kept, but no filter matches them.",
+                len(one.strays),
+                column,
+                one.strays[0],
+            )
+
     def is_prose(column: str) -> bool:
         survey = found[column]
         return survey.value_length > LONGEST_KEYWORD and survey.has_spaces and not _LIST.search(words[column])
@@ -253,7 +277,8 @@ def _kinds(rows: Iterable[Row], named: Mapping[str, str], found: Mapping[str, Fi
 
 def _plain_number(text: str, *, is_measure: bool) -> str | None:
     """A number as JSON spells it. Only in a price or the like is `1,5` surely one number and not two."""
-    if _NUMBER.fullmatch(text):
+    text = unicodedata.normalize("NFKC", text) if is_measure else text
+    if _NUMBER.fullmatch(text) or (is_measure and _EXPONENT.fullmatch(text)):
         return text
     if is_measure and _DECIMAL_COMMA.fullmatch(text):
         return re.sub(r"[^-\d,]", "", text).replace(",", ".")
@@ -267,7 +292,7 @@ def _amount_and_currency(text: str) -> tuple[str, str]:
 
 def _date(text: str) -> str | None:
     """An ISO date as OpenSearch takes it. 01/02/2024 could be either of two days, so it stays text."""
-    if not _DATE.fullmatch(text):
+    if not _DATE.fullmatch(text := text.replace("/", "-", 2)):
         return None
     strict = text.replace(" ", "T", text[10:11] == " ").replace(" ", "")
     try:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,11 +19,18 @@ from searchfit_core.readers.rows import Tally
 from searchfit_core.scratch import scratch_copy
 
 Record = tuple[str, Any]  # Where it is, for messages, and its value: usually a dict.
+Line = tuple[str, list[str]]  # Where it is, and its trimmed cells.
 Reader = Callable[["File", "Reading"], Iterable[Record]]
 
 BLOCK = 2**16
+HEAD_LINES = 30
 OTHER_ENCODING = "Save it as UTF-8 or, for a corpus, name its encoding with --encoding."
 _LATIN_1 = ["iso-8859-1", "latin1"]  # On the web these names mean Windows-1252.
+_ACCENTS = re.compile(rb"[\x80-\xff]+")
+
+
+class EncodingError(SearchfitError):
+    """A file is in an encoding that must be named, as the others of its folder probably are."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,9 @@ class File:
     @property
     def signature(self) -> bytes:
         return self._bytes(0, 8)
+
+    def head(self, count: int) -> bytes:
+        return self._bytes(0, count)
 
     def read(self) -> bytes:
         limits.check_whole(self.name, self.size)
@@ -123,11 +134,16 @@ class File:
         if self.encoding:
             return self.encoding
         found = UnicodeDammit(
-            self._sample(),
+            sample := self._sample(),
             user_encodings=["utf-8", self.declared or "windows-1252", "windows-1252"],
             exclude_encodings=_LATIN_1,
         ).original_encoding
         name = codecs.lookup(found or "utf-8").name
+        if name == "cp1252" and _is_gibberish(sample):
+            raise EncodingError(
+                f"{self.name} is not in UTF-8, and makes no sense as Windows-1252. {OTHER_ENCODING} "
+                "Cyrillic is often cp1251."
+            )
         if self.guessed and not name.startswith("utf") and self.declared not in (found, *_LATIN_1):
             self.guessed.add(name, self.name)
         return name
@@ -173,6 +189,12 @@ class Reading:
     plain: Reader | None = None
     skipped: Tally = field(default_factory=Tally)
     guessed: Tally = field(default_factory=Tally)
+
+
+def _is_gibberish(sample: bytes) -> bool:
+    """Whether most accented letters would stand in long runs, as in no language of Windows-1252."""
+    runs = _ACCENTS.findall(sample)
+    return 2 * sum(len(run) for run in runs if len(set(run)) > 3) > sum(map(len, runs))
 
 
 def numbered(label: str, values: Iterable[Any]) -> Iterator[Record]:

@@ -17,6 +17,7 @@ from searchfit_core.readers.records import is_known_shape, keyed_grades, keyed_r
 from searchfit_core.readers.registry import file_records, folder_records
 from searchfit_core.readers.remote import hub_dataset, s3_files
 from searchfit_core.readers.rows import Row
+from searchfit_core.readers.shops import products
 from searchfit_core.redaction import redact
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Any]
@@ -31,7 +32,8 @@ def read_rows(source: Source, reading: Reading | None = None) -> Iterator[Row]:
     """The rows of a source, one at a time. With no `reading` to count it in, what is skipped is logged."""
     used = reading or Reading()
     try:
-        yield from record_rows(_records(source, used), used)
+        rows = record_rows(_records(source, used), used)
+        yield from products(rows) if used.wanted == "documents" else rows
     finally:  # Wrong letters may be the cause of an error.
         for guess in used.guessed.counted():
             logger.warning(

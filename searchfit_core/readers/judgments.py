@@ -1,19 +1,18 @@
 """Relevance judgments: BEIR's files, TREC's, a click log, or one table of query and document."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers import names
-from searchfit_core.readers.file import File, Reading, Record, numbered
+from searchfit_core.readers.file import HEAD_LINES, File, Reading, Record, numbered
 from searchfit_core.readers.grades import Click, Grades, clicks_over_expected, find_grades
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
 from searchfit_core.readers.json_files import read_json_file
 from searchfit_core.readers.queries import add_query, queries_by_id
 from searchfit_core.readers.rows import Row, Tally, columns_of
 from searchfit_core.readers.spreadsheets import (
-    HEAD_LINES,
     grid_records,
     read_delimited,
 )
@@ -30,6 +29,8 @@ class Judgments:
 
     queries: dict[str, str]
     qrels: dict[str, dict[str, float]]
+    irrelevant: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    """For those queries, the documents that were rated as not relevant. To go unclicked is no rating."""
 
 
 def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
@@ -59,7 +60,11 @@ def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
             "Check that --queries and --qrels use the same query ids, and that some grades are above 0."
         )
     skipped.log()
-    return Judgments({key: texts[key] for key in relevant}, relevant)
+    irrelevant: dict[str, list[str]] = {}
+    for key, document in dict.fromkeys(() if grades.are_clicks else (one[:2] for one in graded)):
+        if key in relevant and document not in relevant[key]:
+            irrelevant.setdefault(key, []).append(document)
+    return Judgments({key: texts[key] for key in relevant}, relevant, irrelevant)
 
 
 def holds_judgments(source: Source) -> bool:
@@ -89,6 +94,8 @@ def _graded(
             skipped.add("no query or no document", row.where)
         elif not text:
             skipped.add("its query id is not among the queries", row.where)
+        elif names.is_placeholder(text):
+            skipped.add("a placeholder such as (not set)", row.where)
         elif (grade := grades.of(row)) is None:
             skipped.add("not rated", row.where)
         else:

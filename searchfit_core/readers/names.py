@@ -20,8 +20,9 @@ QUERY_ID = ("query_id", "qid", "topic_id", "question_id")
 # In User Behavior Insights, "user_query" is what was typed and "query" is the search body.
 QUERY = (
     *("user_query", "query", "queries", "query_text", "question", "anchor"),
-    *("search_query", "search_term"),
+    *("search_query", "search_term", "search_terms", "search_keyword", "search_phrase", "top_queries"),
 )
+QUERY_TEXT = (*QUERY, "keyword", "text", "title")
 PASSAGE = ("passage", "passages", "positive", "pos", "context", "document", "doc", *BODY)
 YES_OR_NO = ("relevant", "label", "is_duplicate", "duplicate", "is_similar", "match", "clicked")
 GRADE = (
@@ -101,6 +102,11 @@ def is_negative(name: str) -> bool:
 def is_private(name: str) -> bool:
     """Whether a column's name says that it is for the owner's eyes and not for those who search."""
     return bool(_PRIVATE.search(in_words(name)))
+
+
+def is_placeholder(query: str) -> bool:
+    """Whether this is what an analytics tool lists in place of the queries that it does not know."""
+    return query.casefold() in ("(not set)", "(other)", "(not provided)", "(none)", "(not available)")
 
 
 def is_usual(name: str) -> bool:

@@ -11,12 +11,15 @@ from searchfit_core.readers.file import File, Reading, Record, numbered
 from searchfit_core.readers.grades import count_in
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
 from searchfit_core.readers.json_files import read_json_file
+from searchfit_core.readers.reports import BANNER
 from searchfit_core.readers.rows import Row, Tally
 from searchfit_core.readers.spreadsheets import (
     read_delimited,
 )
 
-_TEXT = (*names.QUERY, "text", "title")
+_TOTAL = re.compile(r"(grand )?totals?:?|gesamt(summe)?|summe|totale|totaal|итого|всего|合計", re.IGNORECASE)
+
+_IN_BRACKETS = re.compile(r"[(（][^()]+[)）]")  # A placeholder in another language.
 
 _TOPIC = re.compile(r"<(?:top|topic)(?=[\s>])", re.IGNORECASE)
 _NUMBER = re.compile(r"""<(?:num|number|qid|id)>\s*(?:Number:)?\s*([^\s<]+)""", re.IGNORECASE)
@@ -42,7 +45,14 @@ def read_query_counts(source: Source) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for row, text in _query_rows(source, skipped):
         count = count_in(row.text(*names.ASKED))
+        if row.get(*names.ASKED) == "" and _TOTAL.fullmatch(text):
+            skipped.add("a total", row.where)
+            continue
         counts[text] += round(count) if count > 1 else 1
+    for text in [text for text in counts if _TOTAL.fullmatch(text)]:
+        if counts[text] > 1 and 2 * counts[text] >= counts.total() > counts[text]:
+            skipped.add("a total", repr(text))
+            del counts[text]
     skipped.log()
     return dict(counts)
 
@@ -64,13 +74,15 @@ def _query_rows(source: Source, skipped: Tally) -> Iterator[tuple[Row, str]]:
     ):
         columns.update(dict.fromkeys(row.values))
         only = [name for name in row.values if len(row.values) == 1 and not names.is_usual(name)]
-        text = row.text(*_TEXT, *only)
+        text = row.text(*names.QUERY_TEXT, *only)
         if not text or text.startswith('{"'):
             skipped.add("a search body, not what a user typed" if text else "no query", row.where)
+        elif names.is_placeholder(text) or (_IN_BRACKETS.fullmatch(text) and row.text(*names.ASKED)):
+            skipped.add("a placeholder such as (not set)", row.where)
         else:
             has_queries = True
             yield row, text
-    if len(columns) > 1 and names.find_column(columns, *_TEXT) is None:
+    if len(columns) > 1 and names.find_column(columns, *names.QUERY_TEXT) is None:
         raise SearchfitError(
             f"{source_name(source)} has no 'query' or 'text' column. Rename one of: {names.listed(columns)}."
         )
@@ -92,7 +104,7 @@ def _plain(file: File, reading: Reading) -> Iterable[Record]:
         return read_json_file(file, reading)
     if file.path.suffix == ".xml":
         raise SearchfitError(f"{file.name} has no <topic> or <top>. Save its queries as text, one a line.")
-    if "\t" in file.first_line:
+    if "\t" in file.first_line or BANNER.match(file.first_line):
         return read_delimited(file, reading)
     return (line for line in numbered(f"{file.name} line", file.lines()) if line[1].strip())
 

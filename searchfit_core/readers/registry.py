@@ -8,11 +8,12 @@ from typing import IO
 
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
-from searchfit_core.readers import limits
+from searchfit_core.readers import feeds, limits
 from searchfit_core.readers.document_files import read_html, read_markdown, read_pdf, read_text
-from searchfit_core.readers.file import File, Reader, Reading, Record
+from searchfit_core.readers.file import EncodingError, File, Reader, Reading, Record
 from searchfit_core.readers.json_files import read_json_file
 from searchfit_core.readers.parquet import read_parquet
+from searchfit_core.readers.reports import names_queries
 from searchfit_core.readers.spreadsheets import (
     has_tabbed_header,
     read_delimited,
@@ -36,6 +37,7 @@ _UNREAD = {
     *(".xls", ".xlsb", ".ods", ".doc", ".docx", ".pptx", ".xml", ".tar", ".tgz", ".bz2", ".xz", ".zst"),
     *(".pkl", ".feather", ".arrow", ".orc", ".avro"),
 }
+_BEFORE_XML = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"
 _JSON_LINE = re.compile(r'\{"[^\t]*\}')
 _NOTES = {"readme", "license", "licence", "notice", "source", "changelog"}
 
@@ -46,9 +48,16 @@ def file_records(file: File, reading: Reading) -> Iterable[Record]:
         return folder_records(file.name, zip_members(file), reading)
     if reader := _by_content(file) or TABLES.get(suffix, reading.plain):
         return reader(file, reading)
+    if (
+        suffix not in DOCUMENTS
+        and file.head(100).lstrip(_BEFORE_XML).startswith(b"<")
+        and feeds.is_feed(file)
+    ):
+        return feeds.read_feed(file, reading)
     if suffix in _UNREAD:
+        unless = " other than RSS and Atom feeds" if suffix == ".xml" else ""
         raise SearchfitError(
-            f"{file.name}: searchfit does not read {suffix} files. "
+            f"{file.name}: searchfit does not read {suffix} files{unless}. "
             "Unpack it, or save it as JSON Lines, CSV, Parquet, .xlsx, text, HTML or PDF."
         )
     if suffix in DOCUMENTS and not (suffix == ".txt" and has_tabbed_header(file)):
@@ -75,6 +84,8 @@ def folder_records(name: str, files: Sequence[File], reading: Reading) -> Iterat
     """A BEIR set gives its corpus. Any other gives its documents or, if it has none, its tables."""
     files = sorted((file for file in files if not _is_hidden(file.name)), key=lambda file: file.name)
     chosen, reason = _choose(files)
+    if reading.wanted == "queries" and (reports := _query_reports(name, chosen)):
+        chosen, reason = reports, "a table with no queries"
     if not chosen:
         endings = " ".join(sorted(DOCUMENTS | TABLES))
         raise SearchfitError(f"{name} holds no file that searchfit reads. Those end in: {endings}")
@@ -84,7 +95,7 @@ def folder_records(name: str, files: Sequence[File], reading: Reading) -> Iterat
             reading.skipped.add(reason, file.name)
     with progress("Reading files", len(chosen)) as advance:
         for file in chosen:
-            yield from (file_records if file.path.suffix in TABLES else _readable_document)(file, reading)
+            yield from (_readable_document if file.path.suffix in DOCUMENTS else file_records)(file, reading)
             advance(1)
 
 
@@ -106,6 +117,7 @@ def _for(reading: Reading, file: File) -> File:
 def _choose(files: Sequence[File]) -> tuple[list[File], str]:
     """The files to read, and why the others are not."""
     tables = [file for file in files if file.path.suffix in TABLES]
+    tables = tables or [file for file in files if _is_feed(file)]
     documents = [file for file in files if file.path.suffix in DOCUMENTS]
     top = min((file.name.count("/") for file in files), default=0)
     corpora = [file for file in tables if file.path.stem == "corpus" and file.name.count("/") == top]
@@ -114,6 +126,25 @@ def _choose(files: Sequence[File]) -> tuple[list[File], str]:
     if tables and all(map(_goes_with_data, documents)):
         return tables, "not a table"
     return documents, "not a text, Markdown, HTML or PDF file"
+
+
+def _is_feed(file: File) -> bool:
+    return file.path.suffix in feeds.SUFFIXES and feeds.is_feed(replace(file))
+
+
+def _query_reports(name: str, files: Sequence[File]) -> list[File]:
+    """Search Console's zip has the same columns of numbers for its queries, its pages and its countries."""
+    sheets = [file for file in files if TABLES.get(file.path.suffix) is read_delimited]
+    headers = [re.split("[\t,;]", replace(file).first_line.replace('"', "")) for file in sheets]
+    subjects: dict[tuple[str, ...], set[str]] = {}
+    for subject, *measures in headers:
+        subjects.setdefault(tuple(measures), set()).add(subject)
+    if not any(len(measures) > 1 and len(found) > 1 for measures, found in subjects.items()):
+        return []
+    named = [file for file, header in zip(sheets, headers, strict=True) if names_queries(header[0])]
+    if not (named := named or [file for file in sheets if names_queries(file.path.stem)]):
+        raise SearchfitError(f"It is not clear which table of {name} has the queries. Give that file alone.")
+    return named
 
 
 def _is_hidden(name: str) -> bool:
@@ -128,10 +159,10 @@ def _goes_with_data(file: File) -> bool:
 
 
 def _readable_document(file: File, reading: Reading) -> Iterator[Record]:
-    """One locked PDF should not stop a folder of thousands. A missing extra should."""
+    """One locked PDF should not stop a folder of thousands. A missing extra or encoding should."""
     try:
         yield from DOCUMENTS[file.path.suffix](_for(reading, file), reading)
     except SearchfitError as error:
-        if isinstance(error.__cause__, ImportError):
+        if isinstance(error, EncodingError) or isinstance(error.__cause__, ImportError):
             raise
         reading.skipped.add("unreadable file", str(error))

@@ -7,14 +7,16 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 from searchfit_core.errors import SearchfitError, import_extra
 from searchfit_core.logs import logger
 from searchfit_core.readers import limits
-from searchfit_core.readers.file import File, Reading, Record
+from searchfit_core.readers.file import HEAD_LINES, File, Line, Reading, Record
 from searchfit_core.readers.names import column_names, is_usual, named_column
+from searchfit_core.readers.reports import has_query_header, query_tables, without_comments
 from searchfit_core.readers.rows import Tally, texts
 
 SEPARATORS = "\t;,|"
@@ -24,9 +26,6 @@ _ROW_START = re.compile(r"\n[\w-]*\d[\t;,|]")
 # How a workbook spells a control character, such as a tab.
 _ESCAPE = re.compile("_x(00[01][0-9A-F])_")
 
-Line = tuple[str, list[str]]  # Where it is, and its trimmed cells.
-
-HEAD_LINES = 30
 _NO_NAME = re.compile(r"[-+]?[\d.,]+|(\S+\s+){9}.*|(\S+\s+){3}.*[a-z]{3}\.|https?://.*", re.DOTALL)
 
 
@@ -52,9 +51,8 @@ def _separator_score(file: File, separator: str) -> tuple[int, float, bool]:
     """
     head: list[list[str]] = []
     with suppress(SearchfitError):
-        head.extend(
-            islice((cells for _, cells in _delimited_grid(file, separator, 1000) if any(cells)), HEAD_LINES)
-        )
+        grid = without_comments(_delimited_grid(file, separator, 1000), Tally(), at_the_top=True)
+        head.extend(islice((cells for _, cells in grid if any(cells)), HEAD_LINES))
     start = usual_header(head)
     known = 0 if start is None else sum(map(is_usual, head[start]))
     widths = Counter(len(cells) for cells in head[start:] if len(cells) > 1)
@@ -140,7 +138,8 @@ def _choose_sheet(name: str, sheets: dict[str, Any], reading: Reading) -> str | 
     for title, sheet in sheets.items():
         rows = ([_cell_text(cell) for cell in row] for row in sheet.iter_rows())
         if head := list(islice(filter(any, rows), HEAD_LINES)):
-            ranks[title] = usual_header(head) is None, sheet.sheet_state != "visible"
+            lacks_queries = reading.wanted == "queries" and not has_query_header(head)
+            ranks[title] = lacks_queries, usual_header(head) is None, sheet.sheet_state != "visible"
     ranked = sorted(ranks, key=ranks.__getitem__)
     for title in ranked[1:]:
         reading.skipped.add("another sheet; --sheet chooses", f"{name} sheet {title!r}")
@@ -165,15 +164,25 @@ def _sheet_grid(place: str, sheet: Any, reading: Reading) -> tuple[list[Line], s
 
 
 def _cell_text(cell: Any) -> str:
-    """A cell's text as the user sees it: 7 in the format 000 is the id 007."""
+    """A cell's text as the user sees it: 7 in the format 000 is the id 007, and 2.1 may be 2.10."""
     text = "" if cell.data_type == "e" else "".join(texts(cell.value))
     if isinstance(cell.value, int | float) and re.fullmatch("0+", cell.number_format or ""):
         return text.zfill(len(cell.number_format))
+    if isinstance(cell.value, int | float) and re.fullmatch(r"0\.0+", cell.number_format or ""):
+        padded = f"{cell.value:.{len(cell.number_format) - 2}f}"
+        return padded if padded.endswith("0") and cell.value % 1 and float(padded) == cell.value else text
     return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text).replace("\r\n", "\n")
 
 
 def grid_records(grid: Iterable[Line], reading: Reading) -> Iterator[Record]:
-    lines = _without_empty(grid, reading.skipped)
+    is_log = reading.wanted in ("queries", "judgments")
+    lines = _without_empty(without_comments(grid, reading.skipped, at_the_top=is_log), reading.skipped)
+    tables = query_tables(lines, reading) if reading.wanted == "queries" else [(lines, reading.headerless)]
+    for table, headerless in tables:
+        yield from _table_records(iter(table), replace(reading, headerless=headerless))
+
+
+def _table_records(lines: Iterator[Line], reading: Reading) -> Iterator[Record]:
     head = list(islice(lines, HEAD_LINES))
     if not head:
         return

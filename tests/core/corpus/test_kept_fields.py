@@ -36,6 +36,8 @@ def column(name, cells, known=None):
         ("price", ["180.00", "9.5", "", "N/A", "1,204.50"], "number", [180, 9.5, None, "N/A", 1204.5]),
         ("Preis", ["24,50", "1.204,5"], "number", [24.5, 1204.5]),
         ("price", ["1,204", "17"], "keyword", None),
+        ("price", ["on request", "1.8E+02", "２４"], "number", ["on request", 180, 24]),
+        ("day", ["2024/02/01"], "date", ["2024-02-01"]),
         ("sizes", ["4,5", "6,7"], "keyword", None),
         ("year", ["1999", 2024.0, None], "number", [1999, 2024, None]),
         ("room", ["007", "12"], "keyword", None),

@@ -120,6 +120,37 @@ def test_a_slip_in_a_column_of_grades_is_an_error_and_na_is_no_rating():
     assert by_text(None, rows(human_grade=["２", "N/A", 0])) == {TENT: {"p1": 2}}
 
 
+def test_the_letters_of_esci_are_grades_and_its_irrelevant_rows_are_known():
+    found = read_judgments(None, SAMPLES / "exports/letter-grades.csv")
+    assert found.qrels == {"0": {"B001": 1, "B003": 0.1, "B004": 0.01}, "1": {"B002": 1}}
+    assert found.irrelevant == {"0": ["B002"], "1": ["B001"]}
+    assert read_judgments(None, rows(clicks=[3, 0])).irrelevant == {}
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "grades"),
+    [
+        ("label", ["Exact", "Substitute", "Irrelevant"], [1, 0.1]),
+        ("esci_label", ["e", "c"], [1, 0.01]),
+        ("rating", ["Perfect", "fair", "Bad"], [4, 1]),
+        ("grade", ["E", "G", "B"], [3, 2]),
+        ("human_verdict", ["Highly relevant", "somewhat_relevant", "Non-relevant"], [2, 0.5]),
+        ("relevance", ["3 - Perfect", "1 (weak)", "0: wrong"], [3, 1]),
+    ],
+)
+def test_grades_in_letters_or_words(column, cells, grades):
+    assert list(by_text(None, rows(**{column: cells}))[TENT].values()) == grades
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [("my_label", "ACE"), ("my_rating", ["high", "low"]), ("Urteil", "ESI"), ("grade", ["exact", "good"])],
+)
+def test_letters_and_words_that_leave_doubt_are_refused_by_the_columns_name(column, cells):
+    with pytest.raises(SearchfitError, match=column):
+        read_judgments(None, rows(**{column: cells}))
+
+
 def test_raters_are_averaged_and_a_count_of_clicks_is_a_grade():
     assert by_text(None, rows(rating_1=[3, 0], rating_2=[2, None])) == {TENT: {"p1": 2.5}}
     assert by_text(None, rows(clicks=[1200, 0])) == {TENT: {"p1": 1200}}

@@ -129,14 +129,19 @@ def test_a_folder_of_shards_is_one_table(tmp_path):
     assert passages(tmp_path) == EXPECTED
 
 
-def test_another_encoding_is_warned_of_and_can_be_named(tmp_path, caplog):
-    (path := tmp_path / "russian.csv").write_bytes("text\nПривет мир\n".encode("cp1251"))
-    assert passages(path, encoding="windows-1251") == [["0", "Привет мир"]]
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("cp1251", "Привет мир"), ("cp1253", "Σκηνή για δύο άτομα"), ("gbk", "双人帐篷")]
+)
+def test_another_encoding_must_be_named(tmp_path, caplog, encoding, text):
+    (path := tmp_path / "other.csv").write_bytes(("text\n" + "plain\n" * 200 + text).encode(encoding))
+    assert passages(path, encoding=encoding)[-1] == ["200", text]
     assert not caplog.text
-    passages(path)
-    assert "russian.csv: not UTF-8, so read as cp1252" in caplog.text
-    assert "--encoding" in caplog.text
-    with pytest.raises(SearchfitError, match=r"russian\.csv line 2 is not text in utf-8"):
+    (tmp_path / "plain.txt").write_text("plain")
+    (tmp_path / "other.txt").write_bytes(text.encode(encoding))
+    for source in (path, tmp_path):
+        with pytest.raises(SearchfitError, match=r"other\.... is not in UTF-8.*--encoding"):
+            passages(source)
+    with pytest.raises(SearchfitError, match=r"other\.csv line 202 is not text in utf-8"):
         passages(path, encoding="utf8")
 
 

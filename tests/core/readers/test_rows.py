@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from searchfit_core.errors import SearchfitError
@@ -123,6 +123,8 @@ CELLS = st.text(st.sampled_from("ab1 ,;\t|\"'\né中\u2028"), max_size=12).map(l
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_whatever_csv_writes_is_read_back(tmp_path_factory, rows, separator, encoding):
+    # A TSV's cell with both a tab and a line break is the same bytes as rows between two stray quotes.
+    assume(separator != "\t" or not any("\t" in cell and "\n" in cell for row in rows for cell in row))
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=separator).writerows([("id", "text"), *rows])
