@@ -1,10 +1,13 @@
 """How long writes wait while `deploy` and `rollback` move an alias, under steady updates and deletes.
 
-    python benchmarks/pause.py URL [--documents 20000 200000] [--model NAME]
+    python benchmarks/pause.py URL [--documents 20000 200000] [--with-text N] [--model NAME]
 
 For each size, an index of invented products with two shards is deployed and rolled back. Meanwhile four
 writers send 40 writes a second in all: 70% change a price, 15% add a product with a new text and 15% delete
 one. The exit status is 1 if a pause takes two seconds or more, or if the index differs from the writes.
+
+Most of the time goes to copying vectors, which comes before the pause. With `--with-text`, only so many
+products have a text and a vector, and the writers change only those. The others have just a price.
 """
 
 import argparse
@@ -53,9 +56,9 @@ def product(chance: random.Random, model: str = "") -> dict[str, Any]:
     return {"text": " ".join([*words, model]), "price": chance.randrange(500)}
 
 
-def remembering(package: Package) -> Encode:
+def remembering(known: dict[str, np.ndarray], package: Package) -> Encode:
     """The export's model, run once for each text, which shortens the copy and not the pause."""
-    encode, known = run_export(package, "auto"), {}
+    encode = run_export(package, "auto")
 
     def vectors(texts: list[str]) -> np.ndarray:
         if new := list(set(texts) - known.keys()):
@@ -68,10 +71,11 @@ def remembering(package: Package) -> Encode:
 class Writer:
     """Writes its own share of the products, and keeps what was acknowledged."""
 
-    def __init__(self, client: Client, alias: str, number: int, size: int) -> None:
+    def __init__(self, client: Client, alias: str, number: int, size: int, with_text: int) -> None:
         self.client, self.alias, self.chance = client, alias, random.Random(number)
-        self.products = {f"{number}-{n}": product(self.chance) for n in range(size // WRITERS)}
+        self.products = {f"{number}-{n}": product(self.chance) for n in range(with_text // WRITERS)}
         self.keys, self.slowest, self.sent = list(self.products), 0.0, 0
+        self.products |= {f"{number}-{n}": {"price": n} for n in range(len(self.keys), size // WRITERS)}
 
     def write_until(self, done: threading.Event) -> None:
         while not done.wait(self.chance.expovariate(WRITES_A_SECOND / WRITERS)):
@@ -128,28 +132,32 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("url")
     parser.add_argument("--documents", type=int, nargs="+", default=[20_000, 200_000])
+    parser.add_argument("--with-text", type=int, default=sys.maxsize)
     parser.add_argument("--model", default=ENGLISH_BASE)
     arguments = parser.parse_args()
     client, passed = connect(ConnectionSettings(url=arguments.url, request_timeout=600)), True
     with tempfile.TemporaryDirectory() as folder:
         export, record = Path(folder, "export"), Path(folder, "deployment.json")
         export_model(arguments.model, export, ExportSettings())
+        loaders = [partial(remembering, {})]
         for size in arguments.documents:
             alias = f"benchmark-{uuid.uuid4().hex[:8]}"
             body = {"settings": {"number_of_shards": 2}, "aliases": {alias: {}}}
             client.indices.create(index=f"{alias}-v1", body=body)
-            writers = [Writer(client, alias, number, size) for number in range(WRITERS)]
+            with_text = min(size, arguments.with_text)
+            writers = [Writer(client, alias, number, size, with_text) for number in range(WRITERS)]
             for items in batches((item for writer in writers for item in writer.products.items()), 10_000):
                 write(client, alias, [("index", {"_id": key}, one) for key, one in items])
             settings, plan = DeploySettings(index=alias), SearchPlan(("text",))
-            loaders = [remembering]
             commands: dict[str, Callable[[], Any]] = {
                 "deploy": partial(release, client, export, record, settings, plan, None, bool, None, loaders),
                 "rollback": partial(rollback, client, record),
             }
             for name, command in commands.items():
                 row = under_traffic(client, alias, writers, command)
-                print(json.dumps({"documents": size, "command": name} | row), flush=True)
+                print(
+                    json.dumps({"documents": size, "with text": with_text, "command": name} | row), flush=True
+                )
                 passed = passed and row["pause"] < TARGET_SECONDS and not row["wrong documents"]
             client.indices.delete(index=f"{alias}-*")
             for kind in ("_ingest/pipeline", "_search/pipeline"):

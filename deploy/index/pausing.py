@@ -31,6 +31,7 @@ WRITES = ",".join(f"indices:data/write/{name}" for name in ("bulk*", "index", "d
 SEARCHES = "indices:data/read/search,indices:data/read/msearch"
 LONGEST_DRAIN_SECONDS = 60
 BLIND_DRAIN_SECONDS = 2
+UPDATE_SECONDS = 0.1
 
 Task = dict[str, Any]
 
@@ -166,6 +167,12 @@ def drain_writes(client: Client, names: Collection[str], held_on: str | None = N
         return [task for task in tasks if _names(task, names) and _task_id(task) not in waiting]
 
     _drain(client, WRITES, under_way)
+
+
+def drain_updates(client: Client) -> None:
+    """Give an `_update` that has read its document time to answer. Its task looks like one that is held."""
+    if _tasks(client, "indices:data/write/update") != []:
+        time.sleep(UPDATE_SECONDS)
 
 
 def drain_searches(client: Client) -> None:

@@ -39,6 +39,8 @@ class SyncState(BaseModel):
     """The alias has moved and the source's last writes are carried over."""
     contested: list[str] = []
     """Some ids of documents that were written on both sides at once, so that the copy may lack a write."""
+    reported: bool = False
+    """A command has failed and named them."""
 
 
 class RollbackState(SyncState):
@@ -58,6 +60,8 @@ class Move(BaseModel):
     alias: str
     outgoing: str
     incoming: str
+    noops: dict[int, int] = {}
+    """By shard, how many updates had changed nothing in the incoming index before the move."""
 
 
 class Pause(BaseModel):

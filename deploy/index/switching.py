@@ -1,7 +1,8 @@
 """Moving the aliases from one index to another under traffic, with no write lost.
 
 The incoming index holds its writes, the aliases move, the outgoing index's last writes are carried over, and
-the hold is lifted. So no write of the application's ever starts from a copy that is behind. Searches go on.
+the hold is lifted. So no write that waits starts from a copy that is behind. Searches go on. For the requests
+that do not wait, see `contested`.
 """
 
 import logging
@@ -13,6 +14,7 @@ from typing import Any
 
 from deploy.cluster.calls import Request, call, call_once, retried, send
 from deploy.cluster.connection import Client
+from deploy.index.contested import raise_if_contested
 from deploy.index.ingest_pipeline import ingest_pipeline_request
 from deploy.index.mappings import digest_mapping_requests
 from deploy.index.pausing import (
@@ -20,6 +22,7 @@ from deploy.index.pausing import (
     PauseRefused,
     apply_everywhere,
     begin_pause,
+    drain_updates,
     drain_writes,
     end_pause,
     held,
@@ -30,6 +33,7 @@ from deploy.index.pausing import (
     turn_away,
 )
 from deploy.index.state import (
+    Checkpoint,
     Index,
     IndexState,
     Move,
@@ -49,6 +53,8 @@ logger = logging.getLogger(__name__)
 
 # Embedding resumes by itself, in case we are killed while it is off.
 NO_EMBEDDING_SECONDS = LONGEST_DRAIN_SECONDS + 30
+QUIET_SECONDS = 1
+"""For so long a switch looks for a moment at which the incoming index lacks nothing."""
 
 Confirm = Callable[[str], bool]
 
@@ -96,8 +102,8 @@ class Switch:
     state: IndexState
     follower: Follower | None
     """From the outgoing index. Without one, the incoming index has other documents, and no write may come."""
-    _noops: int | None = None
-    """How many updates had changed nothing in the incoming index, when this process began the move."""
+    _moving: bool = False
+    """This very process has begun the move, so it knows which writes to the incoming index are its own."""
 
     @property
     def sync(self) -> SyncState:
@@ -105,7 +111,7 @@ class Switch:
 
     def run(self, *, blocking: bool, after_move: Callable[[], object]) -> float:
         """Move the alias, and return the seconds for which writes were paused."""
-        client, move, follower = self.client, self.move, self.follower
+        client, move = self.client, self.move
         with self._embedding_off():
             pause = planned_pause(client, move.outgoing if blocking else move.incoming, blocking=blocking)
             self.state.pause = pause.model_copy(update={"move": move})
@@ -115,18 +121,15 @@ class Switch:
                 begin_pause(client, pause)
                 if blocking:
                     drain_writes(client, self._names(move.outgoing))
-                if follower:
-                    follower.catch_up()
-                self.sync.own = checkpoint(client, move.incoming)
-                save_state(client, self.owner, self.state)
-                self._noops = _noop_updates(client, move.incoming)
+                self._draw_level()
+                self._moving = True
                 started = started if blocking else time.monotonic()  # No write meets a hold before the move.
                 move_alias(client, move.alias, move.outgoing, move.incoming)
                 after_move()
                 self._settle()
             except KeyboardInterrupt:
                 logger.warning("Ending the pause of writes first.")
-                if self._noops is not None:  # The move may be on its way, so it has to be seen through.
+                if self._moving:  # The move may be on its way, so it has to be seen through.
                     with suppress(SearchfitError):
                         move_alias(client, move.alias, move.outgoing, move.incoming)
                 raise
@@ -143,22 +146,38 @@ class Switch:
             try:
                 self._settle()
             except SearchfitError:
-                move_alias(self.client, move.alias, move.incoming, move.outgoing)
-                self._give_up()
+                self._move_back()
                 raise
         elif not self.sync.settled:
             self._give_up()
         end_pause(self.client, self.owner, self.state)
 
+    def _draw_level(self) -> None:
+        """Catch up and save that. If the outgoing index has taken no write meanwhile, move at once."""
+        client, move, sync = self.client, self.move, self.sync
+        deadline = time.monotonic() + QUIET_SECONDS
+        while True:
+            sync.own = None
+            if self.follower:
+                self.follower.catch_up()
+            sync.own, move.noops = checkpoint(client, move.incoming), _noop_updates(client, move.incoming)
+            save_state(client, self.owner, self.state)
+            if not self.follower or time.monotonic() > deadline or _is_at(client, move.outgoing, sync.copied):
+                return
+
     def _settle(self) -> None:
-        client, move = self.client, self.move
+        client, move, own = self.client, self.move, self.sync.own
         names = {move.outgoing, *self._names(move.incoming)} - {move.incoming}
         drain_writes(client, names, held_on=move.incoming)
         if self.follower:
-            self.follower.catch_up()
+            self.follower.catch_up(first=self._moving and not self.follower.late)
             # An `_update` that would change nothing is answered at once, from the copy as it then is.
-            if self.follower.changed and self._noops not in (None, _noop_updates(client, move.incoming)):
-                self.follower.contest(self.follower.changed)
+            if own and move.noops and any(self.follower.late.values()):
+                drain_updates(client)
+                noops = _noop_updates(client, move.incoming)
+                if shards := {shard for shard, total in move.noops.items() if noops.get(shard) != total}:
+                    self.follower.contest_shards(shards, own)
+            self.follower.late.clear()
         elif (outgoing := look_up(client, move.outgoing)) and users_writes(client, outgoing):
             raise took_writes(move.alias)
         self.sync.settled = True
@@ -167,6 +186,18 @@ class Switch:
         except BaseException:  # Unless this is saved, a later command would carry those writes again.
             self.sync.settled = False
             raise
+
+    def _move_back(self) -> None:
+        client, move, own = self.client, self.move, self.sync.own
+        move_alias(client, move.alias, move.incoming, move.outgoing)
+        self._give_up()
+        try:
+            if self.follower and own:
+                self.follower.contest_strays(own)
+                save_state(client, self.owner, self.state)
+            raise_if_contested(client, move.alias)
+        except SearchfitError as error:  # The caller raises what stopped the switch.
+            logger.error("%s", error)
 
     def _give_up(self) -> None:
         """Writes that wait on an index that will not serve would be lost there."""
@@ -244,18 +275,17 @@ def took_writes(alias: str) -> SearchfitError:
     )
 
 
-def warn_of_contested(sync: SyncState, outgoing: str, incoming: str) -> None:
-    if sync.contested:
-        logger.warning(
-            "Writes to %s did not wait for the last ones to %s, so these documents may lack one. Compare "
-            "them in the two indexes, or write them again: %s",
-            *(incoming, outgoing, ", ".join(sync.contested)),
-        )
+def _noop_updates(client: Client, index: str) -> dict[int, int]:
+    return {
+        int(shard): sum(copy["indexing"]["noop_update_total"] for copy in copies)
+        for shard, copies in shard_copies(client, index).items()
+    }
 
 
-def _noop_updates(client: Client, index: str) -> int:
-    shards = shard_copies(client, index).values()
-    return sum(copy["indexing"]["noop_update_total"] for copies in shards for copy in copies)
+def _is_at(client: Client, index: str, point: Checkpoint) -> bool:
+    """Whether an index has taken no write since a checkpoint. It takes one request, and no refresh."""
+    shards = shard_copies(client, index).items()
+    return all(copy["seq_no"]["max_seq_no"] <= point[int(n)] for n, copies in shards for copy in copies)
 
 
 def move_alias(client: Client, alias: str, outgoing: str | None, incoming: str | None) -> None:

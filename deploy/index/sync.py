@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from deploy.cluster.calls import ClusterError, long_job
@@ -38,7 +38,6 @@ from deploy.index.state import (
 from searchfit_core.progress import progress
 
 ROUNDS = 10
-LISTED_IDS = 100
 CURRENT_VERSION = re.compile(r"version conflict, current version \[(\d+)\]")
 
 
@@ -62,10 +61,11 @@ class Follower:
     """Is given the ids that are about to be written."""
     carried: int = 0
     """The source's writes and deletes that this follower has carried over."""
-    changed: list[str] = field(default_factory=list)
-    """Some of the ids that the last round wrote or deleted."""
+    late: dict[str, bool] = field(default_factory=dict)
+    """The ids that were carried while others could write, and for each whether its contents were behind."""
     _ledger: Ledger | None = None
     _theirs: set[str] = field(default_factory=set)
+    _erased: bool = False
     _sent: int = 0
     _probes: int = 0
 
@@ -110,20 +110,21 @@ class Follower:
         self.save()
 
     @long_job()
-    def catch_up(self, *, with_ledger: bool = False) -> int:
+    def catch_up(self, *, with_ledger: bool = False, first: bool = False) -> int:
         """Carry over what the source took since the last call, and return the number of its writes.
 
         Without a ledger, a delete takes a reading of every id. `with_ledger` makes one now, for later rounds.
+        `first` says that nothing has been carried since `sync.own`, so that every later write is another's.
         """
         client, sync = self.client, self.sync
         now = checkpoint(client, self.source)
         copy_mapping(client, self.source, self.target, new_fields_only=not self.same_layout)
-        behind, self.changed = writes_between(sync.copied, now), []
+        behind = writes_between(sync.copied, now)
         if not behind and not with_ledger:
             return 0
         self._sent = self._probes = 0
         before = self._list_their_writes(sync.own) if sync.own else None
-        seen = self._carry_writes(now)
+        seen = self._carry_writes(now, first=first)
         if self._ledger is None:
             if with_ledger or seen < behind:
                 self._prune(now)
@@ -131,11 +132,7 @@ class Follower:
             for hits in batches(self._ledger.gone(now), PAGE):
                 self._delete(absent(client, self.source, hits))
         if before:
-            after = checkpoint(client, self.target)
-            if writes_between(before, after) != self._sent:
-                self.contest(self.changed)
-            elif before == sync.own:
-                sync.own = after
+            self._account_for_writes(before)
         if self._probes and writes_between(now, later := checkpoint(client, self.source)) == self._probes:
             now = later
         sync.copied = now
@@ -154,19 +151,59 @@ class Follower:
                 advance(len(hits))
         return total
 
-    def contest(self, ids: list[str]) -> None:
-        self.sync.contested = list(dict.fromkeys([*self.sync.contested, *ids]))[:LISTED_IDS]
+    def contest(self, ids: Iterable[str]) -> None:
+        """Note documents that may lack a write."""
+        if new := set(ids).difference(self.sync.contested):
+            self.sync.contested = sorted(new.union(self.sync.contested))[:MOST_SAVED_IDS]
+            self.sync.reported = False
+
+    def contest_shards(self, shards: set[int], since: Checkpoint) -> None:
+        """Note the documents that were behind in these shards of the target. A deleted one may be in any."""
+        placed = self._shards_written(since, checkpoint(self.client, self.target))
+        behind = (key for key, differed in self.late.items() if differed)
+        self.contest(key for key in behind if key not in placed or placed[key] in shards)
+
+    def contest_strays(self, since: Checkpoint) -> None:
+        """Note the documents that others wrote to a target that will not serve after all."""
+        self.contest(
+            self._shards_written(since, checkpoint(self.client, self.target)).keys() - self.late.keys()
+        )
+
+    def _shards_written(self, after: Checkpoint, until: Checkpoint) -> dict[str, int]:
+        pages = written(self.client, self.target, after, until, whole=False) if after != until else ()
+        return {hit["_id"]: hit["_shard"] for hits in pages for hit in hits}
 
     def _list_their_writes(self, own: Checkpoint) -> Checkpoint:
         now = checkpoint(self.client, self.target)
-        pages = written(self.client, self.target, own, now, whole=False)
-        self._theirs = {hit["_id"] for hits in pages for hit in hits}
+        self._theirs = set(self._shards_written(own, now))
+        self._erased = writes_between(own, now) > len(self._theirs)
         return now
 
-    def _carry_writes(self, now: Checkpoint) -> int:
+    def _account_for_writes(self, before: Checkpoint) -> None:
+        """A write of theirs during the round that left no other document may have been undone by ours."""
+        after = checkpoint(self.client, self.target)
+        if theirs := writes_between(before, after) - self._sent:
+            if theirs > len(self._shards_written(before, after).keys() - self.late.keys()):
+                self.contest(self.late)
+        elif before == self.sync.own:
+            self.sync.own = after
+
+    def _heed_their_writes(self, hits: list[Hit], *, first: bool) -> None:
+        """Two writes can leave equal documents, as two increments do, and a delete leaves none."""
+        both = [hit["_id"] for hit in hits if hit["_id"] in self._theirs]
+        if first:
+            self.contest(both)
+        else:  # They may be ours, from a round that was stopped.
+            self.late |= dict.fromkeys(both, True)
+        missing = absent(self.client, self.target, hits) if self._erased else []
+        self.contest(hit["_id"] for hit in missing)
+        self._theirs.update(hit["_id"] for hit in missing if self._ledger is not None and hit in self._ledger)
+
+    def _carry_writes(self, now: Checkpoint, *, first: bool) -> int:
         seen = 0
         with progress(f"Catching up with {self.source}", writes_between(self.sync.copied, now)) as advance:
             for hits in written(self.client, self.source, self.sync.copied, now, whole=True):
+                self._heed_their_writes(hits, first=first)
                 if self._ledger is not None:
                     self._ledger.add(hits)
                 self._carry(hits)
@@ -175,14 +212,11 @@ class Follower:
         return seen
 
     def _carry(self, hits: list[Hit]) -> None:
-        due = [
-            hit | self._own_vectors(hit, held)
-            for hit, held in paired(self.client, self.target, hits, whole=True)
-            if not held
-            or held["_version"] < hit["_version"]
-            or differing_field(contents(hit), contents(held)) is not None
-        ]
-        due = self._not_theirs(due)
+        due = []
+        for hit, held in paired(self.client, self.target, hits, whole=True):
+            differs = not held or differing_field(contents(hit), contents(held)) is not None
+            if (differs or (held and held["_version"] < hit["_version"])) and self._may_write(hit, differs):
+                due.append(hit | self._own_vectors(hit, held))
         due = [hit for hit in due if OFFER in hit] + self.embed([hit for hit in due if OFFER not in hit])
         self.before_writing([hit["_id"] for hit in due])
         into_ours = bool(self.state)
@@ -199,11 +233,12 @@ class Follower:
             return {}
         return {OFFER: {"receipt": digest, "vectors": exact_json(with_exact_numbers(vectors))}}
 
-    def _not_theirs(self, hits: list[Hit]) -> list[Hit]:
-        self.contest([hit["_id"] for hit in hits if hit["_id"] in self._theirs])
-        ours = [hit for hit in hits if hit["_id"] not in self._theirs]
-        self.changed += [hit["_id"] for hit in ours][: LISTED_IDS - len(self.changed)]
-        return ours
+    def _may_write(self, hit: Hit, differs: bool) -> bool:
+        if (key := hit["_id"]) in self._theirs:
+            self.contest([key])
+        elif self.sync.own:
+            self.late[key] = differs or self.late.get(key, False)
+        return key not in self._theirs
 
     def _write(self, actions: list[Action]) -> Conflicts:
         conflicts = write(self.client, self.target, actions)
@@ -218,7 +253,8 @@ class Follower:
                 ledger.add(hits)
                 advance(len(hits))
             for hits in written(client, self.target, None, checkpoint(client, self.target), whole=False):
-                unlisted = [hit for hit in hits if hit not in ledger and hit["_id"] not in self._theirs]
+                made = {hit["_id"] for hit in hits if hit["_id"] in self._theirs and hit["_version"] == 1}
+                unlisted = [hit for hit in hits if hit not in ledger and hit["_id"] not in made]
                 gone = absent(client, self.source, unlisted)
                 ledger.add(unlisted, placed=False)
                 ledger.remove(gone)
@@ -228,7 +264,7 @@ class Follower:
 
     def _delete(self, gone: list[Hit]) -> None:
         """Leave the version that the source's delete left, so that an older one stays refused."""
-        due = self._not_theirs(gone)
+        due = [hit for hit in gone if self._may_write(hit, True)]
         versions = self._deleted_versions(due)
         conditions = {key: same_version({"_version": version}) for key, version in versions.items()}
         conflicts = self._write(

@@ -14,6 +14,7 @@ from deploy.cluster.connection import Client
 from deploy.cluster.doctor import Checkup, check_heap, examine
 from deploy.cluster.lease import lease
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
+from deploy.index.contested import confirm_checked, raise_if_contested
 from deploy.index.embedding import Embedder, Loader
 from deploy.index.expansion import Expander, embedder_for
 from deploy.index.paging import Documents
@@ -121,6 +122,8 @@ def release(
     package = open_package(export_dir, settings.model_group_id)
     checkup = preflight(client, settings, prefixed=package.prefixed)
     with _sole_command(client, settings):
+        for name in _names(client, settings):
+            confirm_checked(client, our_indexes(client, name), confirm)
         history = open_record(client, record)
         route = (
             choose_route(client, settings.index, settings.alias, plan, documents) if settings.index else None
@@ -161,6 +164,7 @@ def release(
         )
         if spare := _spare_model(client, route, model_id, history):
             unload(client, spare)
+        raise_if_contested(client, route.alias)
     return _with_queries(replace(deployment, undeployed=spare, **vars(live)), route)
 
 

@@ -35,7 +35,6 @@ from deploy.index.switching import (
     send_unless,
     switch_requests,
     took_writes,
-    warn_of_contested,
 )
 from deploy.index.sync import Follower
 from deploy.query.publishing import publish, publish_model, publish_requests
@@ -120,7 +119,6 @@ class GoingLive:
             template = publish(client, route.alias, state)
             drain_writes(client, [name, route.alias])
             embedded = embed_again(client, name, state, unchecked, self.embed)
-        warn_of_contested(state, state.source or "", name)
         checkpoint(client, name)
         return Live(
             index=name,

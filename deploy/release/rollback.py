@@ -14,6 +14,7 @@ from deploy.cluster.calls import Request
 from deploy.cluster.connection import Client
 from deploy.cluster.lease import is_locked, lease, lock_path
 from deploy.cluster.records import delete_record
+from deploy.index.contested import confirm_checked, raise_if_contested
 from deploy.index.state import (
     Index,
     checkpoint,
@@ -82,6 +83,7 @@ def rollback(
     with nullcontext() if dry_run else lease(client, names_of(client, alias), "rollback"):
         if not dry_run:
             recover(client, family_of(client, alias))
+            confirm_checked(client, family_of(client, alias), confirm)
         outgoing = _outgoing(client, alias, history, last)
         plan = RollbackPlan.of(client, alias, outgoing, _would_ask if dry_run else confirm)
         result = _planned(plan, history) if dry_run else _taken(plan, history, confirm)
@@ -180,6 +182,7 @@ def _taken(plan: RollbackPlan, history: Record, confirm: Confirm) -> Rollback:
     if plan.previous and plan.previous.state:
         deploy_model(client, plan.previous.state.model_id, DeploySettings().deploy_timeout)
     seconds = plan.take(confirm)
+    raise_if_contested(client, plan.alias)
     result = replace(_outcome(plan, history), pause_seconds=seconds)
     if result.undeployed:
         unload(client, result.undeployed)

@@ -28,7 +28,7 @@ from deploy.index.state import (
     source_of,
     users_writes,
 )
-from deploy.index.switching import Confirm, Switch, move_alias, must_block, switch_requests, warn_of_contested
+from deploy.index.switching import Confirm, Switch, move_alias, must_block, switch_requests
 from deploy.index.sync import Follower
 from deploy.query.publishing import after_rollback, publish, publish_model, publish_requests
 from deploy.query.search_pipeline import index_pipeline_requests, install_pipelines
@@ -131,7 +131,6 @@ class RollbackPlan:
             drain_writes(client, [previous.name, self.alias])
             embed_again(client, previous.name, previous.state, state.undo.embedded)
         checkpoint(client, previous.name)
-        warn_of_contested(state.undo, name, previous.name)
         return seconds
 
     @property

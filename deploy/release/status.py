@@ -10,6 +10,7 @@ import numpy as np
 
 from deploy.cluster.connection import Client
 from deploy.cluster.lease import holder
+from deploy.index.contested import contested
 from deploy.index.freshness import lacks_queries, scan, vector_state
 from deploy.index.keywords import lost_copies
 from deploy.index.paging import written
@@ -126,10 +127,14 @@ def _of_alias(
     found = _with_model(client, found, state.model_id) if state else found
     if running:
         return found, [f"{running}. Look again when it has ended."]
+    faults = [
+        f"{fault} Then run {commands.rollback() if sync is not index.state else commands.deploy()}."
+        for index, sync, fault in contested(family)
+    ]
     # Writes may be waiting, so this is said without first reading every document.
     if unfinished := list(_unfinished(family, serving, commands)):
-        return found, unfinished
-    faults = list(_moved(alias, serving, last_deployed(family), commands))
+        return found, faults + unfinished
+    faults += list(_moved(alias, serving, last_deployed(family), commands))
     if unloaded := list(_unloaded(found, commands)):
         faults += unloaded
     elif serving:

@@ -104,18 +104,21 @@ def test_a_write_just_after_the_move_waits_and_starts_from_the_one_just_before(
 
 
 def test_if_the_last_writes_cannot_be_carried_the_alias_goes_back_and_no_waiting_write_is_acknowledged(
-    site, waiting
+    site, waiting, caplog
 ):
     source, futures = site.create_source(corpus(2)), []
 
     def after():
         futures.append(waiting({"index": {"_id": "waited"}}, {"text": "keel"}))
+        site.cluster.index(index=site.name, id="d1", body={"text": "boom"}, wait_for_active_shards=1)
         site.proxy.refuse("_bulk", 500, "broken", times=2)
 
     around_the_move(site, lambda: site.cluster.index(index=source, id="last", body={"text": "mast"}), after)
     with pytest.raises(SearchfitError, match="broken"):
         site.deploy(index=site.name)
     assert (site.served(), futures[0].result()) == (source, [429])
+    assert "acknowledged write: d1." in caplog.text
+    site.cluster.index(index=site.name, id="d1", body={"text": "boom"})
     live = site.deploy(index=site.name).index
     assert (set(site.sources()), pause_settings(site, live)) == (
         {"d0", "d1", "last"},
@@ -192,18 +195,6 @@ def test_where_writes_cannot_wait_none_is_refused_without_a_yes(site):
     site.proxy.before("POST /_aliases", write)
     site.deploy(index=site.name, confirm=lambda question: "403" in question)
     assert (statuses, site.settings(source), set(site.sources())) == ([403], usual, {"d0", "d1"})
-
-
-def test_a_write_that_does_not_wait_is_kept_and_its_document_is_named(site, caplog):
-    source = site.create_source(corpus(2))
-
-    def write(text, **options):
-        return lambda: site.cluster.index(index=site.name, id="d0", body={"text": text}, **options)
-
-    around_the_move(site, write("before"), write("after", wait_for_active_shards=1))
-    site.deploy(index=site.name)
-    assert (site.documents()["d0"]["text"], site.documents(source)["d0"]["text"]) == ("after", "before")
-    assert "write them again: d0" in caplog.text
 
 
 def test_a_write_at_the_same_version_is_not_undone_when_vectors_are_mended(site):
