@@ -37,7 +37,7 @@ class Rates:
     note: str
 
 
-def t5(texts: Sequence[str], generator: str = DEFAULTS.generator, passages: int = 64) -> Rates:
+def t5(texts: Sequence[str], generator: str = "google/flan-t5-small", passages: int = 64) -> Rates:
     return _generation(texts[:passages], GenerateSettings(generator=generator, **SAMPLING), (8, 16, 32))
 
 

@@ -91,7 +91,7 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
     base = training.Base(corpus, folder, options.of("train"))
     check_models(corpus, base, real.judged, folder, options, target)
     with folder.locked():
-        generated = generation.generate(corpus, folder, options.of("generate"))
+        generated = generation.generate(corpus, folder, options.of("generate"), real)
         del corpus  # The archive has it now.
         trained = training.train(generated, folder, options.of("train"), real.log, base)
         folder.keep_base(base.encoder)

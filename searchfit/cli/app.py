@@ -41,10 +41,10 @@ ARGUMENTS = {
 
 # What --help shows of a command that has more settings than fit on a screen.
 USUAL = {
-    "run": "fields preset base generator queries qrels url user index device config",
+    "run": "fields preset base endpoint generator synthetic_queries queries qrels url user index device config",
     "demo": "preset base generator device config",
     "inspect": "fields id_field title_field passage_tokens url user config",
-    "generate": "fields preset generator endpoint queries_per_passage toxic_cutoff device config",
+    "generate": "fields preset endpoint generator synthetic_queries generator_passages toxic_cutoff device config",
     "train": "preset base real_pairs tune_encoder epochs batch_size text_columns label_column device config",
     "evaluate": "queries qrels table judge url user index current_query device config",
     "deploy": "url user ca_file index alias current_query system neural_weight dry_run fix_settings force "

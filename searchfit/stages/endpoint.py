@@ -56,7 +56,10 @@ def endpoint_queries(
         requests = purchase.requests(wanted)
     pay(purchase, requests, len(wanted), settings, options)
     write_json(work / EXAMPLES, examples)
-    return query_table(wanted, purchase.store.get), purchase.key
+    found = query_table(wanted, purchase.store.get)
+    if bare := len(wanted) - found["passage_id"].nunique():
+        logger.warning("%s gave no query for %d of the %d passages.", settings.generator, bare, len(wanted))
+    return found, purchase.key
 
 
 def last_examples(folder: RunFolder) -> list[str]:

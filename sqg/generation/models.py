@@ -4,8 +4,9 @@ import logging
 import re
 
 from sqg.filters.toxicity import check_toxicity_model
+from sqg.generation.manifest import QUESTION_FIELDS
 from sqg.generators.local import LocalGenerator
-from sqg.generators.settings import GenerateSettings
+from sqg.generators.settings import NO_MODEL, GenerateSettings
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,11 @@ def check_models(settings: GenerateSettings) -> None:
         check_toxicity_model(settings.toxicity_model)
     if settings.has_local_generator():
         LocalGenerator.check(settings)
+    if settings.generator == NO_MODEL and settings.synthetic_queries is None:
+        if unused := sorted(settings.model_dump(include=QUESTION_FIELDS, exclude_defaults=True)):
+            flags = ", ".join("--" + name.replace("_", "-") for name in unused)
+            logger.warning("No --generator is named, so nothing uses %s.", flags)
+        logger.info("No model writes questions. A strong one, named with --endpoint, improves search most.")
 
 
 def warn_of_language(language: str, settings: GenerateSettings) -> None:

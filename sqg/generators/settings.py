@@ -21,8 +21,8 @@ ENDPOINT_URL = r"^https?://[^/@\s?#]+(/[^\s?#]*)?$"
 class GenerateSettings(Settings):
     """How queries are written and filtered."""
 
-    generator: str = Field("google/flan-t5-small", min_length=1)
-    """What writes questions: a hub name, a folder, opensearch-gpt2-xl, or 'text' for no model."""
+    generator: str = Field(NO_MODEL, min_length=1)
+    """What writes questions: a model of --endpoint, a hub name, a folder, or 'text' for none."""
     synthetic_queries: Any = None
     """Queries that were written elsewhere: a table of query with doc_id or passage_id, or another run."""
     queries_per_passage: int = Field(3, ge=1, le=1000)
@@ -104,7 +104,7 @@ class GenerateSettings(Settings):
     def _defaults_of_the_source(cls, values: dict[str, Any]) -> dict[str, Any]:
         defaults: dict[str, Any] = {}
         if values.get("synthetic_queries") is not None:
-            defaults |= {"generator": NO_MODEL, "generator_passages": None}
+            defaults |= {"generator_passages": None}
         if values.get("endpoint"):
             defaults |= ENDPOINT_DEFAULTS
         return defaults | values

@@ -17,7 +17,7 @@ from searchfit_core.settings import ComputeSettings
 from sqg.filters.toxicity import ToxicityScorer
 from sqg.generation import generate as stage
 from sqg.generation import manifest
-from sqg.generation.models import check_models
+from sqg.generation.models import check_models, load_generator
 from sqg.generators.local import LocalGenerator
 from sqg.generators.settings import GenerateSettings
 from tests import tiny
@@ -179,6 +179,13 @@ def test_passages_with_no_words_are_named(run, caplog, texts):
     pairs = run(untitled(texts), generator="text")
     assert list(pairs.kept()["query"]) == texts[1:]
     assert "have no query, such as '0'" in caplog.text
+
+
+def test_by_default_no_model_writes_questions_and_its_settings_are_reported(caplog):
+    settings = GenerateSettings(toxicity_filter=False, language="German")
+    check_models(settings)
+    assert load_generator(settings, 0, "cpu") is None
+    assert "nothing uses --language" in caplog.text
 
 
 def test_the_filter_is_off_only_when_asked(run, tmp_path):

@@ -8,7 +8,11 @@ from sqg.generators.settings import GenerateSettings
     ("language", "changes", "warned"),
     [
         ("en", {}, []),
-        ("de", {}, ["generator google/flan-t5-small was not", "toxicity model unitary/toxic-bert was not"]),
+        (
+            "de",
+            {"generator": "google/flan-t5-small"},
+            ["generator google/flan-t5-small was not", "toxicity model unitary/toxic-bert was not"],
+        ),
         ("fr", {"generator": "text", "toxicity_model": "multilingual"}, []),
         ("de", {"generator": "mine", "toxicity_filter": False}, ["generator mine may not know"]),
     ],

@@ -25,12 +25,13 @@ SUBJECTS = {
     "their cell walls, and penicillin is still the usual treatment for strep throat.",
     "Danube": "The Danube flows into the Black Sea.",
 }
+T5 = "google/flan-t5-small"
 # One seed gives other samples on another processor, so there must be too many for all to miss the subject.
 MANY = {"queries_per_passage": 24, "query_tokens": 16}
 
 
 def generator(**settings):
-    return load_generator(GenerateSettings(**settings), 0, "cpu")
+    return load_generator(GenerateSettings(**{"generator": T5} | settings), 0, "cpu")
 
 
 def assert_on_subject(write):
@@ -124,7 +125,7 @@ def test_a_gpu_without_the_right_cublas_is_left_to_transformers(monkeypatch):
 
 def test_the_default_t5_bears_the_float16_of_an_older_gpu():
     """Its activations pass float16's range, so this relies on transformers keeping one layer in float32."""
-    checkpoint = GeneratorCheckpoint(GenerateSettings().generator)
+    checkpoint = GeneratorCheckpoint(T5)
     inputs = checkpoint.tokenizer(SUBJECTS["Danube"], text_target="Where does it flow?", return_tensors="pt")
     with torch.inference_mode():
         exact, half = (
