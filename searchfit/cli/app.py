@@ -41,7 +41,7 @@ ARGUMENTS = {
 
 # What --help shows of a command that has more settings than fit on a screen.
 USUAL = {
-    "run": "fields preset base endpoint generator synthetic_queries queries qrels url user index device config",
+    "run": "fields preset endpoint generator synthetic_queries queries qrels url index",
     "demo": "preset base generator device config",
     "inspect": "fields id_field title_field passage_tokens url user config",
     "generate": "fields preset endpoint generator synthetic_queries generator_passages toxic_cutoff device config",
