@@ -44,7 +44,8 @@ USUAL = {
     "run": "fields preset endpoint generator synthetic_queries queries qrels url index",
     "demo": "preset base generator device config",
     "inspect": "fields id_field title_field passage_tokens url user config",
-    "generate": "fields preset endpoint generator synthetic_queries generator_passages toxic_cutoff device config",
+    "generate": "fields preset endpoint generator synthetic_queries generator_passages toxic_cutoff "
+    "device config",
     "train": "preset base real_pairs tune_encoder epochs batch_size text_columns label_column device config",
     "evaluate": "queries qrels table judge url user index current_query device config",
     "deploy": "url user ca_file index alias current_query system neural_weight dry_run fix_settings force "
