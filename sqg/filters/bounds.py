@@ -2,21 +2,20 @@
 
 import pandas as pd
 
-from sqg.generators.settings import GenerateSettings
-
 # A document may have as many queries as this many passages may.
 PASSAGES_IN_DOCUMENT = 100
-CHARACTERS_PER_TOKEN = 8
+CHARACTERS_PER_TOKEN, FEWEST_TOKENS = 8, 32
 
 
-def bounded(queries: pd.DataFrame, passages: pd.DataFrame, settings: GenerateSettings) -> pd.Series:
+def bounded(queries: pd.DataFrame, passages: pd.DataFrame, most: int, tokens: int) -> pd.Series:
     """The queries' `dropped` column, with "long" or "excess" for each generated one that is past a bound.
 
-    A long document keeps the first query of each passage, then the second of each, and so on.
+    A passage may have `most` queries, of about `tokens` each. A long document keeps the first query of each
+    passage, then the second of each, and so on.
     """
-    reasons, most = queries["dropped"].copy(), settings.most_in_passage()
+    reasons = queries["dropped"].copy()
     left = queries[(queries["kind"] == "question") & (reasons == "")]
-    is_long = left["query"].str.len() > CHARACTERS_PER_TOKEN * max(settings.query_tokens, 32)
+    is_long = left["query"].str.len() > CHARACTERS_PER_TOKEN * max(tokens, FEWEST_TOKENS)
     reasons[left.index[is_long]] = "long"
     left = left[~is_long]
     turns = left.groupby("row").cumcount().sort_values(kind="stable")

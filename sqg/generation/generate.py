@@ -68,7 +68,7 @@ def generate_pairs(
     queries = _without_repeats(pd.concat(found))
     queries["passage_id"] = passages["id"].array.take(queries["row"].to_numpy(int))
     queries["dropped"] = drop_reasons(queries, passages) if settings.drop_generic else ""
-    queries["dropped"] = bounded(queries, passages, settings)
+    queries["dropped"] = bounded(queries, passages, settings.most_in_passage(), settings.query_tokens)
     queries["toxicity"] = float("nan")
     if scorer:
         # A query that another filter dropped is not worth the time.

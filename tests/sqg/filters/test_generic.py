@@ -3,7 +3,6 @@ import pytest
 
 from sqg.filters.bounds import bounded
 from sqg.filters.generic import drop_reasons
-from sqg.generators.settings import GenerateSettings
 from tests.tiny_generators import untitled
 
 
@@ -45,8 +44,8 @@ def test_a_passage_and_a_document_keep_a_bounded_amount_of_generated_text(monkey
     queries = pd.DataFrame([(4, "buy " * 100), *rows], columns=["row", "query"]).assign(
         kind="question", dropped=""
     )
-    reasons = bounded(queries, table, GenerateSettings())
+    reasons = bounded(queries, table, 10, 32)
     assert reasons[0] == "long"
     assert queries["row"][reasons == ""].value_counts().to_dict() == {0: 5, 1: 5, 2: 5, 3: 5, 4: 10}
-    more = bounded(queries, table, GenerateSettings(queries_per_passage=25))
+    more = bounded(queries, table, 25, 32)
     assert ((queries["row"] == 4) & (more == "")).sum() == 25
