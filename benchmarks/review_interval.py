@@ -3,10 +3,10 @@
     python benchmarks/review_interval.py [--trials 1000]
 
 Each world has 1,000 queries with known grades and two noisy searches, which agree on a share of the queries.
-In each trial a grader follows the page's order, with its own code for the order, the weights and the interval.
-"Uncorrected" is Student's interval of the same graded queries. The last column is for a grader who looks after
-each query from the 10th to the 60th, and stops when the page says so: it is how often that ends with the wrong
-sign, or with any sign where there is no change.
+In each trial a grader follows the page's order, by the page's own code. "Uncorrected" is Student's interval
+of the same graded queries. The last column is for a grader who looks after each query from the 10th to the
+60th, and stops when the page says so: how often that ends with the wrong sign, or with any sign where there
+is no change. Columns that name no size are for 50 graded queries.
 """
 
 import argparse
@@ -66,7 +66,7 @@ def level(world: World) -> World:
 
 
 def looks(world: World, trial: int) -> Iterator[tuple[GradeBook, dict[str, float]]]:
-    """The book after each query that is graded, and the changes. Other texts give each trial another order."""
+    """The book after each query that is graded, and the changes. Each trial has its own order."""
     texts = [f"{trial} {number}" for number in range(len(world.changes))]
     frequencies, differences, changes = (
         dict(zip(texts, one.tolist(), strict=True))

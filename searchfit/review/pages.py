@@ -60,6 +60,7 @@ class Compared(Asked):
 
 
 class Graded(Asked):
+    q: str = Field(pattern=r"\S", max_length=LONGEST_QUERY)
     id: str
     grade: int | None = Field(ge=0, lt=len(SCALE), strict=True)
 
