@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from searchfit.report.brief import brief
 from searchfit.report.data import LabelReport, Report
 from searchfit.report.names import PLAIN
 from searchfit.results import Demo, Generated, Hits, Run, Trained
-from searchfit_core.search.decision import Comparison
 
 if TYPE_CHECKING:
     from deploy.cluster.doctor import Checkup
@@ -77,46 +77,20 @@ def _metrics(title: str, systems: dict[str, dict[str, float]]) -> Rows:
     )
 
 
-def _compared(one: Comparison) -> str:
-    change = "{mean:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**one["change"])
-    return f"  {one['measure']}: {one['base']:.3f} to {one['tuned']:.3f} ({change})"
-
-
-def _report(report: Report | LabelReport) -> Iterator[Any]:
-    yield f"Recommended: {report.recommended}. {report.recommendation}"
-    if report.comparison and report.recommended != report.baseline:
-        yield _compared(report.comparison)
-    yield report.basis
-    yield from _searches(report) if isinstance(report, Report) else [_metrics("real data", report.systems)]
-    yield f"Verdict: {report.verdict}, for the tuned model against its base, each alone."
-    yield from map(_compared, report.evidence)
-    yield f"Report: {report.path}"
-
-
-def _searches(report: Report) -> Iterator[Any]:
-    shown = [
-        name for name in report.systems if name in (report.recommended, report.candidate) or "@" not in name
-    ]
-    if report.judged_by == "real" or not report.scores:
-        title = "real data" if report.judged_by == "real" else "held-out queries"
-        yield _metrics(title, {name: report.systems[name] for name in shown})
-    else:
-        yield Rows(["system", "nDCG@5 by the judge"], [(name, report.scores[name]) for name in shown])
-    if found := report.identifiers:
-        shares = ", ".join(f"{share:.0%} with {name}" for name, share in found["first"].items())
-        codes = f"{found['count']} codes such as {found['examples'][0]}"
-        yield f"In searches for {codes}, the right document ranks first for {shares}."
-    if floor := report.floors.get(report.system().model or ""):
-        effect = (
-            f"{floor['silenced']:.0%} of gibberish queries with no hit, "
-            f"and changes nDCG by {floor['change']['mean']:+.3f}"
-        )
-        if floor["cosine"] is None:
-            yield f"No minimum similarity is set. The lowest that was tried leaves {effect}."
-        else:
-            yield f"The model's hits need a cosine of {floor['cosine']:.3f}. That leaves {effect}."
-    if report.cluster:
+def _report(report: Report | LabelReport, *, deployed: bool = False) -> Iterator[Any]:
+    short = brief(report, shlex.quote(str(Path(report.path).parent)))
+    yield f"\nVerdict: {short.verdict}. {report.recommendation}"
+    yield f"Evidence: {report.basis}"
+    for title, sentences in (("What gets worse", short.worse), ("Cost", short.cost)):
+        if sentences:
+            yield f"{title}: {' '.join(sentences)}"
+    if isinstance(report, LabelReport):
+        yield _metrics("real data", report.systems)
+    elif report.cluster:
         yield _metrics("in the cluster", report.cluster)
+    yield f"Report: {report.path}"
+    if not deployed:
+        yield from (f"{purpose}: {_program()} {arguments}" for purpose, arguments in short.steps)
 
 
 def _exported(result: "Export") -> Iterator[Any]:
@@ -224,7 +198,10 @@ def _hits(hits: Hits) -> Iterator[Any]:
 
 
 def _run(result: Run) -> Iterator[Any]:
-    return filter(None, (result.generated, result.trained, result.exported, result.report, result.deployed))
+    yield from (result.generated, result.trained, result.exported)
+    yield from _report(result.report, deployed=result.deployed is not None)
+    if result.deployed:
+        yield result.deployed
 
 
 def _demo(result: Demo) -> Iterator[Any]:

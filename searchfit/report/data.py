@@ -12,6 +12,7 @@ from searchfit_core.search.decision import Comparison, Decision, Interval
 
 Metrics = dict[str, dict[str, float]]
 """Each system's value of each measure."""
+UNSTORED = ("path", "cluster", "cost")
 GradedBy = Literal["people", "language model", "small judge"]
 
 
@@ -47,6 +48,17 @@ class Pool(TypedDict):
     others: int
 
 
+class Cost(TypedDict):
+    """What serving the best new system's model takes."""
+
+    query_ms: float
+    """The median time to embed a query, on the machine that evaluated it."""
+    model_bytes: int
+    passages: int
+    vector_bytes: int
+    """Of the passages' vectors and their graph, by OpenSearch's formula."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Findings(Decision):
     format: int = FORMAT
@@ -70,7 +82,7 @@ class _Findings(Decision):
 
     def stored(self) -> dict[str, Any]:
         """The contents of report.json, which hold wherever the folder is moved."""
-        return {key: value for key, value in asdict(self).items() if key not in ("path", "cluster")}
+        return {key: value for key, value in asdict(self).items() if key not in UNSTORED}
 
     def _repr_html_(self) -> str:
         page = escape(Path(self.path).read_text(encoding="utf-8"))
@@ -103,3 +115,5 @@ class Report(_Findings):
     queries: dict[str, Any] = field(repr=False)
     cluster: Metrics = field(default_factory=dict)
     """Of the deployed index's searches, by `--mode`, if a cluster was asked."""
+    cost: Cost | None = field(default=None, compare=False)
+    """It is in run.json, so that no timing keeps report.json from being the same for the same inputs."""

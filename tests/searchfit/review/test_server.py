@@ -7,6 +7,8 @@ import socket
 import subprocess
 import sys
 import zipfile
+from functools import partial
+from subprocess import PIPE
 
 import pytest
 import requests
@@ -32,13 +34,15 @@ def ids(page, selector):
 
 def test_the_command_prints_its_address_and_stops_cleanly(run):
     command = [sys.executable, "-m", "searchfit", "review", run, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores Ctrl-C.
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, preexec_fn=heed) as process:
         try:
             (url,) = re.findall(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())
             assert requests.get(f"{url}static/review.css").ok
-        finally:
             process.send_signal(signal.SIGINT)
-        assert (process.wait(120), "Traceback" in process.stderr.read()) == (0, False)
+            assert (process.wait(120), "Traceback" in process.stderr.read()) == (0, False)
+        finally:
+            process.kill()
 
 
 def test_bad_requests_are_refused_and_change_nothing(run):
