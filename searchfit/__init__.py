@@ -8,6 +8,8 @@ from searchfit.api import LAZY
 from searchfit.commands import COMMANDS
 from searchfit_core.errors import SearchfitError
 
+# The first import of this folder takes its name here, so it must come before the command does.
+importlib.import_module("searchfit.review")
 globals().update({name: command.function for name, command in COMMANDS.items()})
 __all__ = ["SearchfitError", *COMMANDS]
 
