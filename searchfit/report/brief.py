@@ -1,6 +1,7 @@
 """A report in a few plain sentences, which open report.html and are what the terminal shows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from searchfit.report.data import LabelReport, Report
 from searchfit.report.names import in_words
@@ -55,11 +56,11 @@ def _worse(report: Report) -> list[str]:
     if not report.graded_by:
         lines = ["This is not known until some hits are graded."]
     elif report.losses:
-        named = (one["query"] for one in report.losses[:QUERIES_NAMED])
-        quoted = ", ".join(f"“{one[:QUERY_WIDTH]}{'…' if one[QUERY_WIDTH:] else ''}”" for one in named)
-        lines = [f"The queries that lose most are {quoted}."]
+        lines = [f"The largest losses are on {_quoted(report.losses)}."]
     else:
         lines = ["No graded query got worse."]
+    if report.frequent:
+        lines.append(f"Of the frequent searches, these change most: {_quoted(report.frequent)}.")
     if codes := report.identifiers:
         first, best = codes["first"], report.system().name
         rival = max(first, key=first.__getitem__)
@@ -69,6 +70,11 @@ def _worse(report: Report) -> list[str]:
                 f"time, against {first[rival]:.0%} with {in_words(rival)}."
             )
     return lines
+
+
+def _quoted(examples: list[dict[str, Any]]) -> str:
+    queries = (one["query"] for one in examples[:QUERIES_NAMED])
+    return ", ".join(f"“{one[:QUERY_WIDTH]}{'…' if one[QUERY_WIDTH:] else ''}”" for one in queries)
 
 
 def _cost(report: Report) -> list[str]:

@@ -112,6 +112,9 @@ class Report(_Findings):
     wins: list[dict[str, Any]] = field(repr=False)
     """The queries that tuning helped most, with their hits before and after. `losses` likewise."""
     losses: list[dict[str, Any]] = field(repr=False)
+    frequent: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """The frequent searches that change most, like `wins`, with how often each is asked (`count`) and the
+    share of its first ten hits that is `replaced`."""
     queries: dict[str, Any] = field(repr=False)
     cluster: Metrics = field(default_factory=dict)
     """Of the deployed index's searches, by `--mode`, if a cluster was asked."""

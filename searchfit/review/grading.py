@@ -21,7 +21,7 @@ from searchfit_core.search.decision import FEWEST_QUERIES, Interval
 MOST_QUERIES = 500
 # Whoever looks after each query will some time see a 95% interval leave out zero by chance. One that is this
 # much wider does so for at most one grader in twenty.
-LOOKING_OFTEN = 1.6
+LOOKING_OFTEN = 1.4
 
 
 @dataclass(frozen=True)

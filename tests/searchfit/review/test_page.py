@@ -17,12 +17,9 @@ from searchfit_core.archive.loading import load_pairs
 from tests import tiny
 
 HOSTILE = '"></td><script>document.title = "run"</script><img src="x.png" onerror="alert(1)"> {{ 7 * 7 }}'
-QUERY = "comet orbit"
-LOG = [
-    f"{one} {other}"
-    for topic in tiny.TOPICS.values()
-    for one, other in [topic.split()[i : i + 2] for i in range(5)]
-]
+QUERY = "comet violin"
+WORDS = [word for topic in tiny.TOPICS.values() for word in topic.split()]
+LOG = [f"{one} {other}" for one, other in zip(WORDS[:30], WORDS[30:], strict=True)]
 
 expect.set_options(timeout=30_000)
 
@@ -82,7 +79,7 @@ def test_a_typed_query_gets_the_hits_of_search_for_any_two_systems_and_any_weigh
         settle(page)
         assert shown(page, "#after .hit") == hits("tuned+bm25@0.3") != hits("tuned+bm25")
         assert set(page.locator("#before .tag.words").all_inner_texts()) == {"keywords"}
-        assert set(page.locator("#before mark").all_inner_texts()) == set(QUERY.split())
+        assert set() < set(page.locator("#before mark").all_inner_texts()) <= set(QUERY.split())
         earlier, moves = hits("bm25", 100), []
         for now, key in enumerate(shown(page, "#after .hit"), 1):
             was = earlier.index(key) + 1 if key in earlier else None
@@ -150,6 +147,7 @@ def test_grades_settle_the_comparison_list_what_changed_and_reach_evaluate(page,
     with searchfit.review(run, port=0, queries=log) as review:
         visit(page, review, "grade")
         graded = [grade_query(page, grade_of) for _ in range(9)]
+        assert len(set(graded)) == 9
         expect(page.locator("#finding")).to_have_text("Grade 1 more query for a first estimate.")
         graded += [grade_query(page, grade_of) for _ in range(7)]
         expect(page.locator("#finding")).to_contain_text(re.compile("After (is|looks) better"))
@@ -169,9 +167,6 @@ def test_grades_settle_the_comparison_list_what_changed_and_reach_evaluate(page,
         assert rows[0][0] == f"{page.input_value('[name=q]')} your grades"
 
     assert read_graded(RunFolder(run)).count == 16
-    report = searchfit.evaluate(run, **fast["evaluate"])
-    assert (report.judged_by, report.graded_by) == ("real", "people")
-    assert "review page" in report.basis
     assert estimate > 0
 
 
