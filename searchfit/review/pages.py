@@ -235,5 +235,6 @@ def _standing(session: Session) -> dict[str, Any]:
         "complete": session.grading.complete(book),
         "survey": session.survey,
         "exports": EXPORTS,
-        "folder": shlex.quote(str(session.folder.path)),
+        "arguments": shlex.quote(str(session.folder.path))
+        + (" --url URL" if session.searches.has_cluster else ""),
     }

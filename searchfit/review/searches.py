@@ -47,7 +47,7 @@ class Searches:
         existing: "Existing | None" = None,
     ) -> None:
         self._load, self._existing, theirs = load, existing, existing.names if existing else []
-        asks = CURRENT in theirs
+        self.has_cluster, asks = existing is not None, CURRENT in theirs
         self.stands_in = not asks and any(one.has_user_query for one in systems.values())
         served = {name: one.with_user_query(asks) for name, one in systems.items()}
         self.systems = {name: self._of_cluster(name).plan.system for name in theirs}

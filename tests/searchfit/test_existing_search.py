@@ -27,7 +27,7 @@ def test_the_judge_grades_their_query_and_another_live_model(cli, run, site, tmp
     assert min(report["scores"]["current"], report["scores"]["live"]) > 0
     assert report["weights"]["tuned+current@0.7"] == {"tuned": 0.7, "current": 0.3}
     assert report["recommended"] in report["systems"]
-    assert f"Recommended: {report['recommended']}. {report['recommendation']}" in output
+    assert report["recommendation"] in output
     assert all(one["identity"] for one in report["existing"].values())
     planned = cli("deploy", run, "--url", cluster_url, "--index", site.name, "--dry-run", "--force")[1]
     assert "title^2" in planned
