@@ -46,7 +46,7 @@ List headings(String text, String title) {
   boolean blank = true;
   int at = !title.isEmpty() && text.startsWith(title + ' ') ? title.length() + 1 : 0, before = at;
   for (int lines = 0; at < text.length() && lines < 200000; lines++) {
-    int end = text.indexOf(String.valueOf((char) 10), at);
+    int end = text.indexOf((String) (char) 10, at);
     if (end < 0) { end = text.length(); }
     String line = text.substring(at, end).trim(), opened = null;
     int first = line.isEmpty() ? 0 : (int) line.charAt(0), count = first == 0 ? 0 : repeats(line);
@@ -74,7 +74,8 @@ List headings(String text, String title) {
 """
 
 # Costs are in quarters of a token. A word's first three letters are one token, and each further one is half.
-# One with a digit or an inner capital, such as a hash, costs more. Any other character is at least a token.
+# It costs more with a digit or an inner capital, as in a hash, and for j, k, q and v to z, which abound in
+# languages that a tokenizer knows less well. Any other character is at least a token.
 CUTTING = """
 int[] reach(String text, int start, int quarters, int words, boolean bytewise) {
   int at = start, spent = 0, run = 0;
@@ -86,7 +87,7 @@ int[] reach(String text, int start, int quarters, int words, boolean bytewise) {
     if (c < (bytewise ? 128 : 2048) && Character.isLetterOrDigit(c)) {
       odd = run > 0 && (odd || Character.isUpperCase(c)) || Character.isDigit(c);
       cost = run == 0 || Character.isDigit(c) ? 4 : odd ? 3 : run < 3 && c < 128 ? 0 : 2;
-      run++;
+      if (run++ > 0 && !odd && (c == 106 || c == 107 || c == 113 || c >= 118 && c <= 122)) { cost += 3; }
     } else {
       int next = at + 1 < text.length() ? (int) text.charAt(at + 1) : 0;
       if (c == 32 && last > 32 && next > 32 && next < (bytewise ? 128 : 2048)) { cost = 0; }
@@ -108,7 +109,7 @@ String trail(String title, List names, Map rules) {
   return '';
 }
 int boundary(String text, int least, int most) {
-  String window = text.substring(least, most), line = String.valueOf((char) 10);
+  String window = text.substring(least, most), line = (String) (char) 10;
   for (String gap : [line + line, line, '. ', ' ']) {
     int at = window.lastIndexOf(gap);
     if (at >= 0) { return least + at + gap.length(); }
@@ -117,7 +118,7 @@ int boundary(String text, int least, int most) {
 }
 int wordStart(String text, int from, int end) {
   for (int at = from; at < end; at++) { if (text.charAt(at - 1) <= 32) { return at; } }
-  return from < end && Character.isLowSurrogate(text.charAt(from)) ? from + 1 : from;
+  return from < end && text.charAt(from) / 1024 == 55 ? from + 1 : from;
 }
 List cuts(String text, String title, Map rules) {
   List found = [], marks = null;
