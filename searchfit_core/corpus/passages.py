@@ -1,12 +1,13 @@
-"""Splitting a text as OpenSearch's `text_chunking` processor does with `fixed_token_length`.
+"""Passages as places in a document's text, and the windows of words that are cut where no tokenizer is known.
 
-Training and the cluster then embed the same passages.
+The windows are those of OpenSearch's `text_chunking` processor with `fixed_token_length`.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.corpus.words import has_words, most_words, word_starts
 
 Passage = tuple[str, str, str, str, int]  # PASSAGE_COLUMNS and `start`.
@@ -15,14 +16,36 @@ LONGEST_REPEATED_TITLE = 300
 """In UTF-16 units, which is how the cluster measures a string."""
 
 
-def split(doc_id: str, title: str, text: str, mark: str, settings: CorpusSettings) -> Iterator[Passage]:
+class Cut(NamedTuple):
+    """A passage: its place in the document's text, and the title and headings that go before it."""
+
+    start: int
+    end: int
+    trail: str = ""
+
+    def of(self, text: str) -> str:
+        body = text[self.start : self.end]
+        return f"{self.trail} {body}" if self.trail else body
+
+
+def passage_rows(doc_id: str, title: str, text: str, mark: str, cuts: Sequence[Cut]) -> Iterator[Passage]:
     """A document's passages. Where it has several, `mark` and a number follow its id."""
-    spans = passage_spans(text, settings.passage_tokens, settings.passage_overlap)
-    for number, (start, end) in enumerate(spans, 1):
-        passage_id = doc_id if len(spans) == 1 else f"{doc_id}{mark}{number}"
-        heading = repeated_title(title) if start else title[:end]
-        passage = f"{heading} {text[start:end]}" if start and heading else text[start:end]
-        yield passage_id, doc_id, heading, passage, start
+    for number, cut in enumerate(cuts, 1):
+        passage_id = doc_id if len(cuts) == 1 else f"{doc_id}{mark}{number}"
+        yield passage_id, doc_id, cut.trail if cut.start else title[: cut.end], cut.of(text), cut.start
+
+
+@dataclass(frozen=True)
+class Windows:
+    words: int
+    overlap: float
+
+    def cuts(self, title: str, text: str) -> list[Cut]:
+        spans = passage_spans(text, self.words, self.overlap)
+        return [Cut(start, end, repeated_title(title) if start else "") for start, end in spans]
+
+    def cuts_of(self, documents: Sequence[tuple[str, str]]) -> list[list[Cut]]:
+        return [self.cuts(title, text) for title, text in documents]
 
 
 def repeated_title(title: str) -> str:

@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from semantic_text_splitter import MarkdownSplitter
 from tokenizers import Tokenizer
 
+from searchfit_core.corpus.passages import Cut
+from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.corpus.tokenizer import load_tokenizer, tokens_read
 from searchfit_core.corpus.words import has_words, most_words, word_starts
 
 TRAIL = " > "
@@ -25,18 +29,6 @@ CHARACTERS_PER_TOKEN = 16
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "text_join"])
 _MAY_HAVE_HEADINGS = re.compile(r"^ {0,3}(?:#{1,6}[ \t]|(?:=+|-+)\s*$)", re.MULTILINE)
 _LINE_END = re.compile(r"\r\n?|\n")
-
-
-class Cut(NamedTuple):
-    """A passage: its place in the document's text, and the title and headings that go before it."""
-
-    start: int
-    end: int
-    trail: str = ""
-
-    def of(self, text: str) -> str:
-        body = text[self.start : self.end]
-        return f"{self.trail} {body}" if self.trail else body
 
 
 class Section(NamedTuple):
@@ -76,6 +68,14 @@ class Splitter:
     words: int
     """The most in a passage, beside its title and headings."""
     overlap: float
+    model: str | None = None
+    """Whose tokenizer it is."""
+
+    @classmethod
+    def for_model(cls, model: str, settings: CorpusSettings, model_tokens: int | None = None) -> "Splitter":
+        name = str(Path(model).resolve()) if Path(model).exists() else model
+        tokenizer, tokens = load_tokenizer(model), tokens_read(model, model_tokens)
+        return cls(tokenizer, tokens, settings.passage_tokens, settings.passage_overlap, name)
 
     def cuts(self, title: str, text: str) -> list[Cut]:
         return self.cuts_of([(title, text)])[0]
