@@ -21,6 +21,7 @@ from searchfit.settings import (
     DoctorSettings,
     EvaluateSettings,
     IndexSettings,
+    PassageModelSettings,
     QuerySettings,
     RealQuerySettings,
     ReleaseSettings,
@@ -89,7 +90,7 @@ def demo(out: str | Path = "searchfit-demo", *, options: Options) -> "Demo":
     return demonstrate(RunFolder(out), options)
 
 
-@command(CorpusSettings, ConnectionSettings)
+@command(CorpusSettings, PassageModelSettings, ConnectionSettings)
 def inspect(corpus: Any, *, client: Any = None, options: Options) -> "Corpus":
     """Show what would be read: fields, counts, lengths, and what is skipped and why."""
     from searchfit.stages.sources import open_corpus
@@ -97,7 +98,7 @@ def inspect(corpus: Any, *, client: Any = None, options: Options) -> "Corpus":
     return open_corpus(corpus, options, client)
 
 
-@command(*COMMON, *GENERATING, ConnectionSettings)
+@command(*COMMON, *GENERATING, PassageModelSettings, ConnectionSettings)
 def generate(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -> "Generated":
     """Write and filter queries for a corpus, into pairs.zip."""
     from searchfit.stages import generation, sources

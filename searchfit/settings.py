@@ -25,6 +25,13 @@ class RunSettings(Settings):
     """Generate, encode and train in this many processes, one to a GPU."""
 
 
+class PassageModelSettings(Settings):
+    """The model that passages are cut to fit, where none is trained yet."""
+
+    base: str | None = Field(None, min_length=1)
+    """The --base that `train` will be given, if not its default."""
+
+
 class RealQuerySettings(Settings):
     """Users' own queries. Judged ones are never trained on, and half of any others are."""
 

@@ -4,24 +4,25 @@ No processor has the model's tokenizer, so a script counts tokens from above, by
 A run from before passages fitted the model keeps its windows of words, which `text_chunking` cuts.
 """
 
+import re
 import zipfile
+from bisect import bisect_left
 from dataclasses import replace
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from deploy.index.plan import Reader, SearchPlan
+from deploy.index.plan import SPAN, Reader, SearchPlan
 from deploy.upload.package import Package
-from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
+from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE, Cut, Windows
 from searchfit_core.corpus.splitter import RESERVED_TOKENS, TRAIL, Splitter
 from searchfit_core.corpus.tokenizer import MOST_TOKENS, TOKENIZER, load_tokenizer, parse_tokenizer
 from searchfit_core.errors import SearchfitError
 
-SPAN = "span"
-"""The key, beside a vector, of its passage's start and end in the document's text, in UTF-16 units."""
 SPAN_MAPPING = {SPAN: {"type": "integer", "index": False, "doc_values": False}}
 # A tokenizer that lacks these, or takes them apart, spends several tokens on each.
 RARE_CHARACTERS = "한똠뷁龘ሐක"
+_WIDE = re.compile("[\U00010000-\U0010ffff]")
 
 # `sections` in Painless: for each of Markdown's headings, where it starts and the headings down to its own.
 HEADINGS = """
@@ -209,7 +210,8 @@ def with_reader(plan: SearchPlan, package: Package) -> SearchPlan:
     if not plan.model_tokens:
         return plan
     tokens = package.config["model_config"].get("model_max_length") or MOST_TOKENS
-    reader = Reader(tokens, is_bytewise(_exported_tokenizer(package)), package.prefixed)
+    cosine = package.space_type == "cosinesimil"
+    reader = Reader(tokens, is_bytewise(_exported_tokenizer(package)), package.prefixed, cosine)
     return replace(plan, reader=reader, model_tokens=plan.model_tokens if plan.tokenizer else tokens)
 
 
@@ -218,19 +220,25 @@ def is_bytewise(tokenizer: Tokenizer) -> bool:
     return any(len(tokenizer.encode(one, add_special_tokens=False)) > 2 for one in RARE_CHARACTERS)
 
 
-def splitter_for(plan: SearchPlan, package: Package) -> Splitter | None:
-    """What cuts a document as the run did. None if the run cut windows of words.
+def splitter_for(plan: SearchPlan, package: Package) -> Splitter | Windows:
+    """What cuts a document as the run did.
 
     The run's tokenizer is the export's, unless `train` was given another base than `generate`.
     """
     if not plan.model_tokens:
-        return None
+        return Windows(plan.passage_tokens, plan.passage_overlap)
     try:
         tokenizer = load_tokenizer(plan.tokenizer, download=False) if plan.tokenizer else None
     except SearchfitError:
         tokenizer = None
     tokenizer = tokenizer or _exported_tokenizer(package)
     return Splitter(tokenizer, plan.model_tokens, plan.passage_tokens, plan.passage_overlap)
+
+
+def spans_of(text: str, cuts: list[Cut]) -> list[list[int]]:
+    """Where passages start and end as the cluster counts, in which a character beyond U+FFFF is two."""
+    wide = [] if text.isascii() else [found.start() for found in _WIDE.finditer(text)]
+    return [[place + bisect_left(wide, place) for place in (cut.start, cut.end)] for cut in cuts]
 
 
 def _exported_tokenizer(package: Package) -> Tokenizer:

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from deploy.index.numbers import Number
-from deploy.index.plan import VECTOR, VECTORS, SearchPlan
+from deploy.index.plan import SPAN, VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
 from deploy.index.state import Index
-from searchfit_core.corpus.passages import passage_spans, repeated_title
+from searchfit_core.corpus.passages import Windows
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.markup import strip_markup
 from searchfit_core.readers.rows import join_parts
@@ -119,18 +119,19 @@ def document_text(source: dict[str, Any], plan: SearchPlan) -> str:
     return join_parts([part for field in plan.text_fields for part in _parts(source, field, plan)])
 
 
+def document_title(source: dict[str, Any], plan: SearchPlan) -> str:
+    return " ".join(_parts(source, plan.repeated_title, plan)) if plan.repeated_title else ""
+
+
 def document_passages(source: dict[str, Any], plan: SearchPlan) -> list[str]:
-    """In the order of the document's vectors."""
-    return text_passages(document_text(source, plan), source, plan)
-
-
-def text_passages(text: str, source: dict[str, Any], plan: SearchPlan) -> list[str]:
-    """`document_passages`, for a caller who has the text."""
-    passages = [
-        text[start:end] for start, end in passage_spans(text, plan.passage_tokens, plan.passage_overlap)
-    ]
-    title = " ".join(_parts(source, plan.repeated_title, plan)) if plan.repeated_title else ""
-    return passages[:1] + [f"{title} {it}" if repeated_title(title) else it for it in passages[1:]]
+    """In the order of the document's vectors. With no spans that fit its text, they are windows of words."""
+    text = document_text(source, plan)
+    units = text.encode("utf-16-le", "surrogatepass")
+    spans = [entry[SPAN] for entry in source.get(VECTORS) or [] if SPAN in entry]
+    if spans and 2 * spans[-1][1] == len(units):
+        return [units[2 * start : 2 * end].decode("utf-16-le", "replace") for start, end in spans]
+    windows = Windows(plan.passage_tokens, plan.passage_overlap)
+    return [cut.of(text) for cut in windows.cuts(document_title(source, plan), text)]
 
 
 def _parts(source: dict[str, Any], field: str, plan: SearchPlan) -> list[str]:

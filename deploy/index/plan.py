@@ -13,6 +13,8 @@ from searchfit_core.search.system import DEFAULT_SYSTEM, Keywords, SearchSystem
 VECTORS = "searchfit_vectors"
 """The nested field that holds a vector for each passage of a document."""
 VECTOR = f"{VECTORS}.knn"
+SPAN = "span"
+"""The key, beside a vector, of its passage's start and end in the document's text, in UTF-16 units."""
 
 Served = TypeVar("Served", bound="ServedPlan")
 
@@ -73,6 +75,17 @@ class QueryPlan:
 
 
 @dataclass(frozen=True)
+class Reader:
+    """How the cluster's model reads a text, as far as scripts and pipelines must know."""
+
+    tokens: int
+    bytewise: bool
+    """A character outside ASCII may take a token for each of its bytes."""
+    prefixed: bool = False
+    cosine: bool = True
+
+
+@dataclass(frozen=True)
 class SearchPlan:
     text_fields: tuple[str, ...]
     """Dotted names of the fields whose values, joined with a space, are a document's text."""
@@ -88,6 +101,12 @@ class SearchPlan:
     query: QueryPlan = field(default_factory=QueryPlan)
     kept_fields: tuple[tuple[str, str], ...] = ()
     """The name and kind of each field that an index made from files has beside its title and text."""
+    model_tokens: int | None = None
+    """The most tokens in one of the run's passages. None if those are windows of words."""
+    tokenizer: str | None = None
+    """The model whose tokenizer counted them. None is the export's."""
+    reader: Reader | None = None
+    """Of the export, for a plan with `model_tokens`. A deployment fills it in."""
 
     def __post_init__(self) -> None:
         """The application's query is part of every system that is served with it, so that its filters are."""

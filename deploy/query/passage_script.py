@@ -162,5 +162,13 @@ _NO_MARKUP = "String withoutMarkup(String text, Map markup) { return text; }"
 
 def passage_script(*, strips_markup: bool) -> str:
     """On one line, since it is printed inside a search body."""
-    functions = (MARKUP if strips_markup else _NO_MARKUP, VALUES, HEADINGS, CUTTING, _WORDS, _NEARNESS, _LINKS)
+    functions = (
+        MARKUP if strips_markup else _NO_MARKUP,
+        VALUES,
+        HEADINGS,
+        CUTTING,
+        _WORDS,
+        _NEARNESS,
+        _LINKS,
+    )
     return " ".join(line.strip() for part in (*functions, _CHOOSING) for line in part.splitlines() if line)

@@ -13,6 +13,7 @@ from deploy.export.settings import ExportSettings
 from searchfit.options import Options
 from searchfit.run_folder import EXPORT, MODEL, RECIPE_VERSIONS, RECORD, RunFolder
 from searchfit.settings import SystemSettings
+from searchfit_core.corpus.tokenizer import MOST_TOKENS
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, write_json
 from searchfit_core.logs import quietly
@@ -36,7 +37,8 @@ def export(source: Any, out: str | Path | None, options: Options) -> "Export":
     if run is None and options[SystemSettings].system:
         raise SearchfitError("--system names one of a run's systems, and this is not a run folder.")
     if run is None:
-        return _produce(RunFolder(str(out)), Release(), str(source), options, None)
+        layout = Release().layout | {"model_tokens": MOST_TOKENS}  # Its own tokenizer cuts passages.
+        return _produce(RunFolder(str(out)), Release(layout=layout), str(source), options, None)
     return export_run(run, run if out is None else RunFolder(out), options)
 
 

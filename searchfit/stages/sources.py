@@ -1,10 +1,12 @@
 """What a command works on: its corpus, cluster, real queries and the application's search."""
 
+import logging
 import os
 import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +15,9 @@ from urllib.parse import unquote
 from deploy.cluster.settings import ConnectionSettings
 from deploy.query.current import CurrentQuery, read_current_query
 from deploy.release.settings import INDEX_NAME
+from finetune.training.settings import RecipeSettings
 from searchfit.options import Options
-from searchfit.settings import QuerySettings, RealQuerySettings
+from searchfit.settings import PassageModelSettings, QuerySettings, RealQuerySettings, RunSettings
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.judgments import Judgments, holds_judgments, read_judgments
@@ -22,6 +25,10 @@ from searchfit_core.readers.queries import read_query_counts
 
 if TYPE_CHECKING:
     from searchfit_core.corpus.corpus import Corpus
+    from searchfit_core.corpus.splitter import Splitter
+    from searchfit_core.pairs import CorpusProfile
+
+logger = logging.getLogger(__name__)
 
 INDEX_URL = re.compile(r"(?P<cluster>https?://[^/]+(/.*)?)/(?P<index>[^/@?#]+)/?", re.IGNORECASE)
 
@@ -58,7 +65,7 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
     """Read files or a table; or an index, named by its address or, with a cluster given, by its name."""
     from searchfit_core.corpus.corpus import read_corpus
 
-    settings = options[CorpusSettings]
+    settings, fit = options[CorpusSettings], partial(_splitter, options)
     if isinstance(source, str) and source.lower().startswith(("http://", "https://")):
         if not (address := INDEX_URL.fullmatch(source)):
             raise SearchfitError(
@@ -68,14 +75,31 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
     elif names_an_index(source) and (cluster := optional_cluster(options, client)):
         index = source
     else:
-        return read_corpus(source, settings)
+        return read_corpus(source, settings, fit=fit)
     from deploy.index.scanning import read_index
 
     settings = settings.model_copy(update={"drop_fields": ("*",)})  # A copy takes them from the index itself.
     try:
-        return read_corpus(read_index(cluster, index), settings)
+        return read_corpus(read_index(cluster, index), settings, fit=fit)
     except SearchfitError as error:
         raise SearchfitError(f"'{index}' is not a file, so it was read as an index. {error}") from error
+
+
+def _splitter(options: Options, profile: "CorpusProfile") -> "Splitter | None":
+    """For the base that this run trains, or that `train` would choose after it."""
+    from searchfit_core.corpus.splitter import Splitter
+
+    recipe, base = options.of("train")[RecipeSettings], options[PassageModelSettings].base
+    if not recipe.model_fields_set:
+        values = options.values(RunSettings) | ({"base": base} if base else {})
+        recipe = Options([RecipeSettings], values)[RecipeSettings]
+    try:
+        return Splitter.for_model(recipe.base_for(profile), options[CorpusSettings], recipe.model_tokens)
+    except SearchfitError as error:
+        if base:
+            raise SearchfitError(f"{error} Check --base, which takes a hub name or a folder.") from error
+        logger.warning("%s So passages are cut by words alone, and the model may not read their ends.", error)
+        return None
 
 
 def names_an_index(source: Any) -> bool:

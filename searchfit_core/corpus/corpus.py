@@ -1,7 +1,7 @@
 """From a source to rows, documents and passages, with an account of what was left out."""
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,9 @@ import pandas as pd
 
 from searchfit_core.corpus.fields import choose_fields
 from searchfit_core.corpus.kept_fields import KeptFields
-from searchfit_core.corpus.passages import split
+from searchfit_core.corpus.passages import Windows, passage_rows
 from searchfit_core.corpus.settings import CorpusSettings
+from searchfit_core.corpus.splitter import Splitter
 from searchfit_core.corpus.spooling import SpooledDocuments, SpooledRows
 from searchfit_core.errors import SearchfitError
 from searchfit_core.logs import logger, summarised
@@ -23,6 +24,8 @@ from searchfit_core.readers.inputs import Source, read_rows, source_name
 from searchfit_core.readers.names import listed
 from searchfit_core.readers.rows import Counted, Row, Tally
 from searchfit_core.scratch import batched, mapped_table
+
+SAMPLED_DOCUMENTS, SAMPLED_CHARACTERS = 200, 20_000
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class Corpus:
 
     passages: pd.DataFrame
     summary: CorpusSummary
+    splitter: Splitter | None = None
+    """What cut the passages, unless they are windows of words."""
 
     @cached_property
     def profile(self) -> CorpusProfile:
@@ -90,19 +95,27 @@ class Corpus:
     def layout(self, settings: CorpusSettings) -> dict[str, Any]:
         """How documents became passages, for a cluster to do the same."""
         kept = [list(field) for field in self.summary.kept_fields.items()]
+        model = self.splitter
         return {
             "text_fields": list(self.summary.fields_used),
             "markup_fields": list(self.summary.markup_fields),
             "repeated_title": self.summary.title_field,
             "passage_tokens": settings.passage_tokens,
             "passage_overlap": settings.passage_overlap,
+            **({"tokenizer": model.model, "model_tokens": model.model_tokens} if model else {}),
         } | ({"kept_fields": kept} if kept else {})
 
 
 def read_corpus(
-    source: Source, settings: CorpusSettings | None = None, known: Mapping[str, str] | None = None
+    source: Source,
+    settings: CorpusSettings | None = None,
+    known: Mapping[str, str] | None = None,
+    fit: Callable[[CorpusProfile], Splitter | None] | None = None,
 ) -> Corpus:
-    """`known` has the kept fields of an index that this corpus is for, whose names and kinds must stay."""
+    """`known` has the kept fields of an index that this corpus is for, whose names and kinds must stay.
+
+    `fit` gives the splitter for the model that such a corpus gets. With none, passages are windows of words.
+    """
     settings = settings or CorpusSettings()
     skipped, notes = Tally(), Tally()
     rows = SpooledRows(read_rows(source, Reading(settings.encoding, settings.sheet, skipped=skipped)))
@@ -115,7 +128,12 @@ def read_corpus(
     with progress("Splitting documents", 2 * len(rows)) as advance:
         documents = SpooledDocuments(rows, fields, others, advance)
         rows.close()
-        passages, lengths = _passage_table(documents.kept(skipped, notes), documents.mark, settings)
+        windows = Windows(settings.passage_tokens, settings.passage_overlap)
+        sample = _sampled_passages(documents, windows) if fit else []
+        splitter = fit(CorpusProfile.of(pd.Series(sample))) if fit and sample else None
+        passages, lengths = _passage_table(
+            documents.kept(skipped, notes), documents.mark, splitter or windows
+        )
     if passages.empty:
         raise SearchfitError(f"{empty}{skipped} Its fields are {listed(found)}; --fields chooses among them.")
     if not others.columns:
@@ -150,21 +168,29 @@ def read_corpus(
         skipped=skipped.counted(),
         notes=notes.counted(),
     )
-    return Corpus(passages, summary)
+    return Corpus(passages, summary, splitter)
+
+
+def _sampled_passages(documents: SpooledDocuments, windows: Windows) -> list[str]:
+    """Enough to tell the corpus's language and length, which choose the model that passages must fit."""
+    texts = (text[:SAMPLED_CHARACTERS] for text in documents.sample(SAMPLED_DOCUMENTS))
+    return [cut.of(text) for text in texts for cut in windows.cuts("", text)]
 
 
 def _passage_table(
-    documents: Iterator[tuple[str, str, str, str]], mark: str, settings: CorpusSettings
+    documents: Iterator[tuple[str, str, str, str]], mark: str, cutter: Splitter | Windows
 ) -> tuple[pd.DataFrame, Lengths]:
     """Lengths are taken on the way, since reading the table back would bring it into memory."""
     lengths = array("i")
 
     def passages() -> Iterator[tuple[tuple[Any, ...], int]]:
-        for doc_id, title, text, others in documents:
-            for passage in split(doc_id, title, text, mark, settings):
-                lengths.append(len(passage[3]))
-                fields = "" if passage[4] else others
-                yield (*passage, fields), lengths[-1] + len(fields)
+        for batch in batched((one, len(one[2]) + len(one[3])) for one in documents):
+            every = cutter.cuts_of([(title, text) for _, title, text, _ in batch])
+            for (doc_id, title, text, others), cuts in zip(batch, every, strict=True):
+                for passage in passage_rows(doc_id, title, text, mark, cuts):
+                    lengths.append(len(passage[3]))
+                    fields = "" if passage[4] else others
+                    yield (*passage, fields), lengths[-1] + len(fields)
 
     types = dict.fromkeys(PASSAGE_COLUMNS, str) | {"start": int, "fields": str}
     table = mapped_table(batched(passages()), types)

@@ -28,13 +28,14 @@ def documents(passages: pd.DataFrame) -> Iterator[dict[str, Any]]:
     order = passages["doc_id"].factorize()[0].argsort(kind="stable")
     blocks = (table.iloc[order[start : start + ROWS_AT_ONCE]] for start in range(0, len(order), ROWS_AT_ONCE))
     for doc_id, rows in groupby(chain.from_iterable(map(table_rows, blocks)), itemgetter(0)):
-        group = [  # Later passages repeat the title.
+        group = [  # Later passages open with the title and their headings.
             (start, title, text.removeprefix(f"{title} ") if start and title else text, fields)
             for _, title, text, start, fields in rows
         ]
         (_, title, text, fields), *rest = sorted(group, key=itemgetter(0))
         for start, repeated, more, _ in rest:
-            title = repeated or title
+            if title == text and repeated.startswith(title):  # It was longer than the first passage.
+                title = repeated
             text += more[len(text) - start :] if 0 < start <= len(text) else f" {more}"
         kept = json.loads(fields) if fields and isinstance(fields, str) else {}
         yield {"_id": doc_id, "title": title, "text": text, **kept}

@@ -23,9 +23,9 @@ class CorpusSettings(Settings):
     sheet: str | None = None
     """Sheet of an Excel corpus. By default the first that looks like a table of documents."""
     passage_tokens: int = Field(default=384, ge=1)
-    """Most words in a passage, as OpenSearch's standard tokenizer counts them."""
+    """Most words in a passage. It is also never longer than the base model reads."""
     passage_overlap: float = Field(default=0.2, ge=0, le=0.5)
-    """Share of a passage's words that the next passage repeats."""
+    """Largest share of a passage that the next one repeats, within a section."""
 
     @field_validator("encoding")
     @classmethod

@@ -106,6 +106,11 @@ class SpooledDocuments:
             yield doc_id, title, text, others
         self.spool.close()
 
+    def sample(self, most: int) -> list[str]:
+        """The texts of documents that are spread evenly over the corpus."""
+        texts = (text for _, given, _, text, _ in self.spool if given is not None)
+        return list(islice(texts, None, None, len(self.firsts[0]) // most + 1))
+
     def _document(self, row: Row, position: int) -> _Joined:
         """The id is None for a row with no words, and "" for one that lacks the id that others have."""
         parts = {name: self.fields.parts(row, name) for name in self.fields.text}
