@@ -1,7 +1,7 @@
 """Embedding documents on this machine, in batches, where the cluster would take one passage at a time.
 
-The vectors are only an offer. The ingest pipeline still cuts each document into passages, and keeps the
-vectors if a hash shows that they are of those very passages. Otherwise it asks the cluster's model.
+The vectors are of the run's passages, and are only an offer. The ingest pipeline keeps them if a hash shows
+that they are of the text that it reads in the document. Otherwise it cuts that text and asks its own model.
 """
 
 import logging
@@ -15,12 +15,15 @@ from pydantic_core import to_json
 
 from deploy.cluster.connection import Client
 from deploy.index.bulk import Hit
-from deploy.index.fields import document_text, text_digest, text_passages
-from deploy.index.ingest_pipeline import DIGEST, SEPARATOR
-from deploy.index.plan import SearchPlan
+from deploy.index.chunking import spans_of, splitter_for
+from deploy.index.fields import document_text, document_title, text_digest
+from deploy.index.ingest_pipeline import DIGEST
+from deploy.index.plan import SPAN, SearchPlan
 from deploy.index.reindex import OFFER
 from deploy.upload.lifecycle import agreement, embed
 from deploy.upload.package import Package
+from searchfit_core.corpus.passages import Cut, Windows
+from searchfit_core.corpus.splitter import Splitter
 from searchfit_core.errors import first_line
 from searchfit_core.progress import unreported
 
@@ -52,33 +55,40 @@ class Embedder:
         if not hits or not self._encode:
             return hits
         texts = [document_text(hit["_source"], self.plan) for hit in hits]
-        cut = [self._passages(text, hit) for hit, text in zip(hits, texts, strict=True)]
-        passages = [passage for own in cut for passage in own]
+        cuts = [self._cuts(text, hit) for hit, text in zip(hits, texts, strict=True)]
+        passages = [cut.of(text) for text, own in zip(texts, cuts, strict=True) for cut in own]
         if not passages or (found := self._vectors(passages)) is None:
             return hits
         vectors = iter(shortened(found))
         return [
             hit | {OFFER: self._offer(text, own, islice(vectors, len(own)))} if own else hit
-            for hit, text, own in zip(hits, texts, cut, strict=True)
+            for hit, text, own in zip(hits, texts, cuts, strict=True)
         ]
 
     def passage_texts(self, hit: Hit) -> list[str]:
         """What the vectors of a document's offer are of, in their order."""
-        return self._passages(document_text(hit["_source"], self.plan), hit)
+        text = document_text(hit["_source"], self.plan)
+        return [cut.of(text) for cut in self._cuts(text, hit)]
 
-    def _passages(self, text: str, hit: Hit) -> list[str]:
+    @cached_property
+    def _splitter(self) -> Splitter | Windows:
+        return splitter_for(self.plan, self.package)
+
+    def _cuts(self, text: str, hit: Hit) -> list[Cut]:
+        title = document_title(hit["_source"], self.plan)
         try:
-            passages = text_passages(text, hit["_source"], self.plan)
-            "".join(passages).encode()
+            (title + text).encode()
         except UnicodeEncodeError:  # JSON can hold half of a surrogate pair, which no tokenizer here takes.
             return []
-        return passages
+        return self._splitter.cuts(title, text)
 
-    def _offer(self, text: str, passages: list[str], vectors: Iterable[np.ndarray]) -> dict[str, str]:
+    def _offer(self, text: str, cuts: list[Cut], vectors: Iterable[np.ndarray]) -> dict[str, str]:
         """The vectors go as JSON text, because every script of a pipeline copies a whole document."""
         field = [{"knn": vector.tolist()} for vector in vectors]
+        if self.plan.reader:
+            field = [entry | {SPAN: span} for entry, span in zip(field, spans_of(text, cuts), strict=True)]
         field[0][DIGEST] = digest = text_digest(self.model_id, text)
-        return {"receipt": text_digest(digest, SEPARATOR.join(passages)), "vectors": to_json(field).decode()}
+        return {"receipt": digest, "vectors": to_json(field).decode()}
 
     def _vectors(self, passages: list[str]) -> np.ndarray | None:
         """The passages' vectors, or None if no way to run the model here gives the cluster's own.

@@ -9,10 +9,10 @@ from typing import Any
 
 from deploy.cluster.calls import Request, escaped, get_if_there
 from deploy.cluster.connection import Client
+from deploy.index.chunking import chunking_processors
 from deploy.index.keeping import keeping
-from deploy.index.plan import VECTORS
+from deploy.index.plan import SPAN, VECTORS, SearchPlan
 from deploy.index.state import NO_PIPELINE, Index, IndexState
-from searchfit_core.corpus.passages import LONGEST_REPEATED_TITLE
 from searchfit_core.readers.markup import ENTITIES, INLINE_TAGS
 
 Processor = dict[str, Any]
@@ -25,14 +25,12 @@ It may offer vectors, and lists the places of the numbers that travel as text.
 """
 DIGEST = "digest"
 """The key, beside a document's first vector, of its `text_digest`."""
-SEPARATOR = "\n"
-"""Between the passages that the receipt of an offer is a hash of."""
 METADATA = ["_index", "_id", "_routing", "_version", "_version_type", "_if_seq_no", "_if_primary_term"]
 # In compact JSON: whatever leads up to an integer of 19 digits or more, outside any string, and that integer.
 LONG_INTEGER = r'\G((?:"(?:[^"\\]++|\\.)*+"|(?!(?<=[:,\[])-?\d{19})[^"])*+)(-?\d++)'
 
 # `strip_markup` in Painless. A function may loop only a million times, so the text is scanned in stretches.
-_MARKUP = """
+MARKUP = """
 boolean letter(int c) { return (c >= 65 && c <= 90) || (c >= 97 && c <= 122); }
 boolean digit(int c) { return c >= 48 && c <= 57; }
 int wordEnd(String text, int at) {
@@ -101,7 +99,7 @@ String withoutMarkup(String text, Map markup) {
 """
 
 # `document_text` in Painless. A field's name may be a path of objects or lists, or a key with dots in it.
-_VALUES = """
+VALUES = """
 void collect(def value, String path, Map markup, List parts) {
   if (value instanceof List) {
     for (def item : value) { collect(item, path, markup, parts); }
@@ -129,8 +127,8 @@ List values(Map document, String field, Map params) {
 # Chunking reads its token limit from the index that the request names, and finds none behind an alias,
 # so the concrete name stands in for the alias until the pipeline ends.
 PARK = (
-    _MARKUP
-    + _VALUES
+    MARKUP
+    + VALUES
     + """
 Map document = new HashMap();
 for (def key : new ArrayList(ctx.keySet())) {
@@ -161,22 +159,12 @@ if (!parts.isEmpty()) {
 """
 )
 
-REPEAT_TITLE = """
-String title = ctx.searchfit_title;
-if (title != null && !title.isEmpty() && title.length() <= params.longest) {
-  List passages = ctx.searchfit_passages;
-  for (int i = 1; i < passages.size(); i++) { passages[i] = title + ' ' + passages[i]; }
-}
-"""
-
-# Vectors that this index made itself have the digest for a receipt. With no passages left, `text_embedding`
-# does not call the model.
+# An offer's receipt is the digest of the text that its vectors are of. With no text left, there are no
+# passages, and `text_embedding` does not call the model.
 ACCEPT_OFFER = """
-Map offer = ctx.searchfit_offer;
-String signed = offer.digest + String.join(params.separator, ctx.searchfit_passages);
-if (offer.receipt == offer.digest || offer.receipt == signed.sha1()) {
+if (ctx.searchfit_offer.receipt == ctx.searchfit_offer.digest) {
   ctx.searchfit_accepted = true;
-  ctx.searchfit_passages = [];
+  ctx.remove('searchfit_text');
 }
 """
 
@@ -189,6 +177,7 @@ for (def path : parked.numbers ?: []) {
   holder[path[-1]] = new BigDecimal((String) holder[path[-1]]);
 }
 List vectors = ctx[params.vectors];
+String[] spans = (ctx.searchfit_spans ?: '').splitOnToken(' ');
 boolean accepted = ctx.searchfit_accepted != null;
 ctx.keySet().retainAll(params.metadata);
 ctx._index = parked.addressed;
@@ -197,6 +186,9 @@ if (accepted) {
   ctx.searchfit_offered = parked.offered;
 } else if (vectors != null && !vectors.isEmpty()) {
   vectors[0][params.digest] = parked.digest;
+  for (int i = 1; i < spans.length; i += 2) {
+    vectors[i / 2][params.span] = [Integer.parseInt(spans[i - 1]), Integer.parseInt(spans[i])];
+  }
   ctx[params.vectors] = vectors;
 }
 """
@@ -204,7 +196,7 @@ if (accepted) {
 
 def ingest_pipeline_request(index: str, state: IndexState, paused_until: int = 0) -> Request:
     """Until `paused_until`, in milliseconds on the cluster's clock, documents pass without vectors."""
-    restore = {"metadata": METADATA, "vectors": VECTORS, "digest": DIGEST}
+    restore = {"metadata": METADATA, "vectors": VECTORS, "digest": DIGEST, "span": SPAN}
     rest = [
         *_embedding(state),
         _rename("_ingest.searchfit_parked", "searchfit_parked"),
@@ -246,13 +238,12 @@ def _parking(index: str, state: IndexState, paused_until: int) -> Processor:
     The script then reads a copy in which such integers are quoted.
     """
     plan = state.plan
-    rules = {"inline": sorted(INLINE_TAGS), "entities": dict(ENTITIES)} if plan.markup_fields else {}
     params = {
         "index": index,
         "model_id": state.model_id,
         "fields": plan.text_fields,
         "title": plan.repeated_title,
-        "markup": {"fields": plan.markup_fields} | rules,
+        "markup": markup_rules(plan),
         "metadata": METADATA,
         "vectors": VECTORS,
         "copied": COPIED,
@@ -271,25 +262,16 @@ def _parking(index: str, state: IndexState, paused_until: int) -> Processor:
     return {"script": script | {"on_failure": as_text}}
 
 
+def markup_rules(plan: SearchPlan) -> dict[str, Any]:
+    """The `markup` parameter of a script that reads a document's text."""
+    rules = {"inline": sorted(INLINE_TAGS), "entities": dict(ENTITIES)} if plan.markup_fields else {}
+    return {"fields": list(plan.markup_fields)} | rules
+
+
 def _embedding(state: IndexState) -> list[Processor]:
-    plan = state.plan
-    chunking = {
-        "token_limit": plan.passage_tokens,
-        "overlap_rate": plan.passage_overlap,
-        "tokenizer": "standard",
-        "max_chunk_limit": -1,
-    }
-    titling = {"source": REPEAT_TITLE, "params": {"longest": LONGEST_REPEATED_TITLE}}
-    accepting = {"source": ACCEPT_OFFER, "params": {"separator": SEPARATOR}}
     return [
-        {
-            "text_chunking": {
-                "algorithm": {"fixed_token_length": chunking},
-                "field_map": {"searchfit_text": "searchfit_passages"},
-            }
-        },
-        *([{"script": titling}] if plan.repeated_title else []),
-        {"script": accepting | {"if": "ctx.searchfit_offer != null"}},
+        {"script": {"source": ACCEPT_OFFER, "if": "ctx.searchfit_offer != null"}},
+        *chunking_processors(state.plan),
         {"text_embedding": {"model_id": state.model_id, "field_map": {"searchfit_passages": VECTORS}}},
     ]
 

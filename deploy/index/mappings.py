@@ -4,6 +4,7 @@ from typing import Any
 
 from deploy.cluster.calls import Request, cluster_settings, cluster_version, escaped
 from deploy.cluster.connection import Client
+from deploy.index.chunking import SPAN_MAPPING
 from deploy.index.fields import with_word_fields
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.keywords import (
@@ -44,7 +45,7 @@ ANY_CODEC_WITH_KNN_VERSION = (3, 6)
 # Each limit's default, and how much of it our field takes.
 FIELD_LIMIT = "index.mapping.total_fields.limit"
 LIMITS = {
-    FIELD_LIMIT: (1000, 3),
+    FIELD_LIMIT: (1000, 4),
     "index.mapping.nested_fields.limit": (50, 1),
     "index.mapping.nested_objects.limit": (10_000, 10_000),
     "index.mapping.depth.limit": (20, 1),
@@ -133,6 +134,7 @@ def create_index_request(
         "method": method | ({"parameters": {"encoder": QUANTISER}} if state.quantised else {}),
     }
     passages: dict[str, Any] = {"type": "nested", "properties": {"knn": vector} | DIGEST_MAPPING}
+    passages["properties"] |= SPAN_MAPPING if state.plan.reader else {}
     properties = mappings.get("properties", {}) | {VECTORS: passages} | ({} if source else MARK_MAPPING)
     if state.plan.system.expanded:
         analyser = analyser_for(state.plan.language)

@@ -158,6 +158,7 @@ def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
         plan.repeated_title,
         plan.passage_tokens,
         plan.passage_overlap,
+        *filter(None, [plan.model_tokens]),
     )
     return *passages, None if route.source else analyser_for(plan.language)
 

@@ -9,7 +9,7 @@ from typing import Any
 from deploy.cluster.calls import ClusterError
 from deploy.cluster.connection import Client
 from deploy.index.fields import document_passages, document_text
-from deploy.index.plan import VECTORS, SearchPlan, ServedPlan
+from deploy.index.plan import VECTOR, VECTORS, SearchPlan, ServedPlan
 from deploy.index.scanning import RAW_SEARCH, search_hits
 from deploy.index.state import look_up
 from deploy.query.body import Body, parts_of, ranking_body, recommended_search, with_rerank_text
@@ -82,7 +82,7 @@ class ClusterSearch:
 
     def texts(self, system: SearchSystem, query: str, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         body = self._body(self._plan_for(system), {"ids": {"values": list(ids)}}, len(ids))
-        hits = self.hits(filled(body | {"_source": {"excludes": [VECTORS]}}, query)) if ids else []
+        hits = self.hits(filled(body | {"_source": {"excludes": [VECTOR]}}, query)) if ids else []
         passages = {hit["_id"]: document_passages(hit["_source"], self.plan) for hit in hits}
         split = [key for key, own in passages.items() if len(own) > 1]
         nearest = self._nearest_passages(query, split) if split and system.embeds(query) else {}

@@ -14,6 +14,7 @@ from deploy.cluster.connection import Client
 from deploy.cluster.doctor import Checkup, check_heap, examine
 from deploy.cluster.lease import lease
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
+from deploy.index.chunking import with_reader
 from deploy.index.contested import confirm_checked, raise_if_contested
 from deploy.index.embedding import Embedder, Loader
 from deploy.index.expansion import Expander, embedder_for
@@ -120,6 +121,7 @@ def release(
         )
     expansion = expander.identity if expander and plan.system.expanded else None
     package = open_package(export_dir, settings.model_group_id)
+    plan = with_reader(plan, package)
     checkup = preflight(client, settings, prefixed=package.prefixed)
     with _sole_command(client, settings):
         for name in _names(client, settings):

@@ -11,7 +11,7 @@ import pandas as pd
 from searchfit.options import Options
 from searchfit.results import Generated
 from searchfit.run_folder import PAIRS, RunFolder
-from searchfit.settings import RunSettings
+from searchfit.settings import PassageModelSettings, RunSettings
 from searchfit.stages.endpoint import ENDPOINT_KEY, endpoint_queries, query_cache
 from searchfit.stages.later_queries import LaterQueries
 from searchfit.stages.sources import RealQueries
@@ -61,6 +61,7 @@ def _archive(
     """Add the queries that this machine writes to those that are `given`, filter them all, and store them."""
     settings, compute = options[GenerateSettings], options[ComputeSettings]
     values = options.values(CorpusSettings, GenerateSettings, ComputeSettings)
+    base = options[PassageModelSettings].base
     named = (settings.generator, settings.toxicity_model, settings.example_queries)
 
     def make(draft: Path) -> dict[str, Any]:
@@ -83,10 +84,11 @@ def _archive(
         "generate",
         make,
         outputs=[PAIRS, LEGACY] if settings.legacy_archive else [PAIRS],
-        settings=values | options.values(RunSettings),
+        settings=values | options.values(RunSettings) | ({"base": base} if base else {}),
         sources=[
             values,
             table_hash(corpus.passages),
+            corpus.layout(options[CorpusSettings]),
             [model_identity(str(name)) for name in named if name],
             given is not None and table_hash(given),
         ],

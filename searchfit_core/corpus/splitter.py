@@ -108,12 +108,12 @@ class Splitter:
             return len(text)
         return len(self.tokenizer.encode_batch_fast([f" {text}"], add_special_tokens=False)[0]) if text else 0
 
-    def _size(self, text: str, room: int) -> int:
+    def _size(self, text: str, room: int) -> float:
         """The text's tokens, or the share of `room` that its words take if that is more."""
         tokens = self._tokens(text)
-        if tokens > room or most_words(text) * room <= tokens * self.words:
+        if most_words(text) * room <= tokens * self.words:
             return tokens
-        return max(tokens, math.ceil(len(word_starts(text)) * room / self.words))
+        return max(tokens, len(word_starts(text)) * room / self.words)
 
     def _trail(self, title: str, headings: Sequence[str]) -> str:
         """Outer headings are left out where all would crowd out the passage."""
@@ -167,8 +167,13 @@ class Splitter:
     def _spans(self, text: str, room: int) -> list[tuple[int, int]]:
         """Each leaves room for a scrap beside it, such as the fence or the caption of a long code block."""
         small = math.floor(SMALL_SHARE * room)
+        # The splitter takes it that a size is at most the text's length, so it counts in the larger unit.
+        most = room - small
+        capacity = min(most, self.words)
         splitter = MarkdownSplitter.from_callback(
-            lambda piece: self._size(piece, room), room - small, math.floor((room - small) * self.overlap)
+            lambda piece: math.ceil(round(self._size(piece, most) * capacity / most, 6)),
+            capacity,
+            math.floor(capacity * self.overlap),
         )
         spans: list[tuple[int, int]] = []
         for start, piece in splitter.chunk_indices(text):

@@ -24,7 +24,18 @@ PAGE = (
     f"## Install\n\n{PROSE[0]}\n\n### On Linux\n\n{PROSE[1]}\n\n{CODE}\n\n{PROSE[2]}\n\n{PROSE[3]}\n\n"
     f"Upgrade\n-------\n\n{PROSE[4]}"
 )
-PIECES = ["\n\n## Keel\n", "\n# \n", "\n\n", "\r\n", "```\n", "\n---\n", "    ", "oven mast. ", "東京タワー", "ภาษาไทย"]
+PIECES = [
+    "\n\n## Keel\n",
+    "\n# \n",
+    "\n\n",
+    "\r\n",
+    "```\n",
+    "\n---\n",
+    "    ",
+    "oven mast. ",
+    "東京タワー",
+    "ภาษาไทย",
+]
 PIECES += ["👩‍👩‍👧", "Zq9x" * 60, "?!" * 40, "\u3000", "| a | b |\n", "- tide\n", PROSE[0]]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=40).map("".join).map(str.strip)
 
@@ -64,7 +75,9 @@ def test_a_fence_right_after_the_title_hides_what_it_holds():
 
 
 def test_a_document_that_fits_is_its_one_passage_up_to_the_last_token(splitter):
-    rows = [{"id": str(count), "title": "Guide", "text": "## A\n\nb" + " the" * count} for count in range(80, 99)]
+    rows = [
+        {"id": str(count), "title": "Guide", "text": "## A\n\nb" + " the" * count} for count in range(80, 99)
+    ]
     fitting = [row for row in rows if len(splitter.tokenizer.encode(f"Guide {row['text']}")) <= 96]
     passages = cut(splitter, rows)
     assert 0 < len(fitting) < len(rows)

@@ -110,8 +110,8 @@ def test_the_client_stores_what_the_pipeline_would(site, exported_head, seed, pr
     assert embedded_here(site) == {"long", *(document["_id"] for document in documents)}
 
 
-def test_vectors_of_other_passages_are_not_kept(site, monkeypatch):
-    monkeypatch.setattr("deploy.index.fields.passage_spans", lambda text, *_: [(0, len(text))])
+def test_vectors_of_another_text_are_not_kept(site, monkeypatch):
+    monkeypatch.setattr("deploy.index.embedding.document_text", lambda source, _: source["text"][:20])
     documents = [*corpus(2), {"_id": "short", "title": "", "text": "one passage"}]
     site.deploy(documents, SearchPlan(("text",), 8), [marked], index=site.name)
     assert embedded_here(site) == {"short"}
