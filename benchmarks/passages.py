@@ -2,10 +2,11 @@
 
     python benchmarks/passages.py PAGES URL [--base MODEL] [--run FOLDER]
 
-PAGES is a folder of Markdown, such as _query-dsl and _vector-search of opensearch-project/documentation-website.
-The shares need only the tokenizer, and the cluster's own script, which `_simulate` runs. With --run, a run is
-made in that folder, deployed as benchmark-passages, and searched for some of the pages' headings; roll it back
-and clean up afterwards. The exit status is 1 if under 99% is read or ten hits take 30 KB.
+PAGES is a folder of Markdown, such as _query-dsl and _vector-search of the repository
+opensearch-project/documentation-website. The shares need only the tokenizer, and the cluster's own script,
+which `_simulate` runs. With --run, a run is made in that folder, deployed as benchmark-passages, and searched
+for some of the pages' headings; roll it back and clean up afterwards.
+The exit status is 1 if under 99% is read or ten hits take 30 KB.
 """
 
 import argparse

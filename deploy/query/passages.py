@@ -88,7 +88,7 @@ def _inference(model_id: str, *, prefixed: bool) -> dict[str, Any]:
 
 
 def _parameters(plan: SearchPlan) -> dict[str, Any]:
-    """The script reads all of `_source`, so it is told only of the fields that the application's hits show."""
+    """The script reads all of `_source`, so it is told only of fields that the application's hits show."""
 
     def is_shown(name: str) -> bool:
         return is_returned(plan, Fields({}), name) and name not in plan.private_fields

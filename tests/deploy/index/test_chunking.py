@@ -18,8 +18,8 @@ from tests.cluster.site import EXPORT
 ENGLISH = "ibm-granite/granite-embedding-30m-english"
 PROSE = [one["text"] for one in tiny.documents(8)]
 PAGE = (
-    f"## Install 🚀\n\n{PROSE[0]}\n\n```sh\n# Not a heading\n```\n\n### On Linux ##\n\n{PROSE[1]}\n\n{PROSE[2]}\n\n"
-    f"Upgrade\n-------\n\n{PROSE[3]}\n\n{PROSE[4]}"
+    f"## Install 🚀\n\n{PROSE[0]}\n\n```sh\n# Not a heading\n```\n\n### On Linux ##\n\n{PROSE[1]}\n\n"
+    f"{PROSE[2]}\n\nUpgrade\n-------\n\n{PROSE[3]}\n\n{PROSE[4]}"
 )
 WRITINGS = [
     PROSE[0],
