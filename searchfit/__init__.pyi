@@ -141,6 +141,7 @@ class _SageMakerSettings(TypedDict, total=False):
     sagemaker_wait_minutes: int
 class _ConfigSettings(TypedDict, total=False):
     config: str | PathLike[str] | None
+class _PassageModelSettings(TypedDict, total=False): ...
 class _LabelSettings(TypedDict, total=False):
     label_kind: Literal['pairs', 'binary', 'scored', 'classes'] | None
     text_columns: str | Sequence[str]
@@ -193,12 +194,14 @@ class _demo(_RunSettings, _ComputeSettings, _GenerateSettings, _RecipeSettings, 
     qrels: Any
 def demo(out: str | Path='searchfit-demo', **settings: Unpack[_demo]) -> 'Demo':
     """Run on Python's own language reference, then show searches before and after."""
-class _inspect(_CorpusSettings, _ConnectionSettings, _ConfigSettings, total=False): ...
+class _inspect(_CorpusSettings, _PassageModelSettings, _ConnectionSettings, _ConfigSettings, total=False):
+    base: str | PathLike[str] | None
 def inspect(corpus: Any, *, client: Any=None, **settings: Unpack[_inspect]) -> 'Corpus':
     """Show what would be read: fields, counts, lengths, and what is skipped and why."""
-class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _ConnectionSettings, _ConfigSettings, total=False):
+class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _PassageModelSettings, _ConnectionSettings, _ConfigSettings, total=False):
     generator_tokens: int
     toxic_cutoff: float
+    base: str | PathLike[str] | None
 def generate(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_generate]) -> 'Generated':
     """Write and filter queries for a corpus, into pairs.zip."""
 class _train(_RunSettings, _ComputeSettings, _RecipeSettings, _EncoderSettings, _LabelSettings, _RealQuerySettings, _ConfigSettings, total=False):

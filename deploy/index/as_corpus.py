@@ -8,7 +8,7 @@ from deploy.cluster.calls import escaped, get_if_there
 from deploy.cluster.connection import Client
 from deploy.index.fields import TEXT_TYPES, holders
 from deploy.index.scanning import mapped_fields, read_index
-from searchfit_core.corpus.corpus import Corpus, read_corpus
+from searchfit_core.corpus.corpus import Corpus, Fit, read_corpus
 from searchfit_core.corpus.fields import is_title_or_body
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
@@ -17,7 +17,7 @@ from searchfit_core.readers.names import listed
 logger = logging.getLogger(__name__)
 
 
-def read_index_corpus(client: Client, index: str, settings: CorpusSettings) -> Corpus:
+def read_index_corpus(client: Client, index: str, settings: CorpusSettings, fit: Fit | None = None) -> Corpus:
     """An alias field, a multi-field or a target of `copy_to` stands for the fields that have its text."""
     answer = get_if_there(client, f"/{escaped(index)}/_mapping") or {}
     mappings = [entry["mappings"] for entry in answer.values()]
@@ -35,7 +35,7 @@ def read_index_corpus(client: Client, index: str, settings: CorpusSettings) -> C
     # A copy takes the other fields from the index itself.
     settings = settings.model_copy(update={"fields": wanted, "title_field": title, "drop_fields": ("*",)})
     blanks = {name: None for name in wanted if name not in given}  # No document need have these yet.
-    return read_corpus((blanks | document for document in read_index(client, index)), settings)
+    return read_corpus((blanks | document for document in read_index(client, index)), settings, fit=fit)
 
 
 def _check_source(index: str, mapping: dict[str, Any], wanted: tuple[str, ...], targets: set[str]) -> None:

@@ -76,11 +76,10 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
         index = source
     else:
         return read_corpus(source, settings, fit=fit)
-    from deploy.index.scanning import read_index
+    from deploy.index.as_corpus import read_index_corpus
 
-    settings = settings.model_copy(update={"drop_fields": ("*",)})  # A copy takes them from the index itself.
     try:
-        return read_corpus(read_index(cluster, index), settings, fit=fit)
+        return read_index_corpus(cluster, index, settings, fit)
     except SearchfitError as error:
         raise SearchfitError(f"'{index}' is not a file, so it was read as an index. {error}") from error
 

@@ -25,6 +25,9 @@ from searchfit_core.readers.names import listed
 from searchfit_core.readers.rows import Counted, Row, Tally
 from searchfit_core.scratch import batched, mapped_table
 
+Fit = Callable[[CorpusProfile], Splitter | None]
+"""Gives the splitter for the model that such a corpus gets."""
+
 SAMPLED_DOCUMENTS, SAMPLED_CHARACTERS = 200, 20_000
 
 
@@ -110,11 +113,11 @@ def read_corpus(
     source: Source,
     settings: CorpusSettings | None = None,
     known: Mapping[str, str] | None = None,
-    fit: Callable[[CorpusProfile], Splitter | None] | None = None,
+    fit: Fit | None = None,
 ) -> Corpus:
     """`known` has the kept fields of an index that this corpus is for, whose names and kinds must stay.
 
-    `fit` gives the splitter for the model that such a corpus gets. With none, passages are windows of words.
+    With no splitter from `fit`, passages are windows of words.
     """
     settings = settings or CorpusSettings()
     skipped, notes = Tally(), Tally()
