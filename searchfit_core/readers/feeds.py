@@ -17,6 +17,7 @@ from searchfit_core.readers.file import File, Reading, Record, numbered
 SUFFIXES = (".xml", ".rss", ".atom")
 OPENING = 4000
 _ROOT = re.compile(rb"<(?:\w+:)?(?:rss|feed|RDF)[\s>]")
+_GOOGLE = "http://base.google.com/ns/1.0"
 _ITEMS = ("item", "entry")
 _OTHER_NAMES = {"guid": "id", "content:encoded": "content"}
 
@@ -39,6 +40,7 @@ class _Items:
     def __init__(self, file: File) -> None:
         self.file, self.depth, self.size = file, 0, 0
         self.builder, self.finished = TreeBuilder(), list[Element]()
+        self.google: set[str] = set()
         self.parser = parser = expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = self._text
@@ -59,9 +61,10 @@ class _Items:
             ) from error
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.google |= {name.removeprefix("xmlns:") for name in attributes if attributes[name] == _GOOGLE}
         if self.depth or tag.rpartition(":")[2] in _ITEMS:
             self.depth += 1
-            self.builder.start(tag, attributes)
+            self.builder.start(self._named(tag), attributes)
             self._count(len(tag))
             if self.depth > limits.MAX_NESTING:
                 raise limits.too_deep(self._where())
@@ -69,10 +72,15 @@ class _Items:
     def _end(self, tag: str) -> None:
         if self.depth:
             self.depth -= 1
-            element = self.builder.end(tag)
+            element = self.builder.end(self._named(tag))
             if not self.depth:
                 self.finished.append(element)
                 self.builder, self.size = TreeBuilder(), 0
+
+    def _named(self, tag: str) -> str:
+        """Merchant's fields under `g:`, whichever prefix the feed gives them."""
+        prefix, _, name = tag.rpartition(":")
+        return f"g:{name}" if prefix in self.google else tag
 
     def _text(self, text: str) -> None:
         if self.depth:

@@ -33,6 +33,8 @@ _SCALES: tuple[dict[str, float], ...] = (
     {"r": 1.0, "n": 0.0, "nr": 0.0, "i": 0.0},
     {"t": 1.0, "f": 0.0},
 )
+# Whether "low" is relevant shows only beside a word for what is not.
+_LEVELS = {"high": 3.0, "medium": 2.0, "low": 1.0, "none": 0.0, "irrelevant": 0.0, "not relevant": 0.0}
 _SCHOOL_MARKS = set("abcdef")
 _NUMBER_AND_WORDS = re.compile(r"(\d) ?[-–:=(] ?[^\W\d].*")
 _NOT_RATED = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
@@ -41,7 +43,7 @@ _INTEREST = re.compile("click|cart|purchase|order|buy|checkout|conver", re.IGNOR
 _COUNT = re.compile(r"\d+|[1-9]\d{0,2}([,.'’\s])\d{3}(\1\d{3})*")
 _GRADE_NAME = re.compile("grade|relevan|judg|label|click|rater|annotator|assessor", re.IGNORECASE)
 _SURE_NAME = re.compile("(grade|relevance|judge?ment)s?$", re.IGNORECASE)
-_LIKELY_NAME = re.compile(r"\b(esci|label|rating|relevan\w*|verdict|assessment|grade|judge?ment)s?\b")
+_LIKELY_NAME = re.compile(r"\b(esci|label|rating|relevan\w*|quality|verdict|assessment|grade|judge?ment)s?\b")
 MOST_GRADES = 7
 _RATER_NAME = re.compile(r"rater|judge(?!m)|annotator|assessor|(rating|grade|label)[ _-]?\d", re.IGNORECASE)
 _OTHER_NAME = re.compile(
@@ -104,6 +106,8 @@ def scale_of(rows: Iterable[Row], *columns: str) -> Mapping[str, float]:
     is_esci = any("esci" in column.lower() for column in columns)
     if cells <= _SCHOOL_MARKS and not is_esci:
         return {}
+    if cells <= _LEVELS.keys() and not all(map(_LEVELS.get, cells)):
+        return _LEVELS
     return next((scale for scale in _SCALES if cells <= scale.keys()), {})
 
 
@@ -165,10 +169,11 @@ def _unusual(source: str, rows: Sequence[Row], columns: Sequence[str]) -> list[s
             count_in(text) if _COUNT.fullmatch(text) else _on_scale(text, name, scale) for text in cells
         ]
         found = [value for value in values if value is not None]
-        is_named = _SURE_NAME.search(name) or (_is_likely(name) and 1 < len(set(cells)) <= MOST_GRADES)
+        is_likely = _is_likely(name) or any(text.casefold() == "relevant" for text in cells)
+        is_named = _SURE_NAME.search(name) or (is_likely and 1 < len(set(cells)) <= MOST_GRADES)
         if values and (len(found) >= len(values) / 2 or is_named):  # A slip is reported later.
             numbers[name] = found
-            if _is_likely(name) and all(any(map(str.isalpha, text)) for text in cells):
+            if is_likely and all(any(map(str.isalpha, text)) for text in cells):
                 worded.add(name)
     told = [
         name for name in numbers if _GRADE_NAME.search(name) or _RATER_NAME.search(name) or name in worded

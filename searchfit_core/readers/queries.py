@@ -11,7 +11,7 @@ from searchfit_core.readers.file import File, Reading, Record, numbered
 from searchfit_core.readers.grades import count_in
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
 from searchfit_core.readers.json_files import read_json_file
-from searchfit_core.readers.reports import BANNER
+from searchfit_core.readers.reports import BANNER, names_queries
 from searchfit_core.readers.rows import Row, Tally
 from searchfit_core.readers.spreadsheets import (
     read_delimited,
@@ -104,7 +104,9 @@ def _plain(file: File, reading: Reading) -> Iterable[Record]:
         return read_json_file(file, reading)
     if file.path.suffix == ".xml":
         raise SearchfitError(f"{file.name} has no <topic> or <top>. Save its queries as text, one a line.")
-    if "\t" in file.first_line or BANNER.match(file.first_line):
+    first, *others = (cell.strip('" ') for cell in re.split("[,;]", file.first_line))
+    has_header = names.find_column(others, *names.ASKED) and names_queries(first)
+    if "\t" in file.first_line or BANNER.match(first) or has_header:
         return read_delimited(file, reading)
     return (line for line in numbered(f"{file.name} line", file.lines()) if line[1].strip())
 

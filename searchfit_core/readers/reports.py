@@ -23,9 +23,11 @@ _QUERIES = re.compile(
     r"ερωτήματα|クエリ|キーワード|查询|查詢|搜索字词|검색어",
     re.IGNORECASE,
 )
+_LONE_HEADER = re.compile(r"keywords?|terms?|phrases?|suchbegriffe?|suchanfragen?", re.IGNORECASE)
 _COUNTS = re.compile(
     r"impress|impresion|vertoning|wyświetl|zobrazení|exponering|gösterim|показ|表示回数|展示|曝光|노출|"
     r"searches|\bcount\b|anzahl|suchen|nombre d|número de|numero de|conteggio|contagem|recuento|aantal|"
+    r"recherches|búsquedas|ricerche|pesquisas|"
     r"liczba|количество|イベント数|检索次数|事件数",
     re.IGNORECASE,
 )
@@ -91,18 +93,22 @@ def query_tables(lines: Iterable[Line], reading: Reading) -> Iterator[tuple[Iter
 
 
 def _tables(lines: Iterable[Line]) -> Iterator[Iterator[Line]]:
-    """A table ends where a line of known names follows a line with numbers."""
-    number, previous = 0, [""]
+    """A table ends where numbers give way to names: known ones, or those of the first header."""
+    number, previous, has_begun = 0, [""], False
+    headers: list[list[str]] = []
 
     def table_of(line: Line) -> int:
-        nonlocal number, previous
+        nonlocal number, previous, has_begun
         cells = line[1]
-        if _is_like_a_header(cells) and _has_numbers(previous):
-            over_numbers = [
-                name for name, above in zip(cells[1:], previous[1:], strict=False) if _is_number(above)
-            ]
-            is_report = bool(over_numbers) or len(cells) != len(previous)
-            number += is_report and any(map(_names_counts, cells[1:]))
+        if _has_numbers(cells):
+            has_begun = True
+        elif not has_begun and len(headers) < 2 and _is_like_a_header(cells):
+            headers.append(cells)  # A second may be a row.
+        elif _has_numbers(previous) and _is_like_a_header(cells):
+            pairs = zip(cells[1:], previous[1:], strict=False)
+            named = [name for name, above in pairs if name and _is_number(above)]
+            is_repeat = len(headers) == 1 and any(name in headers[0] for name in named)
+            number += is_repeat or any(map(_names_counts, named))
         previous = cells
         return number
 
@@ -113,7 +119,9 @@ def _named_header(head: Sequence[list[str]]) -> tuple[int, int] | None:
     """The line and the column of a name for queries. One that we know by a stem must be over numbers."""
     headers = [at for at, cells in enumerate(head) if _is_like_a_header(cells)]
     for at in headers:
-        if name := names.find_column(head[at], *names.QUERY_TEXT):
+        is_like_a_row = at and len(head[at]) == len(head[0]) == 2 and all(head[0])
+        known = sum(names.is_usual(cell) or _names_counts(cell) for cell in head[at])
+        if (name := names.find_column(head[at], *names.QUERY_TEXT)) and (known > 1 or not is_like_a_row):
             return at, head[at].index(name)
     for at in headers:
         if _is_over_numbers(head[at:]):
@@ -126,6 +134,8 @@ def _named_header(head: Sequence[list[str]]) -> tuple[int, int] | None:
 def _by_contents(table: list[Line], reading: Reading) -> tuple[Iterable[Line], tuple[str, ...]]:
     """A report in any language has one column of words, beside numbers."""
     head = [cells for _, cells in table[:HEAD_LINES]]
+    if len(head[0]) == 1 and _LONE_HEADER.fullmatch(head[0][0]):
+        return [(table[0][0], ["query"]), *table[1:]], ()
     below = next((at for at, cells in enumerate(head) if _has_numbers(cells)), None)
     if below is None:
         return table, reading.headerless
@@ -156,7 +166,8 @@ def _from_header(
     if not names.find_column([header[column]], *names.QUERY_TEXT):
         header[column] = "query"
     if not names.find_column(header, *names.ASKED):
-        counts = [place for place, name in enumerate(header) if _COUNTS.search(name)]
+        worded = _word_columns([cells for _, cells in head[at : at + HEAD_LINES]])
+        counts = [place for place, name in enumerate(header) if _COUNTS.search(name) and place not in worded]
         rates = [cells[3] for _, cells in head[at : at + 2] if len(cells) == 5 and not column]
         if any(rate == "CTR" or rate.endswith("%") for rate in rates):
             counts.append(2)  # Search Console's order is clicks, impressions, their ratio and position.

@@ -135,6 +135,7 @@ def test_the_letters_of_esci_are_grades_and_its_irrelevant_rows_are_known():
         ("rating", ["Perfect", "fair", "Bad"], [4, 1]),
         ("grade", ["E", "G", "B"], [3, 2]),
         ("human_verdict", ["Highly relevant", "somewhat_relevant", "Non-relevant"], [2, 0.5]),
+        ("match_quality", ["High", "Low", "None"], [3, 1]),
         ("relevance", ["3 - Perfect", "1 (weak)", "0: wrong"], [3, 1]),
     ],
 )
@@ -144,7 +145,13 @@ def test_grades_in_letters_or_words(column, cells, grades):
 
 @pytest.mark.parametrize(
     ("column", "cells"),
-    [("my_label", "ACE"), ("my_rating", ["high", "low"]), ("Urteil", "ESI"), ("grade", ["exact", "good"])],
+    [
+        ("my_label", "ACE"),
+        ("my_rating", ["high", "low"]),
+        ("Urteil", "ESI"),
+        ("Urteil", ["relevant", "nicht relevant"]),
+        ("grade", ["exact", "good"]),
+    ],
 )
 def test_letters_and_words_that_leave_doubt_are_refused_by_the_columns_name(column, cells):
     with pytest.raises(SearchfitError, match=column):

@@ -72,6 +72,9 @@ REPORTS = {
     "bing": "Keyword,Impressions,Clicks\ntent,1204,3\n\n#1 pot,7,0\nTotal,1211,3\n",
     "saved again": "sep=,\n" + BANNER + "Search term,Event count\ntent,1204\n#1 pot,7\nTotal,\n",
     "fenced": "```csv\nquery,count\ntent,1204\n#1 pot,7\n```\n",
+    "spanish": BANNER
+    + "Término de búsqueda,Total de búsquedas únicas\ntent,1204\n#1 pot,7\n\n"
+    + "Índice de día,Total de búsquedas únicas\n01/01/26,5\n",
     "no header": "tent,1204\n#1 pot,7\n",
 }
 
@@ -83,8 +86,21 @@ def test_a_report_gives_only_its_search_terms(tmp_path, name):
 
 def test_what_only_looks_like_a_total_or_a_header_is_a_query(tmp_path):
     assert counts(tmp_path, "query,count\ntotal,5\ntent,4\n2024,3\n") == {"total": 5, "tent": 4, "2024": 3}
-    assert list(counts(tmp_path, "query,user\ntent,12\n\nkettle,ann\n")) == ["tent", "kettle"]
+    assert list(counts(tmp_path, "query,user\npot,ann\ntent,12\n\nmug,ann\n")) == ["pot", "tent", "mug"]
     assert list(counts(tmp_path, "q1\tlong term loans\nq2\t1984\n", "a.tsv")) == ["long term loans", "1984"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", BANNER + "Meklēšana,Skaits\ntent,12\nkeyword,3\n,15\n\nDiena,Skaits\n01.01.26,5\n"),
+        ("a.txt", "Top queries,Clicks,Impressions\ntent,1,20\nkeyword,0,3\n"),
+        ("a.csv", "Keyword\ntent\nkeyword\n"),
+        ("a.tsv", "q1\ttent\nq2\tkeyword\n"),
+    ],
+)
+def test_a_header_is_told_from_a_query(tmp_path, name, text):
+    assert list(counts(tmp_path, text, name)) == ["tent", "keyword"]
 
 
 def test_a_report_of_pages_is_refused(tmp_path):

@@ -92,8 +92,9 @@ def test_a_merchant_feed_gives_its_items(tmp_path, form):
 
 def test_an_atom_feed_in_the_encoding_that_it_declares(tmp_path):
     (tmp_path / "feed.xml").write_text(
-        '\n<?xml version="1.0" encoding="windows-1251"?><feed xmlns:g="http://base.google.com/ns/1.0">'
-        "<title>Shop</title><entry><id>tag:1</id><g:id>T1</g:id><title>Палатка</title>"
+        '\n<?xml version="1.0" encoding="windows-1251"?>'
+        '<feed xmlns:m="http://base.google.com/ns/1.0" xmlns:g="http://base.google.com/ns/1.0">'
+        "<title>Shop</title><entry><id>tag:1</id><m:id>T1</m:id><title>Палатка</title>"
         '<link rel="self" href="/self"/><link href="/t1"/><summary><p>Stays</p><p>dry</p></summary>'
         "<g:shipping><g:country>DE</g:country></g:shipping><g:shipping><g:country>FR</g:country></g:shipping>"
         "</entry></feed>",
