@@ -15,8 +15,27 @@ VECTORS = "searchfit_vectors"
 VECTOR = f"{VECTORS}.knn"
 SPAN = "span"
 """The key, beside a vector, of its passage's start and end in the document's text, in UTF-16 units."""
+KEPT = "searchfit_kept"
+"""A key that we add to the application's body, so that its kept searches go wherever it does."""
 
 Served = TypeVar("Served", bound="ServedPlan")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How the application's query ranks, for the new search to follow. Queries are JSON text."""
+
+    scale: float = 5.0
+    """Its score for an ordinary good match."""
+    boosts: str | None = None
+    """The query with that score in place of its words, if it has boosts."""
+    settled: str = "[]"
+    """Its hits that pass one of these filters come first, in its own order."""
+    all_words: str | None = None
+    """A filter for hits that hold all of the words, if the model may order those."""
+    misspelt: str = "[]"
+    """Queries for what a typing error or a half-typed word was meant to find."""
+    faceted: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,11 +73,24 @@ class QueryPlan:
     """What fitting the query to the index changed, for the user to read."""
     version: tuple[int, int] = (2, 19)
     """OpenSearch's."""
+    space: str = "cosinesimil"
+    """The vector field's space type."""
+    rules: Rules = Rules()
 
     @property
     def body(self) -> dict[str, Any]:
         """A copy of the application's search body to build on, or an empty one."""
-        return json.loads(self.adapted or self.current or "{}")
+        body = json.loads(self.adapted or self.current or "{}")
+        body.pop(KEPT, None)
+        return body
+
+    @property
+    def kept(self) -> list[str]:
+        """The search texts that the application's query answers alone, in lower case."""
+        return json.loads(self.current or "{}").get(KEPT, [])
+
+    def keeps(self, text: str) -> bool:
+        return text.strip(" \t\r\n").lower() in self.kept
 
     def processors(self, phase: str) -> list[tuple[str, dict[str, Any]]]:
         """The kind and options of each `request` or `response` processor in the application's pipeline."""

@@ -1,13 +1,15 @@
 """A search as a request body: the application's own with another query in it, and what then differs."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from deploy.index.plan import VECTORS, QueryPlan, SearchPlan
-from deploy.index.scanning import TEXT_DIGEST
+from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan, ServedPlan
+from deploy.index.scanning import LOADED, TEXT_DIGEST
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
 from deploy.query.filters import fixed_filters
+from deploy.query.log_sum import LogSum
 from deploy.query.mapping import source_filter
 from deploy.query.parts import Parts, default_keywords, without_fusion
 from deploy.query.search_pipeline import fusion_name
@@ -21,6 +23,8 @@ Body = dict[str, Any]
 RANKING = ("query", "post_filter", "rescore", "min_score", "search_pipeline", "derived", "ext")
 RETURNED = ("_source", "fields", "docvalue_fields")
 LONGEST_FILTER = 600
+FACETED_DEPTH = 20
+"""The model's hits beside facets, which count them all. A usual search has found most of these already."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,18 @@ class Search:
     """What will not work as it does in the application's body, and why."""
 
 
-def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int | None = None) -> Search:
-    """The body has the placeholder for the text. `added` filters hold beside the application's."""
+def recommended_search(
+    plan: SearchPlan, added: Sequence[Query] = (), size: int | None = None, related: Sequence[Query] = ()
+) -> Search:
+    """The body has the placeholder for the text.
+
+    `added` filters hold beside the application's, and `related` ones on the model's hits alone.
+    """
     query, system = plan.query, plan.system
     body = query.body or {"size": 10, "query": default_keywords(plan)}
     body |= {} if size is None else {"size": size}
-    _hide_fields(body, [*plan.private_fields, *([TEXT_DIGEST] if system.expanded else [])])
+    ours = [name for name, there in ((TEXT_DIGEST, system.expanded), (LOADED, query.from_corpus)) if there]
+    _hide_fields(body, [*plan.private_fields, *ours])
     body = with_rerank_text(body, query)
     notices = (*query.notices, *fixed_in_the_template(query))
     if system.is_keywords_alone:
@@ -46,25 +56,41 @@ def recommended_search(plan: SearchPlan, added: Sequence[Query] = (), size: int 
         return Search(body | {"query": keywords}, notices)
 
     theirs = dict(body)
-    depth = max(DEPTH, int(body.get("from", 0)) + int(body.get("size", 10)))
-    parts = Parts(plan, keyword_part(body), [*query.pipeline_filters, *added], depth)
+    depth = FACETED_DEPTH if query.rules.faceted else max(DEPTH, int(body.get("size", 10)))
+    parts = Parts(plan, keyword_part(body), [*query.pipeline_filters, *added], depth, related)
     changes = list(_drop_keyword_scoring(body))
     if "highlight" in body:
         body["highlight"] = {"highlight_query": without_fusion(body["query"])} | body["highlight"]
     if _sort_keys(body)[:1] not in ([], ["_score"]):
-        body["query"] = parts.either()
+        body |= _sorted(body, LogSum(parts, theirs_first=True))
         changes.append(
-            "sort: the hits are your query's and the model's nearest documents, in your order. "
-            "The weight plays no part, so a loosely related document can come first."
+            "sort: your query's hits come first, in your order, and then those that only the model finds, in "
+            "the same order. So each hit has one more sort value, at the front."
         )
+    elif system.adds_up:
+        body["query"] = LogSum(parts).query()
     elif system.fusion == "fallback" or len(system.retrievers) == 1:
         body["query"] = parts.fallback()
     else:
         body["query"] = parts.fused()
-        changes += _fit_to_hybrid(body, parts)
     if query.pipeline:
         body["search_pipeline"] = fusion_name(query.pipeline) if query.pipeline_filters else query.pipeline
     return Search(body, (*notices, *changes, *side_effects(theirs, parts)) if query.current else notices)
+
+
+def must_name_model(plan: SearchPlan) -> bool:
+    """Before version 3.0, a pipeline cannot name the model of a clause inside function_score."""
+    return plan.system.adds_up and plan.query.version < (3, 0)
+
+
+def named_model(body: Body, served: ServedPlan) -> Body:
+    """The body with the model's id in it, where no pipeline can put it there."""
+    if not must_name_model(served.plan):
+        return body
+    body = deepcopy(body)
+    for clause in under(body["query"], VECTOR):
+        clause["model_id"] = served.model_id
+    return body
 
 
 def ranking_body(body: Body, query: QueryPlan, depth: int = DEPTH) -> Body:
@@ -137,46 +163,19 @@ def _sort_keys(body: Body) -> list[str]:
     return [key for item in listed(body.get("sort")) for key in ([item] if isinstance(item, str) else item)]
 
 
+def _sorted(body: Body, search: LogSum) -> Body:
+    """Among hits that are sorted by a field, a loosely related one would stand as high as any."""
+    script = {"source": "_score >= params.least ? 1 : 0", "params": {"least": 0.99 * search.settled_score}}
+    sort = [{"_script": {"type": "number", "script": script, "order": "desc"}}, *listed(body["sort"])]
+    after = {"search_after": [1, *body["search_after"]]} if body.get("search_after") else {}
+    return {"query": search.query(), "sort": sort, "track_scores": True} | after
+
+
 def _drop_keyword_scoring(body: Body) -> Iterator[str]:
     if body.pop("min_score", None) is not None:
         yield "min_score now applies to the keyword part alone, because the new scores are on another scale."
-    if body.pop("rescore", None):
-        yield "rescore is left out, because its keyword scores would swamp the model's."
     if body.pop("indices_boost", None):
         yield "indices_boost is left out, because the new search is of one index."
-
-
-def _fit_to_hybrid(body: Body, parts: Parts) -> Iterator[str]:
-    """Take out of the body what a hybrid query refuses on this version."""
-    version = parts.plan.query.version
-    yield (
-        f"Paging by from ends after the best {parts.depth} hits of each part, and a page that starts past "
-        "the last hit is an error. For more, pass the template a larger depth, the same on every page."
-    )
-    if (3, 1) <= version < (3, 5):
-        yield "On OpenSearch 3.1 to 3.4, a hybrid query can skip hits. --neural-weight 1 avoids that."
-    if parts.plan.query.alias_filter and version < (3, 10):
-        yield "Before OpenSearch 3.10, a hybrid query can fail on a shard that the alias's filter rules out."
-    if tie_breakers := _sort_keys(body)[1:]:
-        yield f"sort: {', '.join(tie_breakers)} no longer breaks ties. A hybrid query sorts by _score alone."
-    body.pop("sort", None)
-    body.pop("track_scores", None)
-    if body.pop("search_after", None):
-        yield "search_after is left out, because a hybrid query cannot go on from a score. Page with from."
-    if body.pop("explain", None):
-        yield "explain is left out. For a hybrid query it needs the hybrid_score_explanation processor."
-    if "collapse" in body and version < (3, 1):
-        del body["collapse"]
-        yield (
-            "collapse is left out, because a hybrid query can collapse only from OpenSearch 3.1. "
-            "To keep it, upgrade, or deploy with --neural-weight 1 or 0."
-        )
-    elif "collapse" in body and version < (3, 6):
-        if version < (3, 2) and body["collapse"].pop("inner_hits", None):
-            yield "collapse loses its inner_hits, which a hybrid query gives only from OpenSearch 3.2."
-        yield "collapse is kept, but before OpenSearch 3.6 a hybrid query can misorder and miscount groups."
-    if version < (3, 0) and any(under(parts.words, "inner_hits")):
-        yield "inner_hits come back from a hybrid query only from OpenSearch 3.0."
 
 
 def filters_in(body: dict[str, Any]) -> list[Query]:
@@ -208,11 +207,16 @@ def fixed_in_the_template(query: QueryPlan) -> Iterator[str]:
 
 
 def side_effects(theirs: dict[str, Any], parts: Parts) -> Iterator[str]:
-    yield "Scores are on a new scale, and boosts in your query count only in the keyword part."
+    yield "Scores are on a new scale."
+    if not parts.plan.query.rules.all_words:
+        yield (
+            "Your query has boosts or a rescore, or the index has synonyms. So its hits that hold all of the "
+            "words keep their order and come first, and the model orders the rest."
+        )
     yield "An empty text gives what it gives today through the template. The body itself refuses it."
     facets = [theirs[key] for key in ("aggs", "aggregations") if key in theirs]
     if facets:
-        yield f"Facets and the total count your hits and the model's, up to {parts.depth} more a shard."
+        yield f"Facets and the total count your hits, and any others among the model's {parts.depth} nearest."
     if facets and "post_filter" in theirs:
         yield (
             "post_filter applies after the nearest documents are chosen, so that facets ignore it as they "

@@ -202,8 +202,19 @@ def _check_keys(body: dict[str, Any]) -> None:
         raise refusal(f"'{unknown[0]}' in its body", "Take it out, and put any restriction in a bool filter.")
     if "indices_boost" in body and "min_score" in body:
         raise refusal("indices_boost beside min_score", "Take one out, and filter on _index instead.")
+    _check_rescorers(listed(body.get("rescore")))
     if _text_in_a_key(body):
         raise refusal(f"{SEARCH_TEXT} in the name of a field", "It can stand only in a clause's value.")
+
+
+def _check_rescorers(rescorers: list[dict[str, Any]]) -> None:
+    """Our scores can suit rescorers that all add to them, or that all multiply them."""
+    modes = {one["query"].get("score_mode", "total") if "query" in one else min(one) for one in rescorers}
+    if not (modes <= {"total", "sum", "avg"} or modes == {"multiply"}):
+        raise SearchfitError(
+            f"The current query has a rescore by {' and '.join(sorted(modes))}, which cannot be kept on the "
+            "new scores. Give each query rescorer the score_mode total or avg, or give all of them multiply."
+        )
 
 
 def _check_query(body: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from deploy.query.search_pipeline import (
     their_default,
 )
 from deploy.query.template import template_source
+from searchfit_core.files import fingerprint
 
 
 def search_faults(client: Client, alias: str, serving: Index) -> list[str]:
@@ -76,11 +77,13 @@ def _missing(client: Client, alias: str, serving: Index, published: Published) -
     for request in pipeline_requests(client, published):
         if list((get_if_there(client, request.path) or {}).values()) != [request.body]:
             yield f"The search pipeline at {request.path} is gone or has been changed."
-    if published.template and stored_script(client, alias) != template_source(published):
-        if has_our_template(client, alias):
-            yield f"The template '{name}' does not hold the query that was last deployed."
-        elif not is_withheld(client, alias):
+    if not published.template:
+        return
+    if not has_our_template(client, alias):
+        if not is_withheld(client, alias):
             yield f"The template '{name}' is gone."
+    elif published.digest not in (None, fingerprint(stored_script(client, alias))):
+        yield f"The template '{name}' does not hold the query that was last deployed."
 
 
 def _failure(client: Client, alias: str) -> ClusterError | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any
 
 SEARCH_TEXT = "%SearchText%"
@@ -47,6 +48,14 @@ def under(value: Any, *keys: str) -> Iterator[dict[str, Any]]:
             if key in keys:
                 yield from (one for one in listed(inner) if isinstance(one, dict))
             yield from under(inner, *keys)
+
+
+def without_inner_hits(query: Query) -> Query:
+    """A copy to stand beside the query itself, since the name of inner hits may be given only once."""
+    query = deepcopy(query)
+    for join in under(query, "nested", "has_child", "has_parent"):
+        join.pop("inner_hits", None)
+    return query
 
 
 def all_of(filters: Sequence[Query]) -> Query:

@@ -27,6 +27,7 @@ from deploy.query.reach import (
     refuse_no_part,
     within_reach,
 )
+from deploy.query.rules import fitted_rules
 from deploy.query.search_pipeline import published_name, with_pipelines
 from deploy.query.template import template_source
 from deploy.upload.package import Package
@@ -48,7 +49,7 @@ def fitted_route(client: Client, route: Route, package: Package) -> Route:
         logger.warning("%s", notice)
     if plan.kept_fields and not route.source:
         logger.warning("%s", _kept_notice(plan))
-    return replace(route, plan=plan)
+    return replace(route, plan=plan.with_query(space=package.space_type))
 
 
 def _kept_notice(plan: SearchPlan) -> str:
@@ -139,6 +140,7 @@ def fitted(
     fields = _fields(source, plan)
     if query.current:
         plan = _with_filters(client, plan, fields, source)
+        plan = plan.with_query(rules=fitted_rules(client, plan, fields, source))
     if source:
         forms = sampled_codes(client, source, plan)
         plan = plan.with_query(

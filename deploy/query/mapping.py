@@ -17,6 +17,7 @@ from deploy.query.shapes import Words, nodes, parse
 # The sub-fields that a search_as_you_type field has without their being mapped.
 IMPLICIT_SUB_FIELD = re.compile(r"\._(\dgram|index_prefix)$")
 SAMPLED_DOCUMENTS = 500
+SHUFFLED: Query = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}}}
 # One word, or a few with a digit among them.
 CODE = re.compile(r"\S+|(?=.*\d)\S+( \S+){1,2}")
 
@@ -144,8 +145,7 @@ def sampled_codes(client: Client, index: Index, plan: SearchPlan) -> dict[str, l
     }
     if not exact:
         return {}
-    shuffled = {"function_score": {"random_score": {"seed": 0, "field": "_seq_no"}}}
-    body = {"size": SAMPLED_DOCUMENTS, "query": shuffled, "_source": list(exact)}
+    body = {"size": SAMPLED_DOCUMENTS, "query": SHUFFLED, "_source": list(exact)}
     hits = search_hits(client, index.name, body)
     found = {}
     for name, form in exact.items():

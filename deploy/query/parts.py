@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,8 @@ from deploy.index.fields import TEXT_TYPES, nested_path, searchable_as
 from deploy.index.keywords import KEYWORDS
 from deploy.index.plan import VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
-from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under
+from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under, without_inner_hits
+from searchfit_core.search.log_sum import KEYWORD_SCALE
 from searchfit_core.search.system import (
     BEHIND,
     DEPTH,
@@ -45,6 +45,11 @@ def default_keywords(plan: SearchPlan) -> Query:
     if plan.system.expanded:
         return match_words([KEYWORDS])
     return json.loads(plan.query.keyword) if plan.query.keyword else match_words(plan.text_fields)
+
+
+def keyword_scale(plan: SearchPlan) -> float:
+    """BM25's score for an ordinary good match. Before version 3.0 it has the factor k1 + 1."""
+    return KEYWORD_SCALE * (2.2 if plan.query.version < (3, 0) else 1)
 
 
 def nearest_passages(options: dict[str, Any]) -> Query:
@@ -84,6 +89,8 @@ class Parts:
     added: Sequence[Query] = ()
     """Filters that `words` does not have."""
     depth: int = DEPTH
+    related: Sequence[Query] = ()
+    """Filters on the model's hits alone."""
 
     @property
     def own_filters(self) -> list[Query]:
@@ -91,10 +98,9 @@ class Parts:
         query = self.plan.query
         if not query.current:
             return []
-        own = [deepcopy(self.words)] if query.filters is None else json.loads(query.filters)
-        for clause in under(own, "nested", "has_child", "has_parent"):
-            clause.pop("inner_hits", None)  # Their names may stand only once in a search.
-        return own
+        return list(
+            map(without_inner_hits, [self.words] if query.filters is None else json.loads(query.filters))
+        )
 
     @property
     def filters(self) -> list[Query]:
@@ -130,7 +136,7 @@ class Parts:
                 exact = (any_of([one], self.own_filters) for one in self._exact(KEYWORD_BOOST))
                 return any_of([self.words, *exact], self.added)
             case Model():
-                near = self.nearest()
+                near = any_of([self.nearest()], self.related)
                 if self.plan.system.codes_first:
                     near = {"bool": {"must": near, "must_not": IS_IDENTIFIER}}
                 return any_of([near, *self._exact(NEURAL_BOOST)], self.filters)
@@ -145,11 +151,6 @@ class Parts:
             clause, place = self.clause(retriever), self.plan.system.retrievers.index(retriever)
             queries.append({"bool": {"must": clause, "boost": BEHIND**place}} if place else clause)
         return {"dis_max": {"queries": queries}}
-
-    def either(self) -> Query:
-        """The hits of `fused` with no fusion, which a search that is sorted by a field does not need."""
-        # A shard could rule out a bool of them beforehand, and the pipeline's fusion then fails.
-        return {"dis_max": {"queries": list(map(self.clause, self._ordered)), "tie_breaker": 1}}
 
     @property
     def _ordered(self) -> list[Retriever]:
@@ -169,7 +170,8 @@ class Parts:
         if floor is None:
             return nearest
         least = {"min_score": round((1 + floor) / 2, 6)}
-        if plan.version < (3, 0):  # The pipeline cannot yet name a model inside function_score.
+        # The pipeline cannot yet name a model inside function_score.
+        if plan.version < (3, 0) and not self.plan.system.adds_up:
             return nearest_passages(least | options)
         return {"function_score": {"query": nearest} | least}
 

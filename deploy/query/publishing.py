@@ -12,6 +12,7 @@ from deploy.cluster.connection import Client
 from deploy.cluster.records import read_records, record_path, record_request
 from deploy.index.plan import SearchPlan, ServedPlan
 from deploy.index.state import IndexState, look_up
+from deploy.query.body import must_name_model
 from deploy.query.fitting import fitted
 from deploy.query.published import (
     Published,
@@ -36,6 +37,7 @@ from deploy.query.search_pipeline import (
 )
 from deploy.query.template import MARK, template_source
 from searchfit_core.errors import SearchfitError
+from searchfit_core.files import fingerprint
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +77,7 @@ def publish(client: Client, alias: str, state: IndexState) -> str | None:
 
 def publish_model(client: Client, alias: str, state: IndexState) -> None:
     """Publish as soon as the alias has moved, if the search names its model and not the index's pipeline."""
-    if state.plan.query.pipeline:
+    if state.plan.query.pipeline or must_name_model(state.plan):
         publish(client, alias, state)
 
 
@@ -107,7 +109,7 @@ def after_rollback(outgoing: IndexState, earlier: IndexState | None) -> IndexSta
     last = outgoing.plan.query
     if earlier:
         own = earlier.plan.query
-        query = replace(last if last.current else own, pipeline=last.pipeline, filters=None)
+        query = replace(last if last.current else own, pipeline=last.pipeline, space=own.space, filters=None)
         plan = replace(earlier.plan, query=query)
     else:
         plan = replace(outgoing.plan.without_model(), query=replace(last, pipeline=None, filters=None))
@@ -132,7 +134,8 @@ def _requests(client: Client, alias: str, state: IndexState) -> list[Request]:
 
 
 def _record(alias: str, state: IndexState, *, template: bool = True) -> Request:
-    published = Published(model_id=state.model_id, plan=state.plan, template=template)
+    digest = fingerprint(template_source(state))
+    published = Published(model_id=state.model_id, plan=state.plan, template=template, digest=digest)
     return record_request(record_name(alias), published.model_dump(mode="json"))
 
 
@@ -144,7 +147,7 @@ def _checked(client: Client, alias: str, state: IndexState) -> IndexState:
     # An index's state may predate a rollback, which keeps the later query.
     if (published := read_published(client, alias)) and published.plan.query.current:
         own, last = plan.query, published.plan.query
-        plan = replace(plan, query=replace(last, pipeline=own.pipeline, filters=None))
+        plan = replace(plan, query=replace(last, pipeline=own.pipeline, space=own.space, filters=None))
     if not plan.system.model:
         return _keywords_alone(client, plan, state)
     try:

@@ -1,28 +1,53 @@
 """Running a search system on a cluster."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from deploy.cluster.calls import ClusterError
 from deploy.cluster.connection import Client
 from deploy.index.fields import document_passages, document_text
-from deploy.index.plan import VECTOR, VECTORS, SearchPlan, ServedPlan
+from deploy.index.plan import VECTOR, VECTORS, Rules, SearchPlan, ServedPlan
 from deploy.index.scanning import RAW_SEARCH, search_hits
 from deploy.index.state import look_up
-from deploy.query.body import Body, parts_of, ranking_body, recommended_search, with_rerank_text
-from deploy.query.dsl import Query, any_of, filled
-from deploy.query.parts import NEURAL_BOOST, exact_match, nearest_passages
+from deploy.query.body import (
+    FACETED_DEPTH,
+    Body,
+    named_model,
+    parts_of,
+    ranking_body,
+    recommended_search,
+    with_rerank_text,
+)
+from deploy.query.dsl import Query, filled
+from deploy.query.log_sum import LogSum, similarity
+from deploy.query.parts import nearest_passages
 from deploy.query.publishing import served_state
 from deploy.query.search_pipeline import inline_pipeline
 from searchfit_core.corpus.documents import most_alike
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
-from searchfit_core.search.system import DEPTH, Hits, Model, Ranking, Retriever, SearchSystem, fuse
+from searchfit_core.search.log_sum import KEYWORD_DEPTH, Signal, Signals, add_up
+from searchfit_core.search.system import (
+    BM25,
+    CURRENT,
+    DEFAULT_SYSTEM,
+    DEPTH,
+    Hits,
+    Keywords,
+    Model,
+    Ranking,
+    Retriever,
+    SearchSystem,
+    fuse,
+)
 
 MAX_HITS = 10_000
+ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -39,6 +64,7 @@ class ClusterSearch:
     model_id: str = ""
     """Of the model whose vectors the index has, if it has any."""
     _answers: dict[tuple[str, str], Hits] = field(default_factory=dict, init=False, repr=False)
+    _signals: dict[tuple[str, int], dict[str, Signal]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def deployed(cls, client: Client, name: str | None) -> "ClusterSearch":
@@ -56,7 +82,8 @@ class ClusterSearch:
         if len(system.models) > (1 if self.model_id else 0):
             raise SearchfitError(f"'{self.target}' lacks the vectors of a model that {system.name} needs.")
         plan = self._plan_for(system)
-        body = ranking_body(recommended_search(plan, size=depth).body, plan.query, depth)
+        served = ServedPlan(model_id=self.model_id, plan=plan)
+        body = ranking_body(named_model(recommended_search(plan, size=depth).body, served), plan.query, depth)
         if system != self.plan.system and not system.is_keywords_alone:
             body = self._with_pipeline(body, plan)
         return [
@@ -74,11 +101,46 @@ class ClusterSearch:
         body = self._body(plan, parts_of(plan, depth).clause(one), depth)
         return self._ask(self._with_pipeline(body, plan) if isinstance(one, Model) else body, queries)
 
-    def exact_matches(self, queries: Sequence[str]) -> list[Hits]:
-        """The documents whose code is the whole query."""
-        if not (exact := exact_match(self.plan.query.identifier_fields, NEURAL_BOOST)):
-            return [{} for _ in queries]
-        return self._ask(self._body(self.plan, any_of(exact, parts_of(self.plan).filters)), queries)
+    def signals(self, queries: Sequence[str], wanted: Sequence[Iterable[str]], depth: int) -> list[Signals]:
+        """What the application's query says of its own best hits, and of these documents."""
+        query, found = self.plan.query, []
+        search = LogSum(parts_of(self._plan_for(DEFAULT_SYSTEM.with_user_query(wanted=True))))
+        nearest = FACETED_DEPTH if query.rules.faceted else None
+        with ExitStack() as stack:
+            advance = None
+            for text, ids in zip(queries, wanted, strict=True):
+                first = (text, depth) not in self._signals
+                known = self._signals.get((text, depth), {})
+                if (missing := [key for key in islice(ids, nearest) if key not in known]) or first:
+                    advance = advance or stack.enter_context(
+                        progress(f"Searching {self.target}", len(queries))
+                    )
+                    known |= self._ask_signals(search, text, missing, depth if first else 0)
+                self._signals[text, depth] = known
+                found.append(Signals(known, search.unit, nearest, query.keeps(text)))
+                if advance:
+                    advance(1)
+        return found
+
+    def rescored(self, queries: Sequence[str], rankings: Sequence[Ranking]) -> list[Ranking]:
+        """The rankings after the application's rescorers and its pipeline's response processors."""
+        query = self.plan.query
+        if not (query.body.get("rescore") or query.processors("response")):
+            return list(rankings)
+
+        def again(text: str, ranking: Ranking) -> Ranking:
+            if not (hits := ranking.scores):
+                return ranking
+            given = [
+                {"constant_score": {"filter": {"ids": {"values": [key]}}, "boost": score}}
+                for key, score in hits.items()
+            ]
+            body = ranking_body(with_rerank_text(query.body, query), query, max(DEPTH, len(hits)))
+            body.pop("min_score", None)
+            scores = self._scores(body | {"query": {"dis_max": {"queries": given}}}, text)
+            return Ranking(scores, partial(_with_remainder, ranking.parts, scores))
+
+        return list(map(again, queries, rankings))
 
     def texts(self, system: SearchSystem, query: str, ids: Sequence[str]) -> dict[str, tuple[str, str]]:
         body = self._body(self._plan_for(system), {"ids": {"values": list(ids)}}, len(ids))
@@ -104,7 +166,9 @@ class ClusterSearch:
             query = replace(query, adapted=json.dumps(ranking_body(query.body, query)))
         elif query.current:
             # Its filters and the identifier fields that it searches go with it.
-            query = replace(query, current=None, adapted=None, root_filter=False, identifier_fields=())
+            query = replace(
+                query, current=None, adapted=None, root_filter=False, identifier_fields=(), rules=Rules()
+            )
         return replace(self.plan, system=system, query=query)
 
     def _body(self, plan: SearchPlan, query: Query, depth: int = DEPTH) -> Body:
@@ -127,9 +191,27 @@ class ClusterSearch:
                     advance(1)
         return [self._answers[key, query] for query in queries]
 
+    def _ask_signals(self, search: LogSum, text: str, ids: list[str], depth: int) -> dict[str, Signal]:
+        """No response processor runs, since it could drop or rename what the hits say."""
+        query = self.plan.query
+        processors = [{kind: one} for kind, one in query.processors("request") if kind != "oversample"]
+        body = {key: one for key, one in query.body.items() if key in ("post_filter", "derived")} | {
+            "query": search.signal_query(ids, with_hits=bool(depth)),
+            "size": min(len(ids) + depth, MAX_HITS),
+            "_source": False,
+            "search_pipeline": {"request_processors": processors},
+        }
+        return dict.fromkeys(ids, Signal()) | {
+            hit["_id"]: search.signal(hit.get("matched_queries") or {}, kept=query.keeps(text))
+            for hit in self._answer(body, text, "_search?include_named_queries_score=true")
+        }
+
     def _scores(self, body: Body, query: str) -> Hits:
+        return {hit["_id"]: hit["_score"] for hit in self._answer(body, query)}
+
+    def _answer(self, body: Body, query: str, route: str = "_search") -> list[dict[str, Any]]:
         try:
-            return {hit["_id"]: hit["_score"] for hit in self.hits(filled(body, query))}
+            return self.hits(filled(body, query), route)
         except ClusterError as error:
             if error.transient:
                 raise
@@ -137,9 +219,27 @@ class ClusterSearch:
             raise SearchfitError(f"{subject} fails on '{self.target}' for '{query[:80]}'. {error}") from error
 
     def _parts(self, system: SearchSystem, query: str, depth: int) -> dict[str, Hits]:
-        """A hybrid query gives only the sum, so each retriever is asked alone and fused here."""
+        """A query gives only the sum, so each retriever is asked alone and they are fused here."""
+        if system.adds_up:
+            return self._added_parts(system, query, depth)
         found = {one.name: self.retrieve(system, one, [query], depth)[0] for one in system.retrievers}
         return fuse(system, found, depth).parts()
+
+    def _added_parts(self, system: SearchSystem, query: str, depth: int) -> dict[str, Hits]:
+        plain, found = replace(system, codes_first=False), {}
+        for one in system.retrievers:
+            if isinstance(one, Model):
+                hits = self.retrieve(plain, one, [query], depth)[0]
+                found[one.name] = {
+                    key: similarity(score, self.plan.query.space) for key, score in hits.items()
+                }
+            elif isinstance(one, Keywords):
+                found[one.name] = self.retrieve(plain, one, [query], max(depth, KEYWORD_DEPTH))[0]
+        wanted = [key for model in system.models for key in found[model.name]]
+        signals = self.signals([query], [wanted], depth)[0] if system.has_user_query else None
+        scores = self.search(system, [query], depth)[0].scores
+        words = CURRENT if signals else BM25
+        return _with_remainder(add_up(system, query, found, signals, depth).parts, scores, words)
 
     def _nearest_passages(self, query: str, ids: list[str]) -> dict[str, int]:
         """The number of each document's best passage. A hybrid query could give it only from version 3.0."""
@@ -153,3 +253,12 @@ class ClusterSearch:
             for hit in self.hits(body, RAW_SEARCH)
             for passage in hit["inner_hits"][VECTORS]["hits"]["hits"]
         }
+
+
+def _with_remainder(
+    parts: Callable[[], dict[str, Hits]], scores: Hits, name: str = CURRENT
+) -> dict[str, Hits]:
+    """The parts, with all of each score that the others do not explain put down to the retriever `name`."""
+    others = {other: hits for other, hits in parts().items() if other != name}
+    rest = {key: score - sum(hits.get(key, 0) for hits in others.values()) for key, score in scores.items()}
+    return others | {name: {key: one for key, one in rest.items() if abs(one) > ROUNDING * scores[key]}}

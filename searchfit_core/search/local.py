@@ -1,7 +1,9 @@
 """Running a search system on a corpus in this process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
@@ -12,6 +14,7 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import written_whole
 from searchfit_core.progress import progress, unreported
 from searchfit_core.search.expansion import Expansion
+from searchfit_core.search.log_sum import KEYWORD_DEPTH, Signals, add_up
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import (
     DEPTH,
@@ -40,8 +43,11 @@ class Cluster(Protocol):
     ) -> list[Hits]:
         """The hits of one of a system's retrievers, before fusion."""
 
-    def exact_matches(self, queries: Sequence[str]) -> list[Hits]:
-        """The documents whose code is the whole query."""
+    def signals(self, queries: Sequence[str], wanted: Sequence[Iterable[str]], depth: int) -> list[Signals]:
+        """What the application's query says of its own best hits, and of these documents."""
+
+    def rescored(self, queries: Sequence[str], rankings: Sequence[Ranking]) -> list[Ranking]:
+        """The rankings after the application's rescorers and its pipeline's response processors."""
 
 
 class LocalSearch:
@@ -65,6 +71,8 @@ class LocalSearch:
         self._by_model = lru_cache(KEPT_ANSWERS)(self._nearest)
 
     def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
+        if system.adds_up:
+            return self._added_up(system, tuple(queries), depth)
         names = [one.name for one in system.retrievers]
         found = [self._retrieve(system, one, tuple(queries), max(depth, DEPTH)) for one in system.retrievers]
         return [fuse(system, dict(zip(names, hits, strict=True)), depth) for hits in zip(*found, strict=True)]
@@ -89,6 +97,26 @@ class LocalSearch:
 
         return {key: (found.documents[key], matched(rows)) for key, rows in found.rows.items()}
 
+    def _added_up(self, system: SearchSystem, queries: tuple[str, ...], depth: int) -> list[Ranking]:
+        each, deeper = max(depth, DEPTH), max(depth, KEYWORD_DEPTH)
+        lists = {
+            one.name: self._retrieve(system, one, queries, each if isinstance(one, Model) else deeper)
+            for one in system.retrievers
+            if not isinstance(one, UserQuery)
+        }
+        found = [dict(zip(lists, hits, strict=True)) for hits in zip(*lists.values(), strict=True)]
+        if not system.has_user_query:
+            return [add_up(system, *one, None, depth) for one in zip(queries, found, strict=True)]
+        cluster, rows, rankings = self._require_cluster(), self.collection.rows, []
+        wanted = [[key for model in system.models for key in hits[model.name]] for hits in found]
+        for query, hits, signals in zip(queries, found, cluster.signals(queries, wanted, each), strict=True):
+            known = {key: one for key, one in signals.documents.items() if key in rows}
+            rankings.append(add_up(system, query, hits, replace(signals, documents=known), each))
+        return [
+            Ranking(dict(islice(one.scores.items(), depth)), one.parts)
+            for one in cluster.rescored(queries, rankings)
+        ]
+
     def _retrieve(
         self, system: SearchSystem, retriever: Retriever, queries: tuple[str, ...], depth: int
     ) -> list[Hits]:
@@ -106,16 +134,9 @@ class LocalSearch:
     ) -> list[Hits]:
         floor = -np.inf if model.floor is None else model.floor
         nearest = self._by_model(model.name, system.expanded, queries, depth)
-        found = [
+        return [
             {key: score for key, score in hits.items() if score >= floor} if system.embeds(query) else {}
             for query, hits in zip(queries, nearest, strict=True)
-        ]
-        if not (system.has_user_query and system.codes_first):
-            return found
-        exact = map(self.collection.among, self._require_cluster().exact_matches(queries))
-        return [
-            first | {key: score for key, score in hits.items() if key not in first}
-            for first, hits in zip(exact, found, strict=True)
         ]
 
     def _matching(self, expanded: bool, queries: tuple[str, ...], depth: int) -> list[Hits]:

@@ -66,8 +66,9 @@ Retriever = Keywords | UserQuery | Model
 @dataclass(frozen=True)
 class SearchSystem:
     retrievers: tuple[Retriever, ...]
-    fusion: Literal["min_max", "fallback"] = "min_max"
-    """OpenSearch's weighted mean of min-max scores; or the first retriever's hits, and then the others'."""
+    fusion: Literal["min_max", "fallback", "sum"] = "min_max"
+    """OpenSearch's weighted mean of min-max scores; the first retriever's hits, and then the others'; or
+    `log_sum`. See `adds_up`."""
     codes_first: bool = True
     """A model puts TN-200 beside TN-300, so a code skips the models, and the document that it names leads."""
     expanded: bool = False
@@ -117,9 +118,14 @@ class SearchSystem:
     def has_user_query(self) -> bool:
         return any(isinstance(one, UserQuery) for one in self.retrievers)
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether it is fused by `log_sum`. The application's rules survive no other fusion."""
+        return len(self.retrievers) > 1 and (self.fusion == "sum" or self.has_user_query)
+
     def embeds(self, text: str) -> bool:
         """Whether a model takes part in the search for this text."""
-        return bool(self.models) and not (self.codes_first and is_identifier(text))
+        return bool(self.models) and (self.adds_up or not (self.codes_first and is_identifier(text)))
 
     def with_floors(self, floors: Mapping[str, float | None]) -> "SearchSystem":
         """The system with these floors, by the model's name, and no others."""
@@ -136,7 +142,7 @@ class SearchSystem:
         """
         if wanted == self.has_user_query:
             return self
-        if self.expanded and self.fusion == "min_max":
+        if self.expanded and self.model_weight < 1:
             rest = round(1 - self.model_weight, 6)
             words = (UserQuery(rest / 2), Keywords(rest / 2)) if wanted else (Keywords(rest),)
             return replace(self, retrievers=(*self.models, *words))

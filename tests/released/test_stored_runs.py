@@ -94,5 +94,5 @@ def test_a_stored_comparison_still_gates_each_weight(copied, deploy, cluster, un
         SearchfitError, match=r"base\+\w+@0.7 scores 0.766 against 0.916 for your current query"
     ):
         deploy(folder, current_query="search.json", neural_weight=0.72)
-    assert "title^2" in json.dumps(deploy(folder, current_query="search.json").query["query"]["hybrid"])
+    assert "title^2" in json.dumps(deploy(folder, current_query="search.json").query["query"])
     assert content_hash(Path("compared-run/report.json")) == report

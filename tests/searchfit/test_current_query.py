@@ -80,7 +80,7 @@ def test_the_report_scores_their_query_before_the_alias_moves(shop):
 
 
 def test_other_words_now_find_the_product_within_the_filter(shop):
-    assert "hybrid" in json.loads(json.dumps(asdict(shop.deployed)))["query"]["query"]
+    assert '"neural"' in json.dumps(asdict(shop.deployed)["query"])
     assert shop.ids("travel backpack", catalogue.SEARCH) == []
     assert set(shop.ids("travel backpack")[:3]) == {"p24", "p25", "p27"}
     hits = shop.search("Askel tent", size=40)["hits"]["hits"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from deploy.index.fields import with_word_fields
-from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
+from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan, ServedPlan
 from deploy.query.body import ranking_body, recommended_search
 from deploy.query.dsl import SEARCH_TEXT, filled, under
 from deploy.query.filters import model_reach
@@ -11,7 +11,8 @@ from deploy.query.mapping import Fields
 from deploy.query.parts import keyword_query
 from deploy.query.reach import has_root_filter
 from deploy.query.shapes import parse
-from searchfit_core.search.system import is_identifier
+from deploy.query.template import self_contained
+from searchfit_core.search.system import Keywords, Model, SearchSystem, is_identifier
 from tests.cluster.site import weighted
 
 WORDS = {"multi_match": {"query": SEARCH_TEXT, "fields": ["name^3", "text"]}}
@@ -57,6 +58,18 @@ def neural(search):
     return clause
 
 
+def scored(search):
+    """The queries whose scores are added up."""
+    return [one["query"] for one in under(search.body["query"], "function_score")]
+
+
+def around_the_model(search):
+    (own,) = (
+        one for one in under(search.body["query"], "bool") if "filter" in one and any(under(one, VECTOR))
+    )
+    return own["filter"]
+
+
 def said(search, words):
     return any(words in change for change in search.changes)
 
@@ -97,9 +110,7 @@ def test_their_query_is_the_keyword_part_and_the_rest_of_their_body_stays():
     search = built(
         rest | {"_source": ["name"], "highlight": {"fields": {"name": {}}}}, alias_filter='{"a": 1}'
     )
-    hybrid = search.body["query"]["hybrid"]
-    assert hybrid["queries"][0] == FILTERED
-    assert hybrid["pagination_depth"] == neural(search)["k"] == 160
+    assert FILTERED in scored(search)
     assert neural(search)["filter"] == {"bool": {"must": [STOCKED, {"a": 1}]}}
     assert search.body.items() >= (rest | {"_source": ["name"]}).items()
     assert search.body["highlight"]["highlight_query"] == FILTERED
@@ -116,41 +127,45 @@ def test_at_the_ends_of_the_scale_nothing_is_fused():
     assert alone["sort"] == ["_score", "price"]
 
 
+@pytest.mark.parametrize("version", [(2, 19), (3, 5)])
 @pytest.mark.parametrize(
-    ("body", "version", "gone", "words"),
+    "rest",
     [
-        ({"collapse": {"field": "b"}}, (3, 0), "collapse", "only from OpenSearch 3.1"),
-        ({"collapse": {"field": "b", "inner_hits": {"name": "n"}}}, (3, 1), "inner_hits", "OpenSearch 3.2"),
-        ({"sort": [{"_score": "desc"}, {"price": "asc"}]}, (3, 6), "sort", "price no longer breaks ties"),
-        ({"rescore": {"window_size": 5}}, (3, 6), "rescore", "rescore is left out"),
-        ({"explain": True}, (3, 6), "explain", "explain is left out"),
+        {"collapse": {"field": "b", "inner_hits": {"name": "n", "_source": False}}},
+        {"sort": [{"_score": "desc"}, {"price": "asc"}], "search_after": [3, 1], "explain": True},
+        {"rescore": {"window_size": 5, "query": {"rescore_query": CHEAP}}},
     ],
 )
-def test_what_a_hybrid_query_refuses_is_taken_out_and_explained(body, version, gone, words):
-    search = built(body, version=version)
-    assert f'"{gone}"' not in json.dumps(search.body)
-    assert said(search, words)
-
-
-def test_a_sort_by_a_field_keeps_all_of_its_options_on_any_version():
-    rest = {"sort": [{"price": "asc"}, "_score"], "search_after": [3, 1], "collapse": {"field": "b"}}
-    search = built(rest, version=(2, 19))
-    assert search.body.items() >= rest.items()
-    assert "hybrid" not in search.body["query"]
+def test_what_a_hybrid_query_would_refuse_is_kept(rest, version):
+    assert built(rest, version=version).body.items() >= rest.items()
 
 
 def test_their_min_score_stays_a_keyword_score():
-    body = built({"min_score": 7}).body
-    assert "min_score" not in body
-    assert body["query"]["hybrid"]["queries"][0] == {"function_score": {"query": FILTERED, "min_score": 7}}
+    search = built({"min_score": 7})
+    assert "min_score" not in search.body
+    assert {"function_score": {"query": FILTERED, "min_score": 7}} in scored(search)
 
 
-def test_version_2_gets_a_radial_floor_and_no_filter_that_it_would_apply_to_passages():
-    search = built({"query": {"bool": {"must": WORDS, "must_not": STOCKED}}}, version=(2, 19), floor=0.4)
+def test_version_2_gets_a_radial_floor_in_a_hybrid_query():
+    search = recommended_search(
+        SearchPlan(("text",), system=SearchSystem((Model("m", 0.5, 0.4), Keywords(0.5))))
+    )
     assert neural(search) == {"query_text": SEARCH_TEXT, "min_score": 0.7}
-    assert search.body["query"]["hybrid"]["queries"][1]["bool"]["filter"] == [
-        {"bool": {"must_not": [STOCKED]}}
-    ]
+
+
+def test_version_2_gets_the_models_id_where_its_pipeline_cannot_reach():
+    for version, named in (((2, 19), "id"), ((3, 0), None)):
+        plan = SearchPlan(
+            ("text",), query=QueryPlan(json.dumps({"query": WORDS}), filters="[]", version=version)
+        )
+        body = self_contained(recommended_search(plan).body, ServedPlan(model_id="id", plan=plan))
+        assert [clause.get("model_id") for clause in under(body, VECTOR)] == [named]
+
+
+def test_version_2_gets_no_filter_that_it_would_apply_to_passages():
+    search = built({"query": {"bool": {"must": WORDS, "must_not": STOCKED}}}, version=(2, 19), floor=0.4)
+    assert neural(search) == {"query_text": SEARCH_TEXT, "k": 100}
+    assert around_the_model(search) == [{"bool": {"must_not": [STOCKED]}}]
     assert said(search, "after the k-NN search")
 
 
@@ -159,7 +174,7 @@ def test_their_own_hybrid_query_gives_its_keyword_clauses():
         "hybrid": {"queries": [{"neural": {"v": {"query_text": SEARCH_TEXT}}}, WORDS], "filter": STOCKED}
     }
     search = built({"query": theirs})
-    assert search.body["query"]["hybrid"]["queries"][0] == FILTERED
+    assert FILTERED in scored(search)
     assert neural(search)["filter"] == {"bool": {"must": [STOCKED]}}
 
 
@@ -181,13 +196,13 @@ def test_filters_go_inside_the_nearest_search_only_where_it_reads_them_right(fil
         search = built({"query": {"bool": {"must": WORDS, "filter": filters}}}, version=version)
         inside = neural(search).get("filter") == {"bool": {"must": filters}}
         assert inside == (version >= inside_from) != said(search, "after the k-NN search")
-        assert search.body["query"]["hybrid"]["queries"][1]["bool"]["filter"] == filters
+        assert around_the_model(search) == filters
 
 
 def test_our_clause_leads_a_clause_at_which_the_pipeline_would_stop_naming_models():
     sparse = {"neural_sparse": {"tokens": {"query_text": SEARCH_TEXT, "analyzer": "bert-uncased"}}}
     theirs = {"bool": {"should": [WORDS, sparse]}}
-    assert built({"query": theirs}).body["query"]["hybrid"]["queries"][1] == theirs
+    assert scored(built({"query": theirs})).index(theirs) == 1
 
 
 def test_a_reranker_keeps_its_text_and_its_fields_when_a_search_is_judged():

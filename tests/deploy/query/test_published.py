@@ -76,10 +76,8 @@ def test_a_rollback_keeps_the_later_query_and_leaves_out_a_model_that_reads_too_
     later = look_up(site.client, site.name).state
     rollback(site.client, site.record)
     assert (faults(site), by_template(site, UNSEEN)) == ("", having(tenant="a"))
-    assert (
-        site.deploy(plan=plan(), index=site.name, dry_run=True).query["query"]["hybrid"]["queries"][0]
-        != WORDS
-    )
+    planned = site.deploy(plan=plan(), index=site.name, dry_run=True)
+    assert json.dumps(TENANT) in json.dumps(planned.query)
 
     # Notes with no record and no filters, as the first release wrote them.
     titles = {"_source": False, "query": {"bool": {"must": {"match": {"title": T}}, "filter": TENANT}}}

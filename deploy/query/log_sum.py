@@ -1,0 +1,226 @@
+"""A search as one ordinary query that adds up its retrievers, under the application's rules.
+
+`searchfit_core.search.log_sum` has the same arithmetic, for the local search.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from deploy.index.plan import Rules
+from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, without_inner_hits
+from deploy.query.filters import EVERYTHING
+from deploy.query.parts import IS_IDENTIFIER, Parts, exact_match, keyword_scale
+from searchfit_core.search.log_sum import (
+    ALL_WORDS,
+    DOT_SLOPE,
+    LEAST_WEIGHT,
+    MODEL_SLOPE,
+    NEAREST,
+    Signal,
+    baseline,
+    keyword_term,
+)
+from searchfit_core.search.system import CURRENT, Keywords, Model
+
+MISSPELT, SETTLED, EXACT = ALL_WORDS / 2, 2 * ALL_WORDS, 5 * ALL_WORDS
+"""With `ALL_WORDS`, the steps between kinds of hit. No sum of the retrievers' terms bridges one."""
+APART = 1e12
+"""Multiplies the score of a settled hit on the way, so that the other terms vanish beside it."""
+STRETCH = 1e9
+"""Keeps settled hits ahead under a rescorer that multiplies, which would not be fair to an offset."""
+BOOST_SLOPE, MOST_BOOST = 0.5, 20
+"""The model's hits feel the square root of a boost, as its scores lie closer together than keywords' do."""
+WANTED = 1e7
+"""Above the score of any hit that is not asked for by its id."""
+NAMED = "searchfit_"
+
+# A k-NN score in each space, as the cosine or dot product `s` that the local search ranks by.
+_SIMILARITY = {"cosinesimil": "2 * _score - 1", "innerproduct": "_score < 1 ? 1 - 1 / _score : _score - 1"}
+_BY_DISTANCE = "1.5 - 0.5 / _score"
+_CLOSENESS = (
+    f"double near = Math.log1p(1 / ({1 + NEAREST} - Math.min(s, 1))) + {DOT_SLOPE} * "
+    "Math.log(Math.max(s, 1)); "
+    f"return params.weight * Math.max({MODEL_SLOPE} * near - params.least, 0);"
+)
+_KEYWORDS = "params.weight * Math.log1p(_score / params.scale) / Math.log(2)"
+_BOOSTS = (
+    f"params.weight * {BOOST_SLOPE} * "
+    f"Math.log(Math.max(1, Math.min(_score / params.scale * {MOST_BOOST}, {MOST_BOOST**2})))"
+)
+_SET_APART = f"{APART:e} * (1 + _score / params.scale)"
+_FINAL = (
+    f"params.scale * (_score < {0.9 * APART:e} ? _score "
+    f": params.offset + params.stretch * Math.max(_score / {APART:e} - 1, 0))"
+)
+_IS_KEPT = "params.kept.containsKey(params.text.trim().toLowerCase(Locale.ROOT))"
+
+
+@dataclass(frozen=True)
+class LogSum:
+    parts: Parts
+    theirs_first: bool = False
+    """Every hit of the application's query is settled, and so scores at least `settled_score`."""
+
+    def query(self) -> Query:
+        plan, parts = self.parts.plan, self.parts
+        found, scoring = [self._model(one) for one in plan.system.models], []
+        for one in plan.system.retrievers:
+            if isinstance(one, Keywords):
+                (scoring if plan.query.current else found).append(self._keywords(one))
+        if plan.query.current:
+            weight = plan.system.weights.get(CURRENT, 0)
+            found += [self._theirs(max(weight, LEAST_WEIGHT)), *self._misspelt()]
+            scoring += [*self._all_words(), *self._boosts(1 - weight)]
+        whole = {"bool": {"must": any_of(found), "should": scoring}} if scoring else any_of(found)
+        if self._settled:
+            whole = _scripted(whole, _FINAL, scale=self.unit, offset=self._offset, stretch=self._stretch)
+        queries = [any_of([whole, *self._exact()], parts.added)]
+        if kept := plan.query.kept:
+            is_kept = {"script": {"script": _script(_IS_KEPT, text=SEARCH_TEXT, kept=dict.fromkeys(kept, 1))}}
+            theirs = any_of([without_inner_hits(parts.words)], [*parts.added, is_kept])
+            queries = [{"bool": {"must": queries[0], "must_not": is_kept}}, theirs]
+        # A shard could rule out a bool beforehand, and the fusion in the index's pipeline then fails.
+        return {"dis_max": {"queries": queries}}
+
+    @property
+    def unit(self) -> float:
+        """Where there are rules, scores are on the application's scale, so that its rescorers keep theirs."""
+        return self._rules.scale if self._settled else 1
+
+    @property
+    def settled_score(self) -> float:
+        return self.unit * SETTLED
+
+    def signal_query(self, ids: Sequence[str], *, with_hits: bool) -> Query:
+        """Finds these documents, and after them the application's best hits. Its clauses have names."""
+
+        def named(name: str, queries: Sequence[Query], boost: float | None = None) -> list[Query]:
+            scored = any_of(queries)
+            scored = scored if boost is None else {"constant_score": {"filter": scored, "boost": boost}}
+            return [{"bool": {"must": scored, "_name": NAMED + name}}] if queries else []
+
+        # These only choose the hits. The scores of the others are the signals.
+        unit, wanted = self._rules.scale, {"ids": {"values": list(ids)}}
+        finding = [
+            *named("theirs", [self.parts.words]),
+            *named("misspelt", self._misspelt(), unit * MISSPELT),
+            *named("exact", self._exact(), unit * EXACT),
+        ]
+        scoring = [
+            *named("all_words", self._all_words(), unit * ALL_WORDS),
+            *named("settled", self._settled, unit * SETTLED),
+            *named("boosts", self._boosts(1)),
+        ]
+        first = {"constant_score": {"filter": wanted, "boost": unit * WANTED}}
+        filters = [*self.parts.added, *([] if with_hits else [wanted])]
+        return {"bool": {"must": any_of([first, *finding]), "should": scoring, "filter": filters}}
+
+    def signal(self, matched: Mapping[str, float], *, kept: bool) -> Signal:
+        """From the scores of the named clauses of `signal_query` that a document matches."""
+        theirs, scale = matched.get(f"{NAMED}theirs"), self._rules.scale
+        if kept:
+            return Signal(found=theirs is not None, settled=theirs)
+        misspelt, exact = f"{NAMED}misspelt" in matched, self._exact_step * (f"{NAMED}exact" in matched)
+        if theirs is not None and f"{NAMED}settled" in matched:
+            return Signal(found=True, settled=scale * (self._offset + exact) + self._stretch * theirs)
+        return Signal(
+            found=theirs is not None or misspelt or bool(exact),
+            words=keyword_term(theirs or 0, scale),
+            boosts=matched.get(f"{NAMED}boosts", 0),
+            lift=MISSPELT * misspelt + ALL_WORDS * (f"{NAMED}all_words" in matched) + exact,
+        )
+
+    @property
+    def _rules(self) -> Rules:
+        return self.parts.plan.query.rules
+
+    @cached_property
+    def _settled(self) -> list[Query]:
+        return [EVERYTHING] if self.theirs_first else json.loads(self._rules.settled)
+
+    @cached_property
+    def _stretch(self) -> float:
+        rescorers = listed(self.parts.plan.query.body.get("rescore"))
+        multiplies = any(one.get("query", {}).get("score_mode") == "multiply" for one in rescorers)
+        return STRETCH if multiplies else 1
+
+    @property
+    def _offset(self) -> float:
+        return SETTLED if self._stretch == 1 else 0
+
+    @property
+    def _exact_step(self) -> float:
+        return EXACT * self._stretch
+
+    def _model(self, model: Model) -> Query:
+        source = f"double s = {_SIMILARITY.get(self.parts.plan.query.space, _BY_DISTANCE)}; {_CLOSENESS}"
+        near = _scripted(
+            self.parts.nearest(), source, weight=float(model.weight), least=float(baseline(model))
+        )
+        return any_of([near], [*self.parts.own_filters, *self.parts.related])
+
+    def _keywords(self, keywords: Keywords) -> Query:
+        """Alone beside a model, their hits lead for a text that looks like a code."""
+        plan = self.parts.plan
+        bare = replace(
+            self.parts, plan=replace(plan, system=replace(plan.system, codes_first=False)), added=()
+        )
+        weight = max(keywords.weight, LEAST_WEIGHT)
+        scored = _scripted(bare.clause(keywords), _KEYWORDS, weight=weight, scale=keyword_scale(plan))
+        if plan.query.current or not plan.system.codes_first:
+            return scored
+        return {"bool": {"must": scored, "should": _step([IS_IDENTIFIER], ALL_WORDS)}}
+
+    def _theirs(self, weight: float) -> Query:
+        scale = self._rules.scale
+        functions = [{"script_score": {"script": _script(_KEYWORDS, weight=weight, scale=scale)}}]
+        if self._settled:
+            apart = {"script": _script(_SET_APART, scale=scale)}
+            functions.insert(0, {"filter": any_of(self._settled), "script_score": apart})
+        options = {"query": self.parts.words, "functions": functions, "score_mode": "first"}
+        return {"function_score": options | {"boost_mode": "replace"}}
+
+    def _misspelt(self) -> list[Query]:
+        steps = _step(json.loads(self._rules.misspelt), MISSPELT)
+        return [any_of([one], self.parts.own_filters) for one in steps]
+
+    def _all_words(self) -> list[Query]:
+        return _step(listed(json.loads(self._rules.all_words or "null")), ALL_WORDS)
+
+    def _boosts(self, weight: float) -> list[Query]:
+        if not self._rules.boosts:
+            return []
+        return [
+            _scripted(json.loads(self._rules.boosts), _BOOSTS, weight=float(weight), scale=self._rules.scale)
+        ]
+
+    def _exact(self) -> list[Query]:
+        plan = self.parts.plan
+        fields = plan.query.identifier_fields if plan.system.codes_first else ()
+        return [
+            any_of([one], self.parts.own_filters) for one in exact_match(fields, self.unit * self._exact_step)
+        ]
+
+
+def similarity(score: float, space: str) -> float:
+    """`_SIMILARITY`, in Python."""
+    if space == "innerproduct":
+        return 1 - 1 / score if score < 1 else score - 1
+    return 2 * score - 1 if space == "cosinesimil" else 1.5 - 0.5 / score
+
+
+def _step(queries: Sequence[Query], height: float) -> list[Query]:
+    return [{"constant_score": {"filter": any_of(queries), "boost": height}}] if queries else []
+
+
+def _script(source: str, **params: Any) -> dict[str, Any]:
+    """Numbers go in `params`, since a cluster compiles only so many sources a minute."""
+    return {"source": source, "params": params}
+
+
+def _scripted(query: Query, source: str, **params: float) -> Query:
+    script = {"script": _script(source, **params)}
+    return {"function_score": {"query": query, "script_score": script, "boost_mode": "replace"}}
