@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan, ServedPlan
@@ -15,7 +15,7 @@ from deploy.query.parts import Parts, default_keywords, without_fusion
 from deploy.query.search_pipeline import fusion_name
 from deploy.query.shapes import parse, shown
 from searchfit_core.errors import SearchfitError
-from searchfit_core.search.system import DEPTH
+from searchfit_core.search.system import DEPTH, SearchSystem, UserQuery
 
 Body = dict[str, Any]
 
@@ -35,11 +35,15 @@ class Search:
 
 
 def recommended_search(
-    plan: SearchPlan, added: Sequence[Query] = (), size: int | None = None, related: Sequence[Query] = ()
+    plan: SearchPlan,
+    added: Sequence[Query] = (),
+    size: int | None = None,
+    related: Sequence[Query] | None = None,
 ) -> Search:
     """The body has the placeholder for the text.
 
-    `added` filters hold beside the application's, and `related` ones on the model's hits alone.
+    `added` filters hold beside the application's, and `related` ones on the model's hits alone. By default,
+    a search that is sorted by a field has no such hits: a loosely related one would stand as high as any.
     """
     query, system = plan.query, plan.system
     body = query.body or {"size": 10, "query": default_keywords(plan)}
@@ -57,15 +61,15 @@ def recommended_search(
 
     theirs = dict(body)
     depth = FACETED_DEPTH if query.rules.faceted else max(DEPTH, int(body.get("size", 10)))
-    parts = Parts(plan, keyword_part(body), [*query.pipeline_filters, *added], depth, related)
+    parts = Parts(plan, keyword_part(body), [*query.pipeline_filters, *added], depth, related or ())
     changes = list(_drop_keyword_scoring(body))
     if "highlight" in body:
         body["highlight"] = {"highlight_query": without_fusion(body["query"])} | body["highlight"]
-    if _sort_keys(body)[:1] not in ([], ["_score"]):
-        body |= _sorted(body, LogSum(parts, theirs_first=True))
+    if related is None and is_sorted(body):
+        body["query"] = LogSum(replace(parts, plan=replace(plan, system=_words_alone(system)))).query()
         changes.append(
-            "sort: your query's hits come first, in your order, and then those that only the model finds, in "
-            "the same order. So each hit has one more sort value, at the front."
+            "sort: the model adds no hits to a search that is sorted by a field, where a loosely related one "
+            "could come first. To have them, pass the template related: true, or sort: _score."
         )
     elif system.adds_up:
         body["query"] = LogSum(parts).query()
@@ -159,16 +163,14 @@ def _hide_fields(body: Body, private: list[str]) -> None:
         holder["_source"] = source | {key: list(dict.fromkeys(hidden))}
 
 
-def _sort_keys(body: Body) -> list[str]:
-    return [key for item in listed(body.get("sort")) for key in ([item] if isinstance(item, str) else item)]
+def is_sorted(body: Body) -> bool:
+    """Whether a field decides the order, and not the score."""
+    keys = [key for item in listed(body.get("sort")) for key in ([item] if isinstance(item, str) else item)]
+    return keys[:1] not in ([], ["_score"])
 
 
-def _sorted(body: Body, search: LogSum) -> Body:
-    """Among hits that are sorted by a field, a loosely related one would stand as high as any."""
-    script = {"source": "_score >= params.least ? 1 : 0", "params": {"least": 0.99 * search.settled_score}}
-    sort = [{"_script": {"type": "number", "script": script, "order": "desc"}}, *listed(body["sort"])]
-    after = {"search_after": [1, *body["search_after"]]} if body.get("search_after") else {}
-    return {"query": search.query(), "sort": sort, "track_scores": True} | after
+def _words_alone(system: SearchSystem) -> SearchSystem:
+    return replace(system, retrievers=(UserQuery(),))
 
 
 def _drop_keyword_scoring(body: Body) -> Iterator[str]:

@@ -37,7 +37,7 @@ def search_fault(client: Client, alias: str, name: str, state: IndexState) -> st
 
 def rehearse(client: Client, index: str, state: IndexState) -> str | None:
     """Why the recommended search fails on an index, live or not, if it does."""
-    body = self_contained(filled(recommended_search(state.plan).body, TRIAL_TEXT), state)
+    body = self_contained(filled(recommended_search(state.plan, related=()).body, TRIAL_TEXT), state)
     if error := search_error(client, index, body | {"from": 0}):
         return f"The recommended query fails on '{index}'. {error}"
     return None
@@ -77,7 +77,7 @@ def _hidden_hit(client: Client, alias: str, name: str, state: IndexState) -> str
         return None
     serving = look_up(client, alias)
     source = None if serving and serving.name == name else look_up(client, state.source or name)
-    body = recommended_search(state.plan, query.alias_filters, size=DEPTH).body
+    body = recommended_search(state.plan, query.alias_filters, size=DEPTH, related=()).body
     ranking = {key: body[key] for key in ("query", "post_filter") if key in body}
     shown_first = _scored_by(HAS_VECTOR, filled(limits, TRIAL_TEXT))
     samples = ({"query": shown_first, "sort": {"_score": order}} for order in ("asc", "desc"))

@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from deploy.index.plan import VECTOR, SearchPlan, ServedPlan
-from deploy.query.body import FACETED_DEPTH, Body, named_model, recommended_search
+from deploy.query.body import FACETED_DEPTH, Body, is_sorted, named_model, recommended_search
 from deploy.query.dsl import SEARCH_TEXT, Query, listed, under
 from deploy.query.search_pipeline import named_pipeline
 from deploy.query.shapes import FIELD_KINDS
@@ -47,11 +47,11 @@ _GUARD = json.dumps(
 # Among hits that are sorted by a field, a loosely related one would stand as high as any.
 _WANTS_RELATED = (
     "def given = params.given; if (given.related != null) { return given.related == true; } "
-    "def sort = given.sort; if (sort instanceof List) { sort = sort.isEmpty() ? null : sort[0]; } "
-    "return sort == null || sort == '' || sort == '_score' "
-    "|| sort instanceof Map && sort.containsKey('_score');"
+    "def sort = given.sort; if (sort instanceof List && sort.isEmpty()) { return true; } "
+    "if (sort instanceof List) { sort = sort[0]; } "
+    "if (sort == null || sort == '') { return !params.sorted; } "
+    "return sort == '_score' || sort instanceof Map && sort.containsKey('_score');"
 )
-_RELATED: Query = {"script": {"script": {"source": _WANTS_RELATED, "params": {"given": GIVEN}}}}
 _KNOWN_PARAMETERS = (
     "for (def name : params.given.keySet()) { if (!params.known.contains(name)) { throw new "
     "IllegalArgumentException('The template has no parameter ' + name + '. It takes ' + params.known); } } "
@@ -86,7 +86,9 @@ def template_source(served: ServedPlan) -> str:
     keywords = self_contained(recommended_search(plan.without_model(), [CALLERS_FILTER]).body, served)
     whole, rest = keywords, _ranking(keywords, plan.without_model())
     if plan.system.model:
-        whole = self_contained(recommended_search(plan, [CALLERS_FILTER], related=[_RELATED]).body, served)
+        script = {"source": _WANTS_RELATED, "params": {"given": GIVEN, "sorted": is_sorted(keywords)}}
+        search = recommended_search(plan, [CALLERS_FILTER], related=[{"script": {"script": script}}])
+        whole = self_contained(search.body, served)
         rest = _where("text.blank", rest + " ", _ranking(whole, plan) + " ")
     return MARK + "{" + _page(whole, plan) + rest + " }"
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import asdict, dataclass
+from itertools import permutations
 
 import pytest
 
@@ -136,18 +137,23 @@ def test_nonsense_finds_next_to_nothing_and_odd_text_stays_text(shop):
 
 
 def test_a_worse_search_is_refused_though_nobody_evaluated_it(shop, tmp_path):
-    """The judgments favour a query that looks at the price, which no model can see."""
+    """The judgments favour the one word that keywords know, and the model goes by all the others."""
     run = shutil.copytree(shop.run, tmp_path / "run")
-    by_price = {"query": {"match": {"price": {"query": SEARCH_TEXT, "lenient": True}}}}
-    judged = [{"query": str(one["price"]), "doc_id": key} for key, one in PRODUCTS.items()]
+    by_name = {"query": {"match": {"name": SEARCH_TEXT}}}
+    judged = [
+        {"query": f"{other} or {other}, not a {kind}", "doc_id": key}
+        for (kind, *_), (*_, other) in permutations(catalogue.KINDS[::2], 2)
+        for key, one in PRODUCTS.items()
+        if one["name"].endswith(kind)
+    ]
     searchfit.evaluate(run, qrels=judged)
     with pytest.raises(SearchfitError, match=r"worse.*your current query.*--force"):
-        shop.planned(run, current_query=by_price, neural_weight=1)
+        shop.planned(run, current_query=by_name, neural_weight=1)
     assert "current" not in json.loads((run / "report.json").read_text())["systems"]
-    assert shop.planned(run, current_query=by_price, neural_weight=0).query["query"] == by_price["query"]
+    assert shop.planned(run, current_query=by_name, neural_weight=0).query["query"] == by_name["query"]
     copy = shutil.copytree(shop.run / "export", tmp_path / "copy")
     with pytest.raises(SearchfitError, match="Nothing shows"):
-        shop.planned(copy, current_query=by_price)
+        shop.planned(copy, current_query=by_name)
 
 
 def test_a_later_deployment_keeps_their_query(shop):

@@ -96,4 +96,5 @@ class Candidate:
 
     def hits(self, text):
         """By its body, since a cluster compiles only 75 templates in five minutes."""
-        return by_body(self.site, self_contained(recommended_search(self.plan).body, self.state), text)
+        body = recommended_search(self.plan, related=()).body
+        return by_body(self.site, self_contained(body, self.state), text)

@@ -123,7 +123,8 @@ def test_known_shapes_and_ordinary_applications_deploy_safely(site, monkeypatch)
         assert candidate.hits("SK-40") <= allowed | by_body(site, body, "SK-40", source), name
         assert candidate.hits("tent leather") >= by_body(site, body, "tent leather", source), name
         assert not search_fault(site.cluster, site.name, candidate.index, candidate.state), name
-    assert library.Candidate(site, BODIES["a code beside the tenant's words"]).hits("SK-40") == {"d40"}
+    coded = library.Candidate(site, BODIES["a code beside the tenant's words"])
+    assert coded.hits("SK-40") - coded.hits(UNSEEN) == {"d40"}
 
     site.proxy.calls.clear()
     for query, words in (
@@ -183,7 +184,7 @@ def test_only_fields_that_are_searched_or_returned_are_embedded_or_matched_as_co
     assert any("Not embedded" in change and "notes, badge" in change for change in deployed.changes)
     assert site.vectors("d1") == site.vectors("d2")
     assert by_template(site, UNSEEN) == {"d0", "d1", "d2", "d3"}, "an empty summary hides a document"
-    assert (by_template(site, "B-1"), by_template(site, "sk-1")) == (set(), {"d1"})
+    assert [by_template(site, text, related=False) for text in ("B-1", "sk-1")] == [set(), {"d1"}]
 
 
 @pytest.mark.parametrize(

@@ -170,12 +170,12 @@ def test_typing_errors_and_half_typed_words_find_the_product(live, typed, meant)
     assert [meant in hit["_source"]["name"] for hit in hits] == [True] * 5
 
 
-def test_a_sorted_body_gives_its_own_hits_before_the_models(live):
+def test_a_sorted_body_has_no_loosely_related_hits(live):
     body = {"query": {"function_score": {"query": FOUND} | POPULAR}, "sort": ["price", "sku"], "size": 100}
     theirs, after = ids(live.before(body, "dishwasher")), live.after(body)
     hits = after("dishwasher")
-    assert ids(hits)[: len(theirs)] == theirs != ids(hits)
-    assert ids(after("dishwasher", search_after=hits[4]["sort"], size=60)) == ids(hits)[5:65]
+    assert ids(hits) == theirs == ids(after("dishw"))
+    assert ids(after("dishwasher", search_after=hits[4]["sort"])) == theirs[5:]
 
 
 def test_a_whole_results_page_through_the_template_alone(live):
