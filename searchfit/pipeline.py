@@ -101,7 +101,11 @@ def run_all(source: Any, folder: RunFolder, options: Options, client: Any) -> Ru
         rival = _comparable(existing, folder, required=not options[ReleaseSettings].force)
         report = evaluation.evaluate_search(folder, options.of("evaluate"), real, rival)
         exported = exporting.export_run(folder, folder, options.of("export"))
-        deployed = _deploy(folder, folder, options.of("deploy"), target, current) if target else None
+        deployed = (
+            _deploy(folder, folder, options.of("deploy"), target, current, given_corpus=True)
+            if target
+            else None
+        )
     return Run(generated, trained, report, exported, deployed)
 
 
@@ -193,7 +197,13 @@ def stale_stages(
 
 
 def _deploy(
-    folder: RunFolder, source: RunFolder | Path, options: Options, cluster: Any, current: CurrentQuery | None
+    folder: RunFolder,
+    source: RunFolder | Path,
+    options: Options,
+    cluster: Any,
+    current: CurrentQuery | None,
+    *,
+    given_corpus: bool = False,
 ) -> Deployment:
     """Evaluate if stale, export if stale, gate, deploy. `source` is the run, or an export that has none."""
     settings, given, record = options[DeploySettings], options[ReleaseSettings], folder / DEPLOYMENT
@@ -218,7 +228,7 @@ def _deploy(
         if reason:
             logger.warning("--force passes over this: %s", reason)
         query = QueryPlan(existing.current.plan.query.current if existing else None)
-        return deployment.deploy(cluster, release, query, record, run, options)
+        return deployment.deploy(cluster, release, query, record, run, options, given_corpus=given_corpus)
 
 
 @contextmanager

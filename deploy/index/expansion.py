@@ -3,7 +3,8 @@
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from pydantic_core import from_json, to_json
@@ -13,7 +14,8 @@ from deploy.index.bulk import Hit, batches
 from deploy.index.embedding import Embedder, Encode, Loader, shortened
 from deploy.index.keywords import QUERIES
 from deploy.index.plan import SearchPlan
-from deploy.index.reindex import OFFER
+from deploy.index.reindex import OFFER, Embed, on_the_cluster
+from deploy.index.state import IndexState
 from deploy.upload.lifecycle import embed
 from deploy.upload.package import Package
 from searchfit_core.progress import unreported
@@ -39,7 +41,7 @@ class Expander:
 
     def knowing(self, more: Queries) -> "Expander":
         """With these queries for the passages that have none."""
-        queries = ChainMap(self.expansion.queries, more)  # type: ignore[arg-type]
+        queries = ChainMap(cast(Any, self.expansion.queries), cast(Any, more))
         return replace(self, expansion=replace(self.expansion, queries=queries))
 
     def embed(self, embedder: Embedder, hits: list[Hit]) -> list[Hit]:
@@ -67,6 +69,15 @@ class Expander:
             else hit
             for place, hit in enumerate(hits)
         ]
+
+
+def embedding(
+    client: Client, package: Package, state: IndexState, loaders: Sequence[Loader], expander: Expander | None
+) -> Embed:
+    """What embeds the documents that are written to an index."""
+    if expander:
+        return partial(expander.embed, embedder_for(client, package, state.model_id, state.plan, loaders))
+    return Embedder(client, package, state.model_id, state.plan, loaders) if loaders else on_the_cluster
 
 
 def embedder_for(

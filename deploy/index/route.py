@@ -69,7 +69,7 @@ def choose_route(
             f"The cluster has no index or alias '{name}', and there is no corpus to create it from. "
             "Give --index an existing index, or deploy a run folder."
         )
-    corpus, size = _survey(documents)
+    corpus, size = survey(documents)
     return Route(name, named, None, corpus_plan(plan), corpus, size)
 
 
@@ -82,9 +82,7 @@ def _holds_only_a_corpus(client: Client, index: Index) -> bool:
     if not index.state or index.state.source:
         return False
     if users_writes(client, index):
-        logger.warning(
-            "%s took writes since its corpus was loaded, so its own documents are used", index.name
-        )
+        logger.warning("%s took writes since its corpus was loaded, so it is copied with them", index.name)
         return False
     return True
 
@@ -116,7 +114,8 @@ def _refuse_other_writers(client: Client, source: Index) -> None:
             )
 
 
-def _survey(documents: Documents) -> tuple[str, int]:
+def survey(documents: Documents) -> tuple[str, int]:
+    """A corpus's fingerprint and size. It raises for one that cannot be loaded."""
     digest, size = "", 0
     for document in documents():
         if not 0 < len(document["_id"].encode()) <= MAX_ID_BYTES:
@@ -186,6 +185,7 @@ def _first_state(client: Client, route: Route, model_id: str, previous: Index | 
         state.beside = route.beside
         if older := source.state:
             state.joined, state.first_source = older.joined, older.concrete
+            state.corpus = older.last_corpus
             state.their_final_pipeline = older.their_final_pipeline
         else:
             state.their_final_pipeline = users_pipeline(client, source)

@@ -91,6 +91,8 @@ class IndexState(ServedPlan, SyncState):
     """The source's uuid, or a fingerprint of the corpus."""
     joined: bool
     """The documents came from a corpus, now or earlier, so their whole text is in one field."""
+    corpus: str | None = None
+    """In a copy, the fingerprint of the last corpus that a deployment published. `update` leaves it alone."""
     previous: str | None = None
     """The index that a rollback returns the alias to."""
     dropped: list[str] | None = None
@@ -121,6 +123,10 @@ class IndexState(ServedPlan, SyncState):
     @property
     def rolling_back(self) -> bool:
         return bool(self.undo and self.undo.finished is None)
+
+    @property
+    def last_corpus(self) -> str | None:
+        return self.corpus or (None if self.source else self.origin)
 
     @property
     def default_pipeline(self) -> str:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +15,19 @@ from deploy.cluster.lease import lease
 from deploy.cluster.security import connector_keys, model_access, warn_of_permissions
 from deploy.index.chunking import with_reader
 from deploy.index.contested import confirm_checked, raise_if_contested
-from deploy.index.embedding import Embedder, Loader
-from deploy.index.expansion import Expander, embedder_for
+from deploy.index.embedding import Loader
+from deploy.index.expansion import Expander, embedding
+from deploy.index.loading import marked
 from deploy.index.paging import Documents
 from deploy.index.plan import SearchPlan
 from deploy.index.preflight import check_route, confirm_deletes
-from deploy.index.reindex import Embed, on_the_cluster
 from deploy.index.route import Route, beside_alias, choose_route, choose_target
 from deploy.index.state import indexes_of, look_up, names_of, our_indexes
 from deploy.index.switching import recover
 from deploy.query.body import recommended_search
 from deploy.query.fitting import fitted_route
 from deploy.query.template import search_configuration
+from deploy.release.following import Edition, Files, Origin, edition_to_deploy
 from deploy.release.going_live import GoingLive, index_requests, sampled_rounded_fields
 from deploy.release.models import host_model, is_needed, mark_alone, model_requests, unload
 from deploy.release.record import Entry, Record, open_record
@@ -54,6 +54,10 @@ class Deployment:
     """In an expanded index, documents that have text and no generated queries."""
     writes_carried: int | None = None
     """Writes and deletes that reached the source after copying began, and were carried over."""
+    added: int = 0
+    changed: int = 0
+    deleted: int = 0
+    """What it took for a copy of the live index to have the corpus's documents."""
     requests: tuple[Request, ...] = ()
     """What a dry run would have sent."""
     embedded_again: int | None = None
@@ -109,17 +113,18 @@ def release(
     sagemaker: SageMakerSettings | None = None,
     loaders: Sequence[Loader] = (),
     expander: Expander | None = None,
+    origin: Origin | None = None,
 ) -> Deployment:
     """Put the exported model on the cluster, verify it, and with `settings.index` serve an index with it.
 
     `loaders` are the ways to run the model on this machine, best first. Without one, the cluster embeds.
     """
+    expander = expander if settings.index and plan.system.expanded else None
     if settings.index and plan.system.expanded and not expander:
         raise SearchfitError(
             f"{plan.system.name} indexes generated queries, which are in the run folder and not in its "
             "export. Deploy the run folder, or give --system one of the report's that is not expanded."
         )
-    expansion = expander.identity if expander and plan.system.expanded else None
     package = open_package(export_dir, settings.model_group_id)
     plan = with_reader(plan, package)
     checkup = preflight(client, settings, prefixed=package.prefixed)
@@ -127,9 +132,7 @@ def release(
         for name in _names(client, settings):
             confirm_checked(client, our_indexes(client, name), confirm)
         history = open_record(client, record)
-        route = (
-            choose_route(client, settings.index, settings.alias, plan, documents) if settings.index else None
-        )
+        route, edition = _route(client, settings, plan, documents, origin, confirm)
         sagemaker = sagemaker or SageMakerSettings()
         package = replace(package, access=model_access(client, package.config.get("model_group_id")))
         model_id, requests = model_requests(client, package, settings, sagemaker)
@@ -137,18 +140,19 @@ def release(
             check_heap(client, package.size)
         if route:
             route = fitted_route(
-                client, replace(route, quantise=settings.quantise, expansion=expansion), package
+                client, replace(route, expansion=expander.identity if expander else None), package
             )
             check_route(client, route, package, model_id)
             warn_of_permissions(client, route.alias)
+        changes = edition.changes.counts if edition else {}
         if settings.dry_run:
             fixes = [finding.fix for finding in checkup.findings if finding.fix]
-            planned = Deployment(model_id, requests=(*fixes, *requests))
+            planned = Deployment(model_id, requests=(*fixes, *requests), **changes)
             return _dry_run(client, route, package, history, planned) if route else planned
         if route:
             confirm_deletes(client, route, confirm)
         model_id = host_model(client, package, settings, sagemaker, confirm)
-        deployment = Deployment(model_id, verify(client, model_id, package))
+        deployment = Deployment(model_id, verify(client, model_id, package), **changes)
         if not route:
             mark_alone(client, model_id)
             history.add(Entry(model_id=model_id))
@@ -157,17 +161,37 @@ def release(
         target = choose_target(client, route, model_id)
         entry = Entry(model_id=model_id, requested=settings.index, alias=route.alias, index=target.name)
         history.remember(entry)
-        loaders = loaders if settings.embed_on == "client" else ()
-        embed: Embed = Embedder(client, package, model_id, route.plan, loaders) if loaders else on_the_cluster
-        if expander and expansion:
-            embed = partial(expander.embed, embedder_for(client, package, model_id, route.plan, loaders))
-        live = GoingLive(client, route, documents, embed, confirm).run(
-            package, target, lambda: history.add(entry)
+        here = loaders if settings.embed_on == "client" else ()
+        embed = embedding(client, package, target.state, here, expander)
+        live = GoingLive(client, route, documents and (lambda: map(marked, documents())), embed, confirm).run(
+            package, target, lambda: history.add(entry), edition
         )
         if spare := _spare_model(client, route, model_id, history):
             unload(client, spare)
         raise_if_contested(client, route.alias)
-    return _with_queries(replace(deployment, undeployed=spare, **vars(live)), route)
+    deployment = replace(deployment, undeployed=spare, **vars(live))
+    return _with_queries(deployment, replace(route, plan=target.state.plan))
+
+
+def _route(
+    client: Client,
+    settings: DeploySettings,
+    plan: SearchPlan,
+    documents: Documents | None,
+    origin: Origin | None,
+    confirm: Callable[[str], bool],
+) -> tuple[Route | None, Edition | None]:
+    """Where the documents come from and, if that is not the corpus, what it takes to have the corpus's."""
+    if not settings.index:
+        return None, None
+    named = look_up(client, settings.index) if origin == "index" else None
+    if named and named.state and named.state.plan.kept_fields:
+        documents = None  # They have only their text, so loading them would lose the other fields.
+    route = choose_route(client, settings.index, settings.alias, plan, documents)
+    edition = documents and edition_to_deploy(client, route, Files(documents, plan.kept_fields), origin)
+    if edition:
+        edition.agree(route.alias, confirm, dry_run=settings.dry_run)
+    return replace(route, quantise=settings.quantise), edition
 
 
 def lift_pause(client: Client, settings: DeploySettings) -> None:

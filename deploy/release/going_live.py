@@ -40,6 +40,7 @@ from deploy.index.sync import Follower
 from deploy.query.publishing import publish, publish_model, publish_requests
 from deploy.query.rehearsal import HAS_VECTOR, search_fault
 from deploy.query.search_pipeline import index_pipeline_requests, install_pipelines
+from deploy.release.following import Edition
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
 
@@ -96,7 +97,9 @@ class GoingLive:
     embed: Embed
     confirm: Confirm
 
-    def run(self, package: Package, target: Target, before_switch: Callable[[], None]) -> Live:
+    def run(
+        self, package: Package, target: Target, before_switch: Callable[[], None], edition: Edition | None
+    ) -> Live:
         client, route = self.client, self.route
         name, state, exists = target
         follower = Follower.of(client, name, state, self.embed) if state.source else None
@@ -119,6 +122,10 @@ class GoingLive:
             template = publish(client, route.alias, state)
             drain_writes(client, [name, route.alias])
             embedded = embed_again(client, name, state, unchecked, self.embed)
+        if edition:
+            edition.publish(client, route.alias, name, state, self.embed)
+            state.corpus = edition.fingerprint
+            save_state(client, name, state)
         checkpoint(client, name)
         return Live(
             index=name,

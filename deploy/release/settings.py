@@ -47,6 +47,15 @@ class RollbackSettings(Settings):
     """Agree without being asked, where writes must be refused for a moment or the two indexes conflict."""
 
 
+class UpdateSettings(Settings):
+    index: str | None = Field(default=None, pattern=INDEX_NAME)
+    """The alias to update. By default, the one that this run was last deployed to."""
+    dry_run: bool = False
+    """Count what would change and what the endpoint would be asked, and change nothing."""
+    yes: bool = False
+    """Agree without being asked: to delete over a tenth of the documents, or to a large --endpoint job."""
+
+
 class CleanupSettings(Settings):
     dry_run: bool = False
     """List what would be removed, and remove nothing."""

@@ -50,6 +50,7 @@ USUAL = {
     "evaluate": "queries qrels table judge url user index current_query device config",
     "deploy": "url user ca_file index alias current_query system neural_weight dry_run fix_settings force "
     "config",
+    "update": "url user ca_file index dry_run yes endpoint synthetic_queries config",
     "rollback": "url user ca_file index dry_run yes config",
     "cleanup": "url user ca_file index dry_run keep_rollback yes config",
     "review": "port queries url user index current_query config",

@@ -4,7 +4,7 @@ import shutil
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from deploy.cluster.lease import lease
 from deploy.export.release import MODEL_ZIP, Release
 from deploy.index.embedding import Encode, Loader, run_export
 from deploy.index.expansion import Expander
+from deploy.index.paging import Documents
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.index.state import names_of
 from deploy.release.cleanup import Cleanup, find_leftovers, remove_leftovers
 from deploy.release.deployment import Deployment, release
+from deploy.release.following import Origin
 from deploy.release.record import named_alias, open_record
 from deploy.release.rollback import Rollback, rollback
 from deploy.release.settings import AliasSettings, CleanupSettings, DeploySettings, RollbackSettings
@@ -27,6 +29,7 @@ from searchfit.run_folder import DEPLOYMENT, EXPORT, MODEL, PAIRS, RECORD, RunFo
 from searchfit.settings import ReleaseSettings
 from searchfit.stages.sources import require_cluster
 from searchfit_core.archive.loading import load_pairs
+from searchfit_core.archive.storage import read_made_with
 from searchfit_core.corpus.documents import documents
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity
@@ -37,13 +40,22 @@ CACHES = ("vectors", "relevance", "search", "training", "training-*")
 
 
 def deploy(
-    cluster: Any, chosen: Release, query: QueryPlan, record: Path, run: RunFolder | None, options: Options
+    cluster: Any,
+    chosen: Release,
+    query: QueryPlan,
+    record: Path,
+    run: RunFolder | None,
+    options: Options,
+    *,
+    given_corpus: bool = False,
 ) -> Deployment:
-    """Serve a release. Its run, if it has one, lends its corpus for a new index and its stored vectors."""
+    """Serve a release. Its run, if it has one, lends its corpus and its stored vectors."""
     given = options[ReleaseSettings]
     fields = given.index_fields or tuple(chosen.layout["text_fields"])
     plan = replace(SearchPlan(**chosen.layout), text_fields=fields, system=chosen.system, query=query)
-    corpus = (lambda: documents(load_pairs(run / PAIRS).passages)) if run else None
+    corpus = corpus_of(run) if run else None
+    origin: Origin | None = read_made_with(run / PAIRS).get("read_from") if run else None
+    origin = "given" if given_corpus and origin == "files" else origin
     device = options[ComputeSettings].device
     loaders = loaders_of(run, chosen.model, device)
     expander = expander_of(run, chosen.model, device) if run and chosen.system.expanded else None
@@ -52,7 +64,14 @@ def deploy(
         options[SageMakerSettings],
         partial(confirm, yes=given.yes),
     )
-    return release(cluster, chosen.folder, record, settings, plan, corpus, ask, hosting, loaders, expander)
+    return release(
+        cluster, chosen.folder, record, settings, plan, corpus, ask, hosting, loaders, expander, origin
+    )
+
+
+def corpus_of(run: RunFolder) -> Documents:
+    passages = cache(lambda: load_pairs(run / PAIRS).passages)
+    return lambda: documents(passages())
 
 
 def locate(path: Path) -> tuple[RunFolder, Path]:
@@ -148,7 +167,7 @@ def clean_up(path: str | Path | None, options: Options, client: Any) -> Cleanup:
         def find() -> Cleanup:
             found = find_leftovers(cluster, aliases, history, keep_rollback=settings.keep_rollback)
             if folder and folder.current("train"):  # Otherwise a training that was stopped goes on from them.
-                found.caches = sorted(str(cache) for name in CACHES for cache in folder.cache.glob(name))
+                found.caches = sorted(str(one) for name in CACHES for one in folder.cache.glob(name))
             found.dry_run = settings.dry_run
             return found
 
@@ -163,8 +182,8 @@ def clean_up(path: str | Path | None, options: Options, client: Any) -> Cleanup:
             if not settings.yes and find() != found:
                 raise SearchfitError("The cluster has changed since that list was made. Run cleanup again.")
             remove_leftovers(cluster, history, found)
-        for cache in found.caches:
-            shutil.rmtree(cache)
+        for one in found.caches:
+            shutil.rmtree(one)
     return found
 
 
