@@ -12,6 +12,7 @@ from deploy.release.cleanup import Cleanup
 from deploy.release.deployment import Deployment
 from deploy.release.rollback import Rollback
 from deploy.release.status import Status
+from deploy.release.update import Update
 from searchfit.report.data import LabelReport, Report
 from searchfit.results import Demo, Generated, Hits, Run, Trained
 from searchfit.review.server import Review
@@ -38,10 +39,7 @@ class _CorpusSettings(TypedDict, total=False):
     passage_tokens: int
     passage_overlap: float
 class _GenerateSettings(TypedDict, total=False):
-    generator: str | PathLike[str]
-    synthetic_queries: Any
     queries_per_passage: int
-    generator_passages: int | None
     text_queries: str | Sequence[str]
     sentences_per_passage: int
     keyword_sets_per_passage: int
@@ -57,7 +55,6 @@ class _GenerateSettings(TypedDict, total=False):
     no_repeat_ngram: int
     generation_batch_size: int | None
     shard_size: int
-    endpoint: str | PathLike[str] | None
     endpoint_concurrency: int
     endpoint_requests_per_minute: float | None
     endpoint_timeout: float
@@ -154,6 +151,8 @@ class _LabelSettings(TypedDict, total=False):
     held_out_fraction: float
 class _RealQuerySettings(TypedDict, total=False): ...
 class _IndexSettings(TypedDict, total=False): ...
+class _UpdateSettings(TypedDict, total=False): ...
+class _LaterQuerySettings(TypedDict, total=False): ...
 class _SearchSettings(TypedDict, total=False):
     top_k: int
     mode: Literal['neural', 'keyword', 'hybrid', 'recommended'] | None
@@ -168,7 +167,11 @@ class _RollbackSettings(TypedDict, total=False): ...
 class _CleanupSettings(TypedDict, total=False):
     keep_rollback: bool
 class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _SystemSettings, _ConnectionSettings, _DeploySettings, _QuerySettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
+    generator: str | PathLike[str]
+    synthetic_queries: Any
+    generator_passages: int | None
     generator_tokens: int
+    endpoint: str | PathLike[str] | None
     toxic_cutoff: float
     base: str | PathLike[str]
     epochs: int | None
@@ -184,7 +187,11 @@ class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _
 def run(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_run]) -> 'Run':
     """Generate, train, evaluate and export; with --url, deploy too."""
 class _demo(_RunSettings, _ComputeSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _SystemSettings, _ConfigSettings, total=False):
+    generator: str | PathLike[str]
+    synthetic_queries: Any
+    generator_passages: int | None
     generator_tokens: int
+    endpoint: str | PathLike[str] | None
     toxic_cutoff: float
     base: str | PathLike[str]
     epochs: int | None
@@ -199,7 +206,11 @@ class _inspect(_CorpusSettings, _PassageModelSettings, _ConnectionSettings, _Con
 def inspect(corpus: Any, *, client: Any=None, **settings: Unpack[_inspect]) -> 'Corpus':
     """Show what would be read: fields, counts, lengths, and what is skipped and why."""
 class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _PassageModelSettings, _ConnectionSettings, _ConfigSettings, total=False):
+    generator: str | PathLike[str]
+    synthetic_queries: Any
+    generator_passages: int | None
     generator_tokens: int
+    endpoint: str | PathLike[str] | None
     toxic_cutoff: float
     base: str | PathLike[str] | None
 def generate(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_generate]) -> 'Generated':
@@ -231,6 +242,16 @@ class _deploy(_ConnectionSettings, _DeploySettings, _QuerySettings, _ReleaseSett
     yes: bool
 def deploy(folder: str | Path, *, client: Any=None, **settings: Unpack[_deploy]) -> 'Deployment':
     """Upload the model in chunks, deploy and verify it; with --index, make that index searchable with it."""
+class _update(_ConnectionSettings, _UpdateSettings, _LaterQuerySettings, _CorpusSettings, _ComputeSettings, _ConfigSettings, total=False):
+    index: str | PathLike[str] | None
+    dry_run: bool
+    yes: bool
+    endpoint: str | PathLike[str] | None
+    generator: str | PathLike[str] | None
+    synthetic_queries: Any
+    generator_passages: int | None
+def update(folder: str | Path, corpus: Any=None, *, client: Any=None, **settings: Unpack[_update]) -> 'Update':
+    """Make the live index follow the corpus's files, and give queries to the documents that lack them."""
 class _search(_SearchSettings, _SystemSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _ConfigSettings, total=False):
     index: str | PathLike[str] | None
 def search(folder: str | Path, text: str, *, client: Any=None, **settings: Unpack[_search]) -> 'Hits':

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 from deploy.aws.settings import SageMakerSettings
 from deploy.cluster.settings import ConnectionSettings
 from deploy.export.settings import ExportSettings
-from deploy.release.settings import AliasSettings, CleanupSettings, DeploySettings, RollbackSettings
+from deploy.release.settings import (
+    AliasSettings,
+    CleanupSettings,
+    DeploySettings,
+    RollbackSettings,
+    UpdateSettings,
+)
 from finetune.encoder.settings import EncoderSettings
 from finetune.labels.settings import LabelSettings
 from finetune.training.settings import RecipeSettings
@@ -32,7 +38,7 @@ from searchfit.settings import (
 )
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.settings import ComputeSettings
-from sqg.generators.settings import GenerateSettings, GeneratorTrainingSettings
+from sqg.generators.settings import GenerateSettings, GeneratorTrainingSettings, LaterQuerySettings
 
 if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.cluster.doctor import Checkup
@@ -41,6 +47,7 @@ if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
     from deploy.release.status import Status
+    from deploy.release.update import Update
     from searchfit.report.data import LabelReport, Report
     from searchfit.results import Demo, Generated, Hits, Run, Trained
     from searchfit.review.server import Review
@@ -138,6 +145,14 @@ def deploy(folder: str | Path, *, client: Any = None, options: Options) -> "Depl
     from searchfit import pipeline
 
     return pipeline.deploy(Path(folder), options, client)
+
+
+@command(ConnectionSettings, UpdateSettings, LaterQuerySettings, CorpusSettings, ComputeSettings)
+def update(folder: str | Path, corpus: Any = None, *, client: Any = None, options: Options) -> "Update":
+    """Make the live index follow the corpus's files, and give queries to the documents that lack them."""
+    from searchfit.stages import updating
+
+    return updating.update(Path(folder), corpus, options, client)
 
 
 @command(SearchSettings, SystemSettings, ComputeSettings, ConnectionSettings, IndexSettings)

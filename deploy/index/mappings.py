@@ -112,7 +112,7 @@ def create_index_request(
     client: Client, name: str, state: IndexState, source: Index | None, package: Package
 ) -> Request:
     query = state.plan.query
-    settings = (_inherited(client, source) if source else _corpus_settings(client)) | {
+    settings: dict[str, Any] = (_inherited(client, source) if source else _corpus_settings(client)) | {
         "index.knn": True,
         # A final pipeline runs after whichever one a writer or the source's settings name.
         "index.final_pipeline": name,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from deploy.release.deployment import Deployment
     from deploy.release.rollback import Rollback
     from deploy.release.status import Status
+    from deploy.release.update import Update
     from searchfit.review.server import Review
     from searchfit_core.corpus.corpus import Corpus
 
@@ -103,6 +104,8 @@ def _exported(result: "Export") -> Iterator[Any]:
 
 
 def _deployed(result: "Deployment") -> Iterator[Any]:
+    if result.added or result.changed or result.deleted:
+        yield _followed(result, "would be" if result.min_cosine is None else "were")
     if result.min_cosine is None:
         yield "Nothing was changed. A deployment would send:"
         yield from (str(request) for request in result.requests)
@@ -141,6 +144,40 @@ def _new_query(result: "Deployment") -> Iterator[Any]:
     if result.changes:
         yield "\nWhat differs from your query:"
         yield from (f"- {change}" for change in result.changes)
+
+
+def _followed(result: "Deployment | Update", verb: str) -> str:
+    return (
+        f"To follow the corpus, {result.added:,} documents {verb} added, {result.changed:,} changed and "
+        f"{result.deleted:,} deleted."
+    )
+
+
+def _updated(result: "Update") -> Iterator[Any]:
+    verb = "would be" if result.dry_run else "were"
+    followed = result.added or result.changed or result.deleted
+    if result.dry_run:
+        yield "Nothing was changed."
+    if followed:
+        yield _followed(result, verb)
+    if result.embedded_again:
+        yield f"{result.embedded_again:,} documents had missing or stale vectors, and {verb} embedded again."
+    if result.given_queries:
+        yield f"{result.given_queries:,} documents {verb} given generated queries."
+    if result.without_queries and result.dry_run:
+        yield f"Queries would be looked up or written for {result.without_queries:,} documents."
+    if result.dry_run and result.cost:
+        yield result.cost
+    if result.without_queries and not result.dry_run:
+        yield (
+            f"{result.without_queries:,} documents have no generated queries. --synthetic-queries or "
+            "--endpoint can give them some."
+        )
+    if not (
+        result.dry_run
+        and (followed or result.embedded_again or result.given_queries or result.without_queries)
+    ):
+        yield f"{result.alias} is up to date, with {result.documents:,} documents."
 
 
 def _rolled_back(result: "Rollback") -> Iterator[Any]:
@@ -233,6 +270,7 @@ SUMMARIES: dict[str, Callable[[Any], Iterator[Any]]] = {
     "LabelReport": _report,
     "Export": _exported,
     "Deployment": _deployed,
+    "Update": _updated,
     "Rollback": _rolled_back,
     "Status": _status,
     "Cleanup": _cleaned,

@@ -74,6 +74,7 @@ def _archive(
         made = together(job, options[RunSettings].num_gpus, compute.device)
         assert made is not None
         manifest = made.manifest | record | {"layout": corpus.layout(options[CorpusSettings])}
+        manifest["read_from"] = corpus.read_from
         pairs = replace(made, passages=corpus.passages, manifest=manifest).with_profile(corpus.profile)
         write_archive(pairs, draft / PAIRS)
         if settings.legacy_archive:
@@ -88,6 +89,7 @@ def _archive(
         sources=[
             values,
             table_hash(corpus.passages),
+            corpus.read_from,
             corpus.layout(options[CorpusSettings]),
             [model_identity(str(name)) for name in named if name],
             given is not None and table_hash(given),

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from getpass import getpass
 from pathlib import Path
@@ -79,7 +79,7 @@ def open_corpus(source: Any, options: Options, client: Any) -> "Corpus":
     from deploy.index.as_corpus import read_index_corpus
 
     try:
-        return read_index_corpus(cluster, index, settings, fit)
+        return replace(read_index_corpus(cluster, index, settings, fit), read_from="index")
     except SearchfitError as error:
         raise SearchfitError(f"'{index}' is not a file, so it was read as an index. {error}") from error
 

@@ -88,6 +88,8 @@ class Corpus:
 
     passages: pd.DataFrame
     summary: CorpusSummary
+    read_from: str = "files"
+    """Or "index", whose documents a deployment must not take for those of files."""
     splitter: Splitter | None = None
     """What cut the passages, unless they are windows of words."""
 
