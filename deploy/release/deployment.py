@@ -19,12 +19,13 @@ from deploy.index.embedding import Loader
 from deploy.index.expansion import Expander, embedding
 from deploy.index.loading import marked
 from deploy.index.paging import Documents
-from deploy.index.plan import SearchPlan
+from deploy.index.plan import SearchPlan, ServedPlan
 from deploy.index.preflight import check_route, confirm_deletes
 from deploy.index.route import Route, beside_alias, choose_route, choose_target
 from deploy.index.state import indexes_of, look_up, names_of, our_indexes
 from deploy.index.switching import recover
-from deploy.query.body import recommended_search
+from deploy.query.body import named_model, recommended_search
+from deploy.query.cost import Cost
 from deploy.query.fitting import fitted_route
 from deploy.query.template import search_configuration
 from deploy.release.following import Edition, Files, Origin, edition_to_deploy
@@ -78,6 +79,8 @@ class Deployment:
     """How long they waited."""
     rounded_fields: tuple[str, ...] = ()
     """The fields with numbers that the ingest pipeline will round when the application writes them."""
+    cost: Cost | None = None
+    """The latency of the old and the new query, and the vectors' memory and disk, before the alias moved."""
 
 
 def preflight(client: Client, settings: DeploySettings, *, prefixed: bool = False) -> Checkup:
@@ -281,7 +284,7 @@ def _with_queries(deployment: Deployment, route: Route) -> Deployment:
     return replace(
         deployment,
         alias=route.alias,
-        query=search.body,
+        query=named_model(search.body, ServedPlan(model_id=deployment.model_id, plan=route.plan)),
         changes=search.changes,
         workbench_configuration=search_configuration(search.body, route.alias, deployment.model_id),
     )

@@ -37,6 +37,7 @@ from deploy.index.switching import (
     took_writes,
 )
 from deploy.index.sync import Follower
+from deploy.query.cost import Cost, measure_cost
 from deploy.query.publishing import publish, publish_model, publish_requests
 from deploy.query.rehearsal import HAS_VECTOR, search_fault
 from deploy.query.search_pipeline import index_pipeline_requests, install_pipelines
@@ -60,6 +61,7 @@ class Live:
     template: str | None
     pause_seconds: float | None
     rounded_fields: tuple[str, ...]
+    cost: Cost | None
 
 
 def index_requests(
@@ -106,6 +108,7 @@ class GoingLive:
         seconds = None
         if route.serving and route.serving.name == name:
             embedded = self._renew(route.serving, state, follower)
+            cost = measure_cost(client, name, state, None, package.dimension)
             before_switch()
             template = publish(client, route.alias, state)
         else:
@@ -114,7 +117,7 @@ class GoingLive:
             blocking = bool(outgoing and must_block(client, outgoing.name, name, name, state, self.confirm))
             if not state.filled:
                 fill(client, name, state, self.documents, route.corpus_size, self.embed)
-            self._check(name, state, follower)
+            cost = self._check(name, state, follower, package)
             before_switch()
             unchecked = checkpoint(client, name)
             seconds = self._switch(name, state, follower, blocking=blocking)
@@ -137,6 +140,7 @@ class GoingLive:
             template=template,
             pause_seconds=seconds,
             rounded_fields=tuple(state.rounded_fields),
+            cost=cost,
         )
 
     def _create(self, name: str, state: IndexState, package: Package, *, exists: bool) -> None:
@@ -172,7 +176,9 @@ class GoingLive:
         save_state(client, name, state)
         return embedded
 
-    def _check(self, name: str, state: IndexState, follower: Follower | None) -> None:
+    def _check(
+        self, name: str, state: IndexState, follower: Follower | None, package: Package
+    ) -> Cost | None:
         """Raise unless the index can take over. Comparing is slow, so it catches up before and after."""
         client, route = self.client, self.route
         if follower:
@@ -183,6 +189,8 @@ class GoingLive:
             )
         if fault := search_fault(client, route.alias, name, state):
             raise SearchfitError(f"{fault} The alias '{route.alias}' has not moved.")
+        old = route.serving or route.source
+        cost = measure_cost(client, name, state, old.name if old else None, package.dimension)
         if route.serving and route.serving.name != state.source:
             if users_writes(client, route.serving):
                 raise took_writes(route.alias)
@@ -190,6 +198,7 @@ class GoingLive:
                 state.dropped = _dropped_ids(client, route.serving.name, name)
         if follower:
             follower.close_in()
+        return cost
 
     def _switch(
         self, name: str, state: IndexState, follower: Follower | None, *, blocking: bool

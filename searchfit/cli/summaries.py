@@ -120,6 +120,8 @@ def _deployed(result: "Deployment") -> Iterator[Any]:
     if result.alias:
         yield f"{result.alias} now serves {result.index}, with {result.documents:,} documents."
         yield from _pause(result)
+        if result.cost:
+            yield str(result.cost)
         yield from _new_query(result)
 
 

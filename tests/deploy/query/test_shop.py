@@ -60,7 +60,7 @@ def site(cluster_url, exported_head, tmp_path_factory):
 @pytest.fixture(scope="module")
 def live(site):
     site.create_source(shop.products(), mappings=shop.MAPPINGS, settings=shop.SETTINGS)
-    site.deploy(plan=shop.plan(BODY), index=site.name)
+    cost = site.deploy(plan=shop.plan(BODY), index=site.name).cost
     index = look_up(site.cluster, site.name)
 
     def before(body, text):
@@ -77,7 +77,7 @@ def live(site):
         request = {"id": f"{site.name}-searchfit", "params": params}
         return call(site.cluster, "POST", f"/{site.name}/_search/template", request)
 
-    return SimpleNamespace(before=before, after=after, page=page)
+    return SimpleNamespace(before=before, after=after, page=page, cost=cost)
 
 
 def listed(answer, field):
@@ -224,6 +224,17 @@ def test_a_whole_results_page_through_the_template_alone(live):
             page(text="toaster", **unknown)
     with pytest.raises(ClusterError, match="No mapping found"):
         page(text="toaster", sort='price", "min_score": "0')
+
+
+def test_the_cost_of_the_new_search_is_measured(live, site):
+    cost, mapping = live.cost, look_up(site.cluster, site.name).mappings["properties"][VECTORS]
+    assert cost.vectors == len(PRODUCTS)
+    assert (
+        1 < cost.memory_bytes / (cost.vectors * (4 * mapping["properties"]["knn"]["dimension"] + 128)) < 1.2
+    )
+    assert cost.disk_bytes > cost.old_disk_bytes > 0
+    assert 0 < cost.old.median <= cost.old.p95
+    assert f"{cost.new.p95:.0f} ms" in str(cost)
 
 
 def test_nonsense_finds_nothing_above_the_floor(live, site):
