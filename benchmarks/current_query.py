@@ -1,17 +1,26 @@
-"""The deployed query against an application's own weighted multi_match, both in a cluster.
+"""The deployed search against an application's own query, both in a cluster.
 
-    python benchmarks/current_query.py BEIR_FOLDER URL --out RUN_FOLDER
+    python benchmarks/current_query.py abt-buy URL --out RUN
+    python benchmarks/current_query.py homedepot URL --out RUN --shape fuzzy
+    python benchmarks/current_query.py homedepot URL --out RUN --shape fuzzy --synthetic-queries FILE
 
-The corpus goes into a new index named benchmark-*, with OpenSearch's default mapping. A default run and its
-deployment see none of the real queries. Each query's model number, if it has one, is also searched alone.
-Afterwards the deployment is rolled back and its indexes are deleted. The exit status is 1 unless nDCG@10
-rises by 0.05 on the queries and does not fall on the model numbers.
+The corpus goes into a new index named benchmark-*. A default run and its deployment see none of the real
+queries, and the new search is asked through its template. Afterwards all of it is removed from the cluster.
+
+weighted: a multi_match on title^3 and text, with the default mapping. Each query's model number, if it has
+one, is also searched alone. nDCG@10 must rise by 0.05 on the queries, and by 0.10 on the model numbers.
+
+fuzzy: a match with the english analyser and fuzziness AUTO on text, which holds Home Depot's titles. nDCG@10
+must not fall, and with --synthetic-queries it must rise by 0.03.
 """
 
 import argparse
 import json
 import sys
+import tomllib
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +34,14 @@ from deploy.query.dsl import SEARCH_TEXT, filled
 from searchfit.evaluation.metrics import Qrels, interval, per_query
 from searchfit_core.readers.judgments import read_judgments
 
-CURRENT = {"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["title^3", "text"]}}}
-LEAST_GAIN = 0.05
+SHAPES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "weighted": ({}, {"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["title^3", "text"]}}}),
+    "fuzzy": (
+        {"properties": {"title": {"type": "text"}, "text": {"type": "text", "analyzer": "english"}}},
+        {"query": {"match": {"text": {"query": SEARCH_TEXT, "fuzziness": "AUTO"}}}},
+    ),
+}
+"""Each application's mappings and search body."""
 SHORTEST_MODEL_NUMBER = 5
 
 
@@ -36,11 +51,27 @@ def model_number(query: str) -> str | None:
     return next((w for w in reversed(words) if any(map(str.isdigit, w)) and any(map(str.isupper, w))), None)
 
 
-def scores(
-    client: Client, alias: str, body: dict[str, Any], queries: dict[str, str], qrels: Qrels
-) -> pd.Series:
-    answers = {key: client.search(index=alias, body=filled(body, text)) for key, text in queries.items()}
-    run = {key: {hit["_id"]: hit["_score"] for hit in one["hits"]["hits"]} for key, one in answers.items()}
+@contextmanager
+def application(client: Client, beir_folder: Path, mappings: dict[str, Any]) -> Iterator[str]:
+    """The alias of a new index with the folder's corpus. Whatever was deployed there is removed with it."""
+    alias = f"benchmark-{uuid.uuid4().hex[:6]}"
+    client.indices.create(index=f"{alias}-v1", body={"aliases": {alias: {}}, "mappings": mappings})
+    try:
+        with (beir_folder / "corpus.jsonl").open(encoding="utf-8") as lines:
+            bulk(client, map(json.loads, lines), index=alias)
+        client.indices.refresh(index=alias)
+        yield alias
+        searchfit.rollback(client=client, index=alias, yes=True)
+        searchfit.cleanup(client=client, index=alias, keep_rollback=False, yes=True)
+    finally:
+        client.indices.delete(index=f"{alias}-*")
+
+
+def scores(search: Callable[[str], Any], queries: dict[str, str], qrels: Qrels) -> pd.Series:
+    run = {
+        key: {hit["_id"]: -rank for rank, hit in enumerate(search(text)["hits"]["hits"])}
+        for key, text in queries.items()
+    }
     return per_query(run, {key: qrels[key] for key in queries})
 
 
@@ -49,24 +80,33 @@ def main() -> None:
     parser.add_argument("beir_folder", type=Path)
     parser.add_argument("url")
     parser.add_argument("--out", type=Path, required=True, help="the run folder; finished stages are reused")
+    parser.add_argument("--shape", choices=SHAPES, default="weighted")
+    parser.add_argument("--synthetic-queries", type=Path)
+    parser.add_argument("--set", action="append", default=[], help="for generate, such as 'seed=1'")
     arguments = parser.parse_args()
-    corpus, run = arguments.beir_folder / "corpus.jsonl", arguments.out
+    run, (mappings, current) = arguments.out, SHAPES[arguments.shape]
     real = read_judgments(arguments.beir_folder, None)
-    numbers = {key: number for key, text in real.queries.items() if (number := model_number(text))}
-    sets = {"queries": real.queries, "model numbers": numbers}
+    sets, targets = {"queries": real.queries}, {"queries": 0.03 if arguments.synthetic_queries else 0}
+    if arguments.shape == "weighted":
+        sets["model numbers"] = {
+            key: one for key, text in real.queries.items() if (one := model_number(text))
+        }
+        targets = {"queries": 0.05, "model numbers": 0.1}
     client = connect(ConnectionSettings(url=arguments.url, request_timeout=600))
-    alias = f"benchmark-{uuid.uuid4().hex[:6]}"
+    given = tomllib.loads("\n".join(arguments.set)) | {"synthetic_queries": arguments.synthetic_queries}
+    searchfit.train(searchfit.generate(arguments.beir_folder, run, **given), run)
 
-    searchfit.train(searchfit.generate(arguments.beir_folder, run), run)
-    client.indices.create(index=f"{alias}-v1", body={"aliases": {alias: {}}})
-    try:
-        bulk(client, map(json.loads, corpus.read_text().splitlines()), index=alias, refresh=True)
-        before = {name: scores(client, alias, CURRENT, one, real.qrels) for name, one in sets.items()}
-        deployed = searchfit.deploy(run, client=client, index=alias, current_query=CURRENT)
-        after = {name: scores(client, alias, deployed.query, one, real.qrels) for name, one in sets.items()}
-        searchfit.rollback(run, client=client)
-    finally:
-        client.indices.delete(index=f"{alias}-*")
+    with application(client, arguments.beir_folder, mappings) as alias:
+
+        def old(text: str) -> Any:
+            return client.search(index=alias, body=filled(current, text))
+
+        def new(text: str) -> Any:
+            return client.search_template(index=alias, body={"id": template, "params": {"text": text}})
+
+        before = {name: scores(old, one, real.qrels) for name, one in sets.items()}
+        template = searchfit.deploy(run, client=client, index=alias, current_query=current).template
+        after = {name: scores(new, one, real.qrels) for name, one in sets.items()}
 
     second_half = list(real.queries)[1::2]
     for name in sets:
@@ -74,11 +114,10 @@ def main() -> None:
             ("all", before[name].index),
             ("odd positions", before[name].index.intersection(second_half)),
         ):
-            old, new = before[name][keys], after[name][keys]
-            row = {"set": name, "part": part, "count": len(old), "current": round(old.mean(), 4)}
-            print(json.dumps(row | {"deployed": round(new.mean(), 4), "change": interval(new - old)}))
-    gains = {name: (after[name] - before[name]).mean() for name in sets}
-    sys.exit(0 if gains["queries"] >= LEAST_GAIN and gains["model numbers"] >= 0 else 1)
+            was, now = before[name][keys], after[name][keys]
+            row = {"set": name, "part": part, "count": len(was), "current": round(was.mean(), 4)}
+            print(json.dumps(row | {"deployed": round(now.mean(), 4), "change": interval(now - was)}))
+    sys.exit(0 if all((after[name] - before[name]).mean() >= targets[name] for name in sets) else 1)
 
 
 if __name__ == "__main__":
