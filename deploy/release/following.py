@@ -75,18 +75,21 @@ class Edition:
         gained = corpus_mappings(replace(state.plan, kept_fields=unmapped))["properties"] | MARK_MAPPING
         if gained := {name: it for name, it in gained.items() if name not in known or "properties" in it}:
             call(client, "PUT", f"/{escaped(index)}/_mapping", {"properties": gained})
-        if (plan := self.widened(state.plan)) != state.plan:
+        if (plan := with_fields(state.plan, self.files.kept_fields)) != state.plan:
             served = served_state(client, alias, state)
-            publish(client, alias, served.with_plan(self.widened(served.plan)))
+            publish(client, alias, served.with_plan(with_fields(served.plan, plan.kept_fields)))
             state.plan = plan
             save_state(client, index, state)
         follow(client, index, state, self.changes, self.files.documents, embed, replacing)
         checkpoint(client, index)
 
-    def widened(self, plan: SearchPlan) -> SearchPlan:
-        known = dict(plan.kept_fields)
-        new = (field for field in self.files.kept_fields if field[0] not in known)
-        return replace(plan, kept_fields=(*plan.kept_fields, *new))
+
+def with_fields(plan: SearchPlan, fields: Iterable[tuple[str, str]]) -> SearchPlan:
+    """The plan with these kept fields too. Those that it has keep their kinds."""
+    known = dict(plan.kept_fields)
+    return replace(
+        plan, kept_fields=(*plan.kept_fields, *(field for field in fields if field[0] not in known))
+    )
 
 
 def edition_to_deploy(client: Client, route: Route, files: Files, origin: Origin | None) -> Edition | None:

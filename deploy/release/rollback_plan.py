@@ -32,6 +32,7 @@ from deploy.index.switching import Confirm, Switch, move_alias, must_block, swit
 from deploy.index.sync import Follower
 from deploy.query.publishing import after_rollback, publish, publish_model, publish_requests
 from deploy.query.search_pipeline import index_pipeline_requests, install_pipelines
+from deploy.release.following import with_fields
 from searchfit_core.errors import SearchfitError
 
 logger = logging.getLogger(__name__)
@@ -116,6 +117,9 @@ class RollbackPlan:
             return None
         if previous.state:
             install_pipelines(client, previous.name, previous.state)
+        if previous.state and previous.state.joined:  # What is carried back may have new private fields.
+            previous.state.plan = with_fields(previous.state.plan, state.plan.kept_fields)
+            save_state(client, previous.name, previous.state)
         blocking = self.live and must_block(client, name, previous.name, name, state, confirm)
         follower = self._catch_up(previous) if self.carries else None
         state.undo, state.retired = state.undo or RollbackState(), True

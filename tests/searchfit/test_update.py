@@ -1,15 +1,23 @@
 """From a folder of Markdown to a live site, and on through changes to the folder."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 import searchfit
 from deploy.cluster.calls import call
+from deploy.index.plan import VECTORS, QueryPlan
 from deploy.index.scanning import read_index
+from deploy.release.settings import DeploySettings
 from searchfit import SearchfitError
+from searchfit.options import Options
+from searchfit.run_folder import DEPLOYMENT, EXPORT, TRAINING, RunFolder
+from searchfit.stages import deployment
+from searchfit_core.files import read_json, write_json
 from tests import tiny
+from tests.searchfit.test_endpoint_queries import documents, served  # noqa: F401
 
 
 def write_page(folder, name, title, text, **front):
@@ -71,6 +79,36 @@ def test_the_live_index_follows_a_folder(cluster, cluster_url, unique_name, fast
     assert (again.added, again.changed, again.deleted, again.documents) == (1, 0, 1, 25)
     assert set(stored()) == expected - {"d2"} | {"later"}
     assert stored()["d1"]["views"] == 7
+
+
+def test_later_documents_get_queries_and_none_is_paid_for_twice(cluster, unique_name, served, fast):  # noqa: F811
+    run, name = served.folder, unique_name
+    served.generate(documents(range(30)), text_queries=("sentence",))
+    searchfit.train(run.path, run.path, **fast["train"])
+    write_json(run / TRAINING, read_json(run / TRAINING) | {"query_share": 0.4})  # A tiny model earns none.
+    searchfit.export(run.path, model_name=name)
+    release = run.release(run / EXPORT)
+    release = replace(release, system=replace(release.system, expanded=True))
+    options = Options([DeploySettings], {"index": name})
+    deployment.deploy(cluster, release, QueryPlan(), run / DEPLOYMENT, RunFolder(run.path), options)
+    update = partial(searchfit.update, run.path, client=cluster)
+
+    def queries(key):
+        return cluster.get(index=name, id=key)["_source"][VECTORS][0].get("queries")
+
+    served.paid.clear()
+    cluster.index(index=name, id="own", body={"text": "All about item99."})
+    assert searchfit.status(run.path, client=cluster).without_queries
+    assert "1 request" in update(documents(range(30)), dry_run=True).cost
+    assert update(documents(range(31))).without_queries == 0
+    assert (queries("own"), queries("d30")) == (["buy item99"], ["buy item30"])
+
+    cluster.delete(index=name, id="own")
+    cluster.index(index=name, id="own", body={"text": "All about item99."})
+    cluster.index(index=name, id="other", body={"text": "All about item98."})
+    assert update(synthetic_queries=[{"doc_id": "other", "query": "a rare thing"}]).given_queries == 2
+    assert (queries("own"), queries("other")) == (["buy item99"], ["a rare thing"])
+    assert sorted(served.paid) == ["item30", "item99"]
 
 
 def test_update_needs_a_deployment(cluster, run, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from deploy.index.plan import VECTORS
+from deploy.index.plan import VECTORS, SearchPlan
 from deploy.index.scanning import LOADED
 from deploy.release.following import Files
 from deploy.release.update import Order, Sources, update
@@ -123,3 +123,15 @@ def test_documents_that_an_earlier_release_loaded_are_known_without_a_mark(site,
     stored = site.cluster.get(index=site.name, id="d1")["_source"]
     assert stored[LOADED]["id"] == "d1"
     assert stored[VECTORS][0]["knn"] == vectors[0]
+
+
+def test_a_private_field_that_an_update_brought_stays_hidden_after_a_rollback(site):
+    loaded = corpus(2)
+    site.deploy(loaded, index=site.name)
+    template = site.deploy(loaded, SearchPlan(("text",), 20), index=site.name).template
+    files = Files(lambda: [one | {"cost": 3.5} for one in loaded], (("cost", "price"),))
+    assert update(site.client, site.name, lambda _: Sources(None), lambda _: files, bool).changed == 2
+    site.rollback()
+    assert site.documents()["d0"]["cost"] == 3.5
+    answer = site.cluster.search_template(index=site.name, body={"id": template, "params": {"text": "oven"}})
+    assert {key for hit in answer["hits"]["hits"] for key in hit["_source"]} == {"title", "text"}
