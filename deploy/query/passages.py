@@ -5,19 +5,33 @@ passage. So it needs no inner hits, and a hit that only keywords found has a pas
 """
 
 import json
+import logging
 from copy import deepcopy
 from typing import Any
 
+from deploy.cluster.calls import ClusterError, Request, escaped, get_if_allowed, send
+from deploy.cluster.connection import Client
 from deploy.index.chunking import cutting_rules
 from deploy.index.ingest_pipeline import markup_rules
-from deploy.index.plan import SPAN, VECTORS, SearchPlan, ServedPlan
-from deploy.query.body import Body, recommended_search
-from deploy.query.dsl import SEARCH_TEXT, listed
+from deploy.index.plan import SPAN, VECTOR, VECTORS, SearchPlan, ServedPlan
+from deploy.query.body import Body, named_model, recommended_search
+from deploy.query.dsl import SEARCH_TEXT, listed, under
 from deploy.query.mapping import Fields, fits, source_filter
 from deploy.query.passage_script import passage_script
+from deploy.query.published import is_withheld
 from deploy.query.reach import is_returned
-from deploy.query.search_pipeline import FUSION, REQUEST, Pipeline, named_pipeline, published_name
+from deploy.query.search_pipeline import (
+    REQUEST,
+    inline_pipeline,
+    is_ours,
+    passages_name,
+    pipeline_path,
+    stored_pipeline,
+)
+from deploy.query.template import MARK, template_source
 from searchfit_core.readers.names import loose
+
+logger = logging.getLogger(__name__)
 
 PASSAGE = "passage"
 """The key in a hit's `fields`. Its one item has the passage's `text`, `section` and `link`."""
@@ -28,48 +42,84 @@ _PARAMETERS = f"script_fields.{PASSAGE}.script.params"
 _LEFT_OUT = ("highlight", "aggs", "aggregations", "suggest", "stored_fields", "script_fields")
 
 
-def passages_name(alias: str) -> str:
-    """Of the stored template, and of the search pipeline that the body names."""
-    return f"{published_name(alias)}-passages"
+def passage_query(served: ServedPlan, alias: str) -> Body:
+    body = with_passages(named_model(recommended_search(served.plan).body, served), served.plan)
+    return body | ({"search_pipeline": passages_name(alias)} if served.plan.system.model else {})
 
 
-def passage_query(plan: SearchPlan, alias: str) -> Body:
-    return with_passages(recommended_search(plan).body, plan) | {"search_pipeline": passages_name(alias)}
+def passage_requests(served: ServedPlan, alias: str, *, infers: bool = True) -> list[Request]:
+    """Store the pipeline that the body names, and the template. Unless it `infers`, words alone choose."""
+    plan, name = served.plan, passages_name(alias)
+    pipeline = inline_pipeline(served, recommended_search(plan).body["query"])
+    if infers and plan.system.model and plan.reader:
+        pipeline[REQUEST].append({INFERENCE: _inference(served.model_id, prefixed=plan.reader.prefixed)})
+
+    def shaped(body: Body) -> Body:
+        has_model = plan.system.model and any(under(body["query"], VECTOR))
+        return with_passages(body, plan) | ({"search_pipeline": pipeline} if has_model else {})
+
+    script = {"script": {"lang": "mustache", "source": template_source(served, shaped)}}
+    return [Request("PUT", pipeline_path(name), pipeline), Request("PUT", _template_path(alias), script)]
+
+
+def publish_passages(client: Client, alias: str, served: ServedPlan) -> None:
+    """A cluster that refuses them still serves the usual search."""
+    name = passages_name(alias)
+    pipeline, template = passage_requests(served, alias)
+    found = stored_pipeline(client, name), _stored_template(client, alias)
+    if (found[0] and not is_ours(found[0])) or (found[1] and not found[1].startswith(MARK)):
+        logger.warning("The pipeline or script '%s' is not searchfit's, so no passages are served.", name)
+        return
+    try:
+        try:
+            send(client, pipeline)
+        except ClusterError as error:
+            if error.status != 400 or INFERENCE not in str(error):
+                raise
+            logger.info("This cluster has no %s processor, so words alone choose a passage.", INFERENCE)
+            pipeline, template = passage_requests(served, alias, infers=False)
+            send(client, pipeline)
+        if found[1] or not is_withheld(client, alias):
+            send(client, template)
+    except ClusterError as error:
+        if error.status not in (400, 403):
+            raise
+        stays = " The earlier one stays, with its own filters." if any(found) else ""
+        logger.warning("The passage search '%s' was not stored. %s%s", name, error, stays)
+
+
+def passage_template_paths(client: Client, alias: str) -> list[str]:
+    """Where the template is, if it exists and is ours."""
+    return [_template_path(alias)] if _stored_template(client, alias).startswith(MARK) else []
+
+
+def _template_path(alias: str) -> str:
+    return f"/_scripts/{escaped(passages_name(alias))}"
+
+
+def _stored_template(client: Client, alias: str) -> str:
+    return (get_if_allowed(client, _template_path(alias)) or {}).get("script", {}).get("source", "")
 
 
 def with_passages(body: Body, plan: SearchPlan) -> Body:
-    """A search of this plan with the same hits, and passages for their text. It lacks `passage_pipeline`."""
+    """A search of this plan with the same hits, and passages for their text."""
     source, body = source_filter(body), deepcopy(body)
-    # A response processor would fail without the field that it reads.
-    needed = [options.get("field") for _, options in plan.query.processors("response")]
+    needed = [  # By a reranker or another response processor.
+        name
+        for _, options in plan.query.processors("response")
+        for name in (options.get("field"), *options.get("context", {}).get("document_fields", []))
+    ]
     title = plan.repeated_title if len(plan.text_fields) > 1 else None
     whole = [name for name in plan.text_fields if name not in (title, *needed)]
     for key in ("fields", "docvalue_fields"):
         if kept := [one for one in listed(body.pop(key, None)) if not _fetches(one, whole)]:
             body[key] = kept
     body.get("collapse", {}).pop("inner_hits", None)
-    if "query_context" in body.get("ext", {}).get("rerank", {}):
-        del body["ext"]["rerank"]
     script = {"source": passage_script(strips_markup=bool(plan.markup_fields)), "params": _parameters(plan)}
     return {key: one for key, one in body.items() if key not in _LEFT_OUT} | {
         "_source": _without(source, whole),
         "script_fields": {PASSAGE: {"script": script}},
     }
-
-
-def passage_pipeline(served: ServedPlan, *, infers: bool = True) -> Pipeline:
-    """The search's own, less a reranker that reads the documents. Unless it `infers`, words choose."""
-    plan = served.plan
-    pipeline = named_pipeline(served, filtering=plan.system.is_keywords_alone)
-    if "hybrid" not in recommended_search(plan).body["query"]:
-        del pipeline[FUSION]
-    if responses := pipeline.get("response_processors"):
-        pipeline["response_processors"] = [
-            one for one in responses if "ml_opensearch" not in one.get("rerank", {})
-        ]
-    if infers and plan.system.model and plan.reader:
-        pipeline[REQUEST].append({INFERENCE: _inference(served.model_id, prefixed=plan.reader.prefixed)})
-    return pipeline
 
 
 def _inference(model_id: str, *, prefixed: bool) -> dict[str, Any]:
