@@ -59,7 +59,10 @@ def passage_requests(served: ServedPlan, alias: str, *, infers: bool = True) -> 
         return with_passages(body, plan) | ({"search_pipeline": pipeline} if has_model else {})
 
     script = {"script": {"lang": "mustache", "source": template_source(served, shaped)}}
-    return [Request("PUT", pipeline_path(name), pipeline), Request("PUT", _template_path(alias), script)]
+    return [
+        Request("PUT", pipeline_path(name), pipeline),
+        Request("PUT", passage_template_path(alias), script),
+    ]
 
 
 def publish_passages(client: Client, alias: str, served: ServedPlan) -> None:
@@ -88,17 +91,17 @@ def publish_passages(client: Client, alias: str, served: ServedPlan) -> None:
         logger.warning("The passage search '%s' was not stored. %s%s", name, error, stays)
 
 
-def passage_template_paths(client: Client, alias: str) -> list[str]:
-    """Where the template is, if it exists and is ours."""
-    return [_template_path(alias)] if _stored_template(client, alias).startswith(MARK) else []
+def passage_template(client: Client, alias: str) -> str | None:
+    """The template's id, if it exists and is ours."""
+    return passages_name(alias) if _stored_template(client, alias).startswith(MARK) else None
 
 
-def _template_path(alias: str) -> str:
+def passage_template_path(alias: str) -> str:
     return f"/_scripts/{escaped(passages_name(alias))}"
 
 
 def _stored_template(client: Client, alias: str) -> str:
-    return (get_if_allowed(client, _template_path(alias)) or {}).get("script", {}).get("source", "")
+    return (get_if_allowed(client, passage_template_path(alias)) or {}).get("script", {}).get("source", "")
 
 
 def with_passages(body: Body, plan: SearchPlan) -> Body:

@@ -14,6 +14,7 @@ from deploy.index.plan import SearchPlan, ServedPlan
 from deploy.index.state import IndexState, look_up
 from deploy.query.body import must_name_model
 from deploy.query.fitting import fitted
+from deploy.query.passages import passage_requests, passage_template, passage_template_path, publish_passages
 from deploy.query.published import (
     Published,
     has_our_template,
@@ -29,6 +30,7 @@ from deploy.query.search_pipeline import (
     fusion_name,
     is_ours,
     named_pipeline,
+    passages_name,
     pipeline_in_use,
     pipeline_names,
     pipeline_path,
@@ -46,7 +48,8 @@ HIDES_EVERYTHING: Pipeline = {"request_processors": [{"filter_query": {"query": 
 
 def publish_requests(client: Client, alias: str, state: IndexState) -> list[Request]:
     """What `publish` sends. The record goes first, so that no template has filters that it lacks."""
-    return _requests(client, alias, _checked(client, alias, state))
+    state = _checked(client, alias, state)
+    return _requests(client, alias, state) + passage_requests(state, alias)
 
 
 def publish(client: Client, alias: str, state: IndexState) -> str | None:
@@ -55,6 +58,7 @@ def publish(client: Client, alias: str, state: IndexState) -> str | None:
     *others, template = _requests(client, alias, state)
     for request in others:
         send(client, request)
+    publish_passages(client, alias, state)
     found = stored_script(client, alias)
     if found and not found.startswith(MARK):
         logger.warning("The stored script '%s' is not searchfit's, so no template was stored.", name)
@@ -79,6 +83,8 @@ def publish_model(client: Client, alias: str, state: IndexState) -> None:
     """Publish as soon as the alias has moved, if the search names its model and not the index's pipeline."""
     if state.plan.query.pipeline or must_name_model(state.plan):
         publish(client, alias, state)
+    elif is_ours(stored_pipeline(client, passages_name(alias))):
+        publish_passages(client, alias, _checked(client, alias, state))
 
 
 def pipeline_requests(client: Client, served: ServedPlan) -> list[Request]:
@@ -95,6 +101,7 @@ def pipeline_requests(client: Client, served: ServedPlan) -> list[Request]:
 def published_paths(client: Client, alias: str) -> list[str]:
     """Where the template, the pipelines and the record are, as far as they exist and are ours."""
     paths = [template_path(alias)] if has_our_template(client, alias) else []
+    paths += [passage_template_path(alias)] if passage_template(client, alias) else []
     for name in pipeline_names(alias):
         if is_ours(stored_pipeline(client, name)):
             paths.append(pipeline_path(name))

@@ -37,9 +37,14 @@ def fusion_name(pipeline: str) -> str:
     return f"{pipeline}_fusion"
 
 
-def pipeline_names(alias: str) -> tuple[str, str]:
-    """Of the search pipelines that a body may name: the whole one, and the one with no `filter_query`."""
-    return published_name(alias), fusion_name(published_name(alias))
+def passages_name(alias: str) -> str:
+    """Of the passage search's template, and of the pipeline that its body names."""
+    return f"{published_name(alias)}-passages"
+
+
+def pipeline_names(alias: str) -> tuple[str, str, str]:
+    """Of the search pipelines that a body may name. The second has no `filter_query`."""
+    return published_name(alias), fusion_name(published_name(alias)), passages_name(alias)
 
 
 def pipeline_path(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
@@ -62,7 +63,7 @@ _KNOWN_PARAMETERS = (
     "throw new IllegalArgumentException('related takes true or false'); } return false;"
 )
 _NO_SUCH = "searchfit_none"
-_PAGE_KEYS = ("from", "size", "post_filter", "aggs", "aggregations", "_source")
+_PAGE_KEYS = ("from", "size", "post_filter", "aggs", "aggregations", "_source", "script_fields")
 # json.dumps puts a key after each brace of its own, so these are inside the application's strings.
 _OPENS_A_TAG = re.compile(rf"\{{(?=\{{|{SEARCH_TEXT})")
 
@@ -77,18 +78,20 @@ def self_contained(body: Body, served: ServedPlan) -> Body:
     return body | {"search_pipeline": named_pipeline(served, filtering=name == query.pipeline)}
 
 
-def template_source(served: ServedPlan) -> str:
+def template_source(served: ServedPlan, shaped: Callable[[Body], Body] = dict) -> str:
     """It takes `PARAMETERS`, of which only `text` is needed. The server escapes that for JSON.
 
     The model cannot embed a blank text, so that gets the keyword query alone.
+    `shaped` changes what hits hold.
     """
     plan = served.plan
     keywords = self_contained(recommended_search(plan.without_model(), [CALLERS_FILTER]).body, served)
+    keywords = shaped(keywords)
     whole, rest = keywords, _ranking(keywords, plan.without_model())
     if plan.system.model:
         script = {"source": _WANTS_RELATED, "params": {"given": GIVEN, "sorted": is_sorted(keywords)}}
         search = recommended_search(plan, [CALLERS_FILTER], related=[{"script": {"script": script}}])
-        whole = self_contained(search.body, served)
+        whole = shaped(self_contained(search.body, served))
         rest = _where("text.blank", rest + " ", _ranking(whole, plan) + " ")
     return MARK + "{" + _page(whole, plan) + rest + " }"
 
@@ -113,6 +116,7 @@ def _page(body: Body, plan: SearchPlan) -> str:
         f'{page}"post_filter": {late}, '
         + _where("aggs", f'"aggs": {_ITEM}, ', _entry("aggs", facets, plan))
         + _once("_source", fields, _entry("_source", source, plan))
+        + _entry("script_fields", body.get("script_fields"), plan)
     )
 
 

@@ -27,6 +27,7 @@ from deploy.index.switching import recover
 from deploy.query.body import named_model, recommended_search
 from deploy.query.cost import Cost
 from deploy.query.fitting import fitted_route
+from deploy.query.passages import passage_query, passage_template
 from deploy.query.template import search_configuration
 from deploy.release.following import Edition, Files, Origin, edition_to_deploy
 from deploy.release.going_live import GoingLive, index_requests, sampled_rounded_fields
@@ -69,6 +70,9 @@ class Deployment:
     """The recommended search: the body to send to the alias, with %SearchText% for the user's words."""
     template: str | None = None
     """The id of that body as a stored search template."""
+    passage_query: dict[str, Any] | None = None
+    """The same search, whose hits have their best passage in `fields.passage` and not their whole text."""
+    passage_template: str | None = None
     changes: tuple[str, ...] = ()
     """What works otherwise in `query` than in the application's own, and why."""
     workbench_configuration: dict[str, Any] | None = None
@@ -169,6 +173,7 @@ def release(
         live = GoingLive(client, route, documents and (lambda: map(marked, documents())), embed, confirm).run(
             package, target, lambda: history.add(entry), edition
         )
+        deployment = replace(deployment, passage_template=passage_template(client, route.alias))
         if spare := _spare_model(client, route, model_id, history):
             unload(client, spare)
         raise_if_contested(client, route.alias)
@@ -281,10 +286,12 @@ def _warn(deployment: Deployment, route: Route) -> None:
 def _with_queries(deployment: Deployment, route: Route) -> Deployment:
     _warn(deployment, route)
     search = recommended_search(route.plan)
+    served = ServedPlan(model_id=deployment.model_id, plan=route.plan)
     return replace(
         deployment,
         alias=route.alias,
-        query=named_model(search.body, ServedPlan(model_id=deployment.model_id, plan=route.plan)),
+        query=named_model(search.body, served),
+        passage_query=passage_query(served, route.alias),
         changes=search.changes,
         workbench_configuration=search_configuration(search.body, route.alias, deployment.model_id),
     )

@@ -143,6 +143,8 @@ def _new_query(result: "Deployment") -> Iterator[Any]:
     if result.template:
         stored = {"id": result.template, "params": {"text": "your query"}}
         yield f"\nOr as a stored template:\n\nGET /{result.alias}/_search/template\n{json.dumps(stored)}"
+    if result.passage_template:
+        yield f"\nFor each hit's best passage in place of its text, the id is {result.passage_template}."
     if result.changes:
         yield "\nWhat differs from your query:"
         yield from (f"- {change}" for change in result.changes)

@@ -49,7 +49,8 @@ def own_name(cluster):
     for kind in ("_ingest", "_search"):
         send("DELETE", f"/{kind}/pipeline/{name}*", params={"ignore": 404})
     for alias in (name, f"{name}-live"):
-        send("DELETE", f"/_scripts/{alias}-searchfit", params={"ignore": 404})
+        for script in (f"{alias}-searchfit", f"{alias}-searchfit-passages"):
+            send("DELETE", f"/_scripts/{script}", params={"ignore": 404})
     query = {"query": {"prefix": {"name.keyword": name}}, "_source": ["name"], "size": 100}
     for hit in send("POST", "/_plugins/_ml/models/_search", body=query)["hits"]["hits"]:
         send("POST", f"/_plugins/_ml/models/{hit['_id']}/_undeploy")

@@ -1,9 +1,14 @@
 """neural and hybrid queries, answered with real k-NN and keyword searches."""
 
+import json
 from collections import defaultdict
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from urllib.parse import urlencode
 
-from tests.cluster.stand_in.core import demand
+from tests.cluster.stand_in.core import Refusal, demand
+from tests.cluster.web import Call
 
 LOWEST_NORMALIZED = 0.001
 BESIDE_HYBRID = {
@@ -34,6 +39,8 @@ class Searches:
         body = body | {
             key: self._with_knn(body[key], enricher) for key in body.keys() & {"query", "highlight"}
         }
+        if inference := _processor(pipeline, "request_processors", "ml_inference"):
+            self._infer(body, inference)
         target = f"/{index}/_search?{urlencode(params)}"
         if "hybrid" not in body["query"]:
             return self.core("POST", target, body)
@@ -43,6 +50,20 @@ class Searches:
         fusion = _processor(pipeline, "phase_results_processors", "normalization-processor")
         demand(fusion is not None, "The stand-in runs a hybrid query only with a normalization-processor")
         return self._hybrid(target, body, body["query"]["hybrid"], fusion)
+
+    def _infer(self, body, options):
+        """ml_inference, for an embedding model and one dotted path each way. A failure is ignored."""
+        ((name, source),), ((target, output),) = (
+            options[key][0].items() for key in ("input_map", "output_map")
+        )
+        demand(output == "$.inference_results[0].output[0].data", "The stand-in knows no such output")
+        *parents, last = target.split(".")
+        with suppress(KeyError, Refusal):
+            value = reduce(getitem, source.split("."), body)
+            value = value if isinstance(value, str) else json.dumps(value)
+            request = options["model_input"].replace(f"${{input_map.{name}}}", value)
+            answer = self.inference.predict(Call("POST", "", request.encode()), options["model_id"])
+            reduce(getitem, parents, body)[last] = answer["inference_results"][0]["output"][0]["data"]
 
     def _resolve(self, name, pipeline):
         """An alias is resolved once, as in a real search, unless that would drop its filter."""

@@ -90,7 +90,7 @@ def test_cleanup_keeps_what_is_live_what_a_rollback_needs_and_what_is_the_users(
     assert (clean(site).indexes, clean(site).listing()) == ([third.index], [])
     assert names(site, "/{}") == {source, second.index}
     assert names(site, "/_ingest/pipeline/{}") == {second.index, f"{second.index}-record"}
-    assert names(site, "/_search/pipeline/{}") == {second.index}
+    assert names(site, "/_search/pipeline/{}") == {second.index, f"{site.name}-searchfit-passages"}
     assert (set(site.models()), len(site.sources())) == ({second.model_id}, 5)
 
 

@@ -62,7 +62,7 @@ def test_the_query_outlasts_a_rollback_and_a_rebuild_with_no_folder_or_index_lef
 
     site.deploy(plan=plan(), index=site.name)
     assert (faults(site), by_template(site, UNSEEN)) == ("", having(tenant="a"))
-    assert len(published_paths(site.client, site.name)) == 2
+    assert len(published_paths(site.client, site.name)) == 4
     looser = site.deploy(plan=plan({"query": WORDS}), index=site.name, dry_run=True)
     assert any("this one lacks" in change and json.dumps(TENANT) in change for change in looser.changes)
 

@@ -46,7 +46,9 @@ public class StandInPlugin extends Plugin implements IngestPlugin, SearchPipelin
     @Override
     public Map<String, Factory<SearchRequestProcessor>> getRequestProcessors(Parameters node) {
         return Map.of("neural_query_enricher", (factories, tag, description, ignore, config, context) ->
-            new Stored("neural_query_enricher", config, "default_model_id", "neural_field_default_id"));
+            new Stored("neural_query_enricher", config, "default_model_id", "neural_field_default_id"),
+            "ml_inference", (factories, tag, description, ignore, config, context) -> new Stored("ml_inference",
+                config, "model_id", "function_name", "model_input", "input_map", "output_map", "full_response_path"));
     }
 
     @Override
