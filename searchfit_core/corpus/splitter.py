@@ -155,7 +155,9 @@ class Splitter:
         """A long section in parts. The first starts at `opening`, so that no heading is left by itself."""
         trail, body = self._trail(title, section.headings), section.body
         before = self._tokens(opening._replace(end=body).of(text))
-        if before > 2 * TRAIL_SHARE * self._room:  # A paragraph above a rule is a heading too.
+        # A title is part of the first paragraph, and a paragraph above a rule is a heading too.
+        is_prose = not section.level and not text.startswith(("```", "~~~"), body)
+        if is_prose or before > 2 * TRAIL_SHARE * self._room:
             body, before = opening.start, self._tokens(opening.trail)
         room = max(self._room - max(before, self._tokens(trail)), 1)
         (_, end), *rest = [

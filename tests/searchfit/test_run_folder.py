@@ -27,7 +27,7 @@ def written(folder):
 
 def test_separate_stages_give_the_files_of_a_run(finished, corpus, fast, tmp_path):
     folder = tmp_path / "run"
-    searchfit.generate(corpus, folder, **fast["generate"])
+    searchfit.generate(corpus, folder, **fast["generate"], base=fast["train"]["base"])
     searchfit.train(folder / "pairs.zip", folder, **fast["train"])
     searchfit.evaluate(folder, **fast["evaluate"])
     searchfit.export(folder)
