@@ -12,12 +12,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 from finetune.encoder.losses import symmetric_loss
+from finetune.head import in_batch
 from finetune.head.initialisation import Lexicon, project, smooth
 from finetune.head.model import Encoded, Head
 from finetune.head.teacher import SHARPNESS, FusedTeacher, neighbour_means
 from searchfit_core.errors import SearchfitError
 from searchfit_core.models.cached_encoder import Encoder, Side
-from searchfit_core.progress import progress
 from searchfit_core.search.keywords import KeywordIndex
 
 BATCH = 256
@@ -72,12 +72,12 @@ class HeadQueries:
         return min(1.0, float(weights[self.table["kind"] == REAL].sum() / weights.sum()) / MANY_REAL)
 
 
-def draw_batches(weights: pd.Series, steps: int, seed: int) -> np.ndarray:
+def draw_batches(weights: pd.Series, steps: int, seed: int, most: int = BATCH) -> np.ndarray:
     """A row of query positions for each step. A query comes up in proportion to its weight, evenly spaced."""
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(weights))
     ends = np.cumsum(weights.to_numpy(float)[order])
-    size = min(BATCH, len(weights))
+    size = min(most, len(weights))
     drawn = order[np.searchsorted(ends, np.linspace(0, ends[-1], steps * size, endpoint=False), side="right")]
     return rng.permutation(drawn).reshape(steps, size)
 
@@ -94,23 +94,13 @@ class Distillation:
     def train(self, head: Head, queries: HeadQueries, encoded: Encoded, batches: np.ndarray) -> list[float]:
         """Train `head` on `queries`, which `encoded` encodes, and return the loss at each step."""
         rate_factor = 1 + (REAL_RATE - 1) * queries.judged
-        rates = ((head.linear, LINEAR_RATE), (head.table, TABLE_RATE))
-        optimiser = torch.optim.Adam(
-            [{"params": [one], "lr": rate_factor * rate} for one, rate in rates], fused=True
-        )
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, len(batches))
         duplicates = [torch.tensor(self.passages[column].factorize()[0]) for column in ("doc_id", "text")]
-        losses = []
-        with progress("Fitting the head", len(batches)) as advance:
-            for rows in batches:
-                loss = self._loss(head, queries[rows], encoded[rows], duplicates)
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                schedule.step()
-                losses.append(round(loss.item(), 5))
-                advance(1)
-        return losses
+        return in_batch.descend(
+            head,
+            (rate_factor * LINEAR_RATE, rate_factor * TABLE_RATE),
+            batches,
+            lambda rows: self._loss(head, queries[rows], encoded[rows], duplicates),
+        )
 
     def _loss(self, head: Head, batch: HeadQueries, encoded: Encoded, duplicates: list[Tensor]) -> Tensor:
         """Cross-entropy against the teacher's distribution over the passages, and two lesser terms.
@@ -135,8 +125,8 @@ class Distillation:
         candidates = scores.masked_fill(hidden & (labels == 0), LOWEST)
         total += SOURCE_WEIGHT * cross_entropy(candidates[synthetic], own[synthetic], reduction="sum")
         columns, partners = own[paired].unique(return_inverse=True)
-        in_batch = symmetric_loss(scores[:, columns][paired], partners, related[:, columns][paired])
-        return (total + self.symmetric_weight * in_batch.sum()) / len(own)
+        symmetric = symmetric_loss(scores[:, columns][paired], partners, related[:, columns][paired])
+        return (total + self.symmetric_weight * symmetric.sum()) / len(own)
 
 
 @dataclass(frozen=True)
@@ -159,8 +149,12 @@ def fit_head(
     neighbour_weight: float,
     symmetric_weight: float,
     seed: int,
+    distil: bool = True,
 ) -> FittedHead:
-    """Initialise a head from the passages, and train it on `queries`, a table for `HeadQueries.of`."""
+    """Initialise a head from the passages, and train it on `queries`, a table for `HeadQueries.of`.
+
+    Queries that are like people's need no teacher: without `distil`, each is taught to find its passage.
+    """
     texts = passages["text"].tolist()
     lexical = lexical_weight and isinstance(encoder.model[0], Transformer)
     lexicon = Lexicon(encoder, texts, language) if lexical else None
@@ -176,6 +170,13 @@ def fit_head(
     terms = lexicon.terms if lexicon else None
     if not steps:
         return FittedHead(start, terms, [])
+
+    if not distil:
+        drawn = draw_batches(queries["weight"], steps, seed, in_batch.BATCH)
+        used, batches = np.unique(drawn, return_inverse=True)
+        encoded = _encode(encoder, lexicon, queries["query"].iloc[used].tolist(), "query")
+        losses = in_batch.train_in_batch(start, corpus, passages, queries.iloc[used], encoded, batches)
+        return FittedHead(start, terms, losses)
 
     examples = HeadQueries.of(queries, len(passages))
     drawn = draw_batches(examples.table["weight"], steps, seed)

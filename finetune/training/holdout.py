@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from finetune.training.record import Training
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import Pairs
 
+GENERATED = "question"
+"""The kind of every query that a generator wrote."""
 SHARE = 0.1
 MOST_DOCUMENTS = 200
 FEWEST_DOCUMENTS = 3
@@ -31,17 +34,34 @@ def choose_documents(queries: pd.DataFrame, seed: int) -> list[str]:
     documents = sorted(queries["doc_id"].unique(), key=lambda key: fingerprint(seed, key))
     if len(documents) < FEWEST_DOCUMENTS or _like_a_click_log(queries):
         return []
-    asked = set(queries["doc_id"][queries["kind"] == "question"])
+    asked = set(queries["doc_id"][queries["kind"] == GENERATED])
     first = [key for key in documents if key in asked][: len(asked) // 2]
     rest = [key for key in documents if key not in asked]
     return (first + rest)[: min(MOST_DOCUMENTS, max(1, round(SHARE * len(documents))))]
 
 
-def split(queries: pd.DataFrame, held_out: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Queries to train on, and queries to judge by. No wording is in both."""
+def split(
+    queries: pd.DataFrame, held_out: list[str], indexed: bool = False
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Queries to train on, and queries to judge by. No wording is in both.
+
+    Where generated queries are `indexed`, a document would rank worse without them, so it gives up only one.
+    """
     held = queries["doc_id"].isin(held_out)
+    if indexed:
+        spare = queries[held & (queries["kind"] == GENERATED)]
+        lots = spare.assign(lot=spare["query"].map(fingerprint)).sort_values("lot")
+        held = queries.index.isin(lots.drop_duplicates("doc_id").index)
     wording = queries["query"].str.casefold()
     return queries[~held], queries[held & ~wording.isin(wording[~held])]
+
+
+def of_run(pairs: Pairs, training: Training) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The split that a finished training made. Generated queries that it found poor are on neither side."""
+    queries = with_documents(pairs, training.toxic_cutoff)
+    if training.left_out_generated:
+        queries = queries[queries["kind"] != GENERATED]
+    return split(queries, training.held_out, training.query_share > 0)
 
 
 def hold_out_whole(

@@ -39,6 +39,8 @@ class Training:
         held_out_queries: The real queries that were kept from it, each with its relevant documents.
         used_log: Whether it learned from half of a query log.
         query_share: How much of a passage's vector comes from its generated queries. 0 if none are indexed.
+        query_relevance: How relevant the words are that generated queries add, if there were any to measure.
+        left_out_generated: Whether they were too poor to train on.
     """
 
     base: str
@@ -51,6 +53,8 @@ class Training:
     held_out_queries: dict[str, list[str]] = field(default_factory=dict)
     used_log: bool = False
     query_share: float = 0.0
+    query_relevance: float | None = None
+    left_out_generated: bool = False
 
 
 def write_card(folder: Path, base: str, data: str, details: str) -> None:

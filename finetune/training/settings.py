@@ -54,6 +54,8 @@ class RecipeSettings(Settings):
     """How far the head moves each passage's scores towards those of the passages nearest to it."""
     symmetric_weight: float = Field(0.02, ge=0)
     """Weight of the symmetric in-batch loss beside distillation, in the head's training."""
+    query_share: float | None = Field(None, ge=0, lt=1)
+    """Index generated queries, with this share of each vector (default: 0.45 if they are good, or else 0)."""
 
     def base_for(self, profile: "CorpusProfile") -> str:
         """The base that was named, or else the one that suits the corpus's language and length."""

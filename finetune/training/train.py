@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from finetune.head.train import REAL, FittedHead, fit_head, share_to_keep
 from finetune.training.base_model import set_length
 from finetune.training.data import TrainingSet, sample_passages, usable_passages, with_log, with_real_pairs
 from finetune.training.distillation import EncoderTeacher, cluster_batches, distil_encoder, judged_share
-from finetune.training.holdout import choose_documents, hold_out_whole, split, with_documents
+from finetune.training.expansion import LEAST_RELEVANCE, QUERY_SHARE, relevance_of_new_words
+from finetune.training.holdout import GENERATED, choose_documents, hold_out_whole, split, with_documents
 from finetune.training.record import Training, write_card
 from finetune.training.settings import RecipeSettings
 from searchfit_core.cache import cached_folder
@@ -62,13 +63,21 @@ class Recipe:
         recipe, data, pairs, seed = self.settings, self.data, self.data.pairs, self.job.compute.seed
         cutoff = pairs.cutoff(recipe.toxic_cutoff)
         kept = with_documents(pairs, cutoff)
-        held_out = choose_documents(kept, seed)
         corpus = usable_passages(pairs, data.real, recipe.head_passages, seed)
-        passages, queries = with_real_pairs(corpus, split(kept, held_out)[0], data.real, recipe.real_weight)
-        queries, held_out_queries = hold_out_whole(queries, corpus, seed)
-        asked = passages[passages["id"].isin(queries["passage_id"])]
         real_input = bool((kept["kind"] == REAL).any() or data.negatives())
         tunes = recipe.tunes_encoder(self.encoder_settings, real_pairs=real_input)
+        relevance, share = self._judge_generated(corpus, kept[kept["kind"] == GENERATED])
+        others = kept[kept["kind"] != GENERATED]
+        poor = relevance is not None and relevance < LEAST_RELEVANCE and not share
+        left_out = poor and not tunes and others["passage_id"].nunique() > 1
+        kept = others if left_out else kept
+        held_out = choose_documents(kept, seed)
+        queries = split(kept, held_out, share > 0)[0]
+        if in_batch := relevance is not None and not poor:
+            queries = queries[queries["kind"].isin([GENERATED, REAL])]
+        passages, queries = with_real_pairs(corpus, queries, data.real, recipe.real_weight)
+        queries, held_out_queries = hold_out_whole(queries, corpus, seed)
+        asked = passages[passages["id"].isin(queries["passage_id"])]
         if not tunes and not recipe.head:
             raise SearchfitError(
                 "--no-head with --no-tune-encoder leaves nothing to train. Drop one of them."
@@ -90,41 +99,77 @@ class Recipe:
             logger.warning("--tracker records the encoder's training, and there is none. See --tune-encoder.")
         if recipe.head:
             tokens = encoder.model.max_seq_length
-            fitted = self._fit_head(encoder, *sample_passages(passages, queries, recipe.head_passages, seed))
+            sample = sample_passages(passages, queries, recipe.head_passages, seed)
+            fitted = self._fit_head(encoder, *sample, distil=not in_batch)
             save_with_head(encoder.model, fitted.head, fitted.terms, out)
             if encoder.model.max_seq_length != tokens:  # Evaluation goes on with the base as it came.
                 encoder.model.max_seq_length = tokens
             lexical = fitted.terms is not None
             curves |= {"head": fitted.losses} if fitted.losses else {}
-            in_batch = " and symmetric in-batch" if recipe.symmetric_weight else ""
-            losses.append(f"distillation{in_batch} for the head")
+            distilled = "distillation and symmetric in-batch" if recipe.symmetric_weight else "distillation"
+            losses.append(f"{'symmetric in-batch' if in_batch else distilled} for the head")
         else:
             shutil.copytree(encoder.name, out)
 
         base, loss = lasting_name(self.job.base.name), "; ".join(losses)
-        examples = len(queries) + (len(set(data.log)) if recipe.head else 0)
+        used_log = bool(data.log) and not in_batch
+        examples = len(queries) + (len(set(data.log)) if recipe.head and used_log else 0)
         summary = f"{examples:,} queries for a corpus of {len(pairs.passages):,} passages. Loss: {loss}"
         write_card(out, base, summary, LEXICAL_NOTE if lexical else "")
-        return Training(
-            base, loss, examples, held_out, cutoff, lexical, curves, held_out_queries, bool(data.log)
-        )
+        made = Training(base, loss, examples, held_out, cutoff, lexical, curves, held_out_queries, used_log)
+        return replace(made, query_share=share, query_relevance=relevance, left_out_generated=left_out)
 
-    def _fit_head(self, encoder: Encoder, passages: pd.DataFrame, queries: pd.DataFrame) -> FittedHead:
-        recipe, job = self.settings, self.job
-        set_length(encoder, passages, recipe.model_tokens)
+    def _judge_generated(self, corpus: pd.DataFrame, queries: pd.DataFrame) -> tuple[float | None, float]:
+        """How relevant the generated queries are, and the share of a vector that they get in the index."""
+        recipe, base = self.settings, self.job.base
+        if recipe.query_share and (queries.empty or not recipe.head):
+            raise SearchfitError(
+                "--query-share needs a head, and generated queries. See --endpoint and --synthetic-queries."
+            )
+        if queries.empty or not recipe.head:
+            return None, 0.0
+        passages, asked = sample_passages(corpus, queries, recipe.head_passages, self.job.compute.seed)
+        texts, tokens = passages["text"].tolist(), base.model.max_seq_length
+        self._encode_passages(base, passages)
+        vectors = base.for_search(texts, "document")
+        base.model.max_seq_length = tokens
+        relevance = round(relevance_of_new_words(texts, vectors, asked, self.data.pairs.language), 3)
+        good = relevance >= LEAST_RELEVANCE
+        share = QUERY_SHARE * good if recipe.query_share is None else recipe.query_share
+        logger.log(
+            logging.INFO if good else logging.WARNING,
+            "The words that the generated queries add have a relevance of %.2f, and good ones have %.2f or "
+            "more. They are %s.",
+            relevance,
+            LEAST_RELEVANCE,
+            "indexed with the documents" if share else "not indexed",
+        )
+        return relevance, share
+
+    def _encode_passages(self, encoder: Encoder, passages: pd.DataFrame) -> None:
+        """Set the length that the encoder reads, and have any other processes share the encoding."""
+        job = self.job
+        set_length(encoder, passages, self.settings.model_tokens)
         if job.processes > 1 and not launched():  # Under a launcher, all encoding is shared already.
             model = encoder.name, encoder.cache, encoder.device, encoder.model.max_seq_length
             together(partial(store_vectors, *model, passages["text"].tolist()), job.processes, encoder.device)
+
+    def _fit_head(
+        self, encoder: Encoder, passages: pd.DataFrame, queries: pd.DataFrame, *, distil: bool
+    ) -> FittedHead:
+        recipe, job = self.settings, self.job
+        self._encode_passages(encoder, passages)
         return fit_head(
             encoder,
             passages,
-            with_log(queries, self.data.log, recipe.real_weight),
+            with_log(queries, self.data.log, recipe.real_weight) if distil else queries,
             self.data.pairs.language,
             steps=recipe.head_steps,
             lexical_weight=recipe.lexical_weight,
             neighbour_weight=recipe.neighbour_weight,
             symmetric_weight=recipe.symmetric_weight,
             seed=job.compute.seed,
+            distil=distil,
         )
 
     def _plan_encoder(self, corpus: pd.DataFrame, sample: pd.DataFrame, queries: pd.DataFrame) -> EncoderPlan:

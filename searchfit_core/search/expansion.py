@@ -9,6 +9,10 @@ import numpy as np
 if TYPE_CHECKING:
     from searchfit_core.models.cached_encoder import Encoder
 
+BLENDED_LENGTH = 0.87
+"""Queries draw a vector towards every query, and add keywords. At this length, and by the inner product, a
+passage that has none competes on equal terms."""
+
 
 @dataclass(frozen=True)
 class Expansion:
@@ -30,7 +34,10 @@ class Expansion:
             return vectors
         rows, blended = np.flatnonzero(counts), vectors.copy()
         asked = encoder.for_search([query for own in queries for query in own], "query")
-        means = np.add.reduceat(asked, (np.cumsum(counts) - counts)[rows]) / counts[rows, None]
-        mixed = (1 - self.share) * vectors[rows] + self.share * means
-        blended[rows] = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+        means = _unit(np.add.reduceat(asked, (np.cumsum(counts) - counts)[rows]))
+        blended[rows] = BLENDED_LENGTH * _unit((1 - self.share) * vectors[rows] + self.share * means)
         return blended
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
