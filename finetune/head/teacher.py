@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from finetune.head.model import times
+from searchfit_core.search.inverted_index import score_blocks
 from searchfit_core.search.keywords import KeywordIndex
-from searchfit_core.search.ranking import score_blocks
 
 NEIGHBOURS = 3
 NEIGHBOUR_KEYWORD_WEIGHT = 0.7
