@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from searchfit_core.errors import SearchfitError
 from searchfit_core.migrations import FORMAT, export_folders, read_stored, upgrade_release
 from searchfit_core.search.decision import Decision
-from searchfit_core.search.system import BASE, DEFAULT_SYSTEM, TUNED, SearchSystem
+from searchfit_core.search.system import BASE, DEFAULT_SYSTEM, TUNED, Model, SearchSystem
 
 MODEL_ZIP, CONFIG, PROBES = "model.zip", "ml-commons_model_config.json", "probes.json"
 MANIFEST = "searchfit.json"
@@ -37,8 +37,7 @@ class Release:
         systems = [self.system, *(self.decision.definitions.values() if self.decision else ())]
         systems = [system for system in systems if system.expanded == self.system.expanded]
         floors = (one.floor for system in systems for one in system.models if one.name == self.model)
-        weighted = SearchSystem.weighted(self.model, weight, next(floors, None))
-        return replace(self, system=replace(weighted, expanded=self.system.expanded and weight > 0))
+        return replace(self, system=self.system.reweighted(Model(self.model, weight, next(floors, None))))
 
 
 def model_for(system: SearchSystem) -> str:

@@ -1,4 +1,4 @@
-"""The field of an expanded index in which BM25 searches a document's text and its generated queries.
+"""The field in which BM25 searches the n-grams of a document's text, and of any generated queries.
 
 `copy_to` feeds it, so `_source` holds no second copy of the text, and it follows even a write that runs no
 pipeline. The application's own searches do not meet it: `*` passes over a name that starts with `_`, and
@@ -12,51 +12,59 @@ from typing import Any
 
 from deploy.index.plan import SearchPlan
 from deploy.index.scanning import MADE_BY_THE_PIPELINE, mapped_fields
+from searchfit_core.search import ngrams
 
-COPIES, MIDDLE, LEAF = "_searchfit", "searchfit_copy", "searchfit_bm25"
+COPIES, MIDDLE, LEAF = "_searchfit", "searchfit_copy", "searchfit_ngrams"
 KEYWORDS = f"{COPIES}.{MIDDLE}.{LEAF}"
 QUERIES = "queries"
 """The key, beside a passage's vector, of its generated queries."""
 # Its values go to its multi-fields and copies, and are neither indexed nor fetched.
 CONDUIT = {"type": "keyword", "index": False, "doc_values": False, "ignore_above": 0}
 COPIED_TYPES = ("text", "match_only_text", "search_as_you_type", "keyword", "wildcard", "long", "integer")
-WITHOUT_MARKUP = "searchfit_without_markup"
+ANALYSER, FOR_QUERIES = "searchfit_ngrams", "searchfit_ngram_query"
 
 warnings.filterwarnings("ignore", message=rf"At least one multi-field, \[{MIDDLE}\]")
 
 
-def keywords_mapping(analyser: str, plan: SearchPlan) -> dict[str, Any]:
-    leaf = {"type": "text", "analyzer": WITHOUT_MARKUP if plan.markup_fields else analyser}
+def keywords_mapping() -> dict[str, Any]:
+    leaf = {"type": "text", "analyzer": ANALYSER, "search_analyzer": FOR_QUERIES, "index_options": "freqs"}
     return CONDUIT | {"fields": {MIDDLE: CONDUIT | {"fields": {LEAF: leaf}}}}
 
 
-def markup_analysis(analyser: str) -> dict[str, Any]:
-    """Settings for an analyser that strips HTML and then does much as this built-in one, which cannot."""
-    special = {
-        "standard": ["lowercase"],
-        "thai": ["lowercase"],
-        "persian": ["lowercase", "arabic_normalization", "persian_normalization"],
-        "cjk": ["cjk_width", "lowercase", "cjk_bigram"],
+def ngram_analysis(plan: SearchPlan) -> dict[str, Any]:
+    """The settings of the analysers that do as `searchfit_core.search.ngrams` does."""
+    replaced = {
+        "dropped": (ngrams.DROPPED, ""),
+        "doubled": (ngrams.DOUBLED, "$0$0"),
+        "edges": (ngrams.WORD, f" {ngrams.EDGE}$0{ngrams.EDGE} "),
     }
-    stemmers = {}
-    if not (filters := special.get(analyser)):
-        stemmers = {f"{WITHOUT_MARKUP}_stems": analyser}
-        filters = ["lowercase", *(["elision"] if analyser in ("catalan", "french", "italian") else [])]
-        if analyser == "english":
-            stemmers[f"{WITHOUT_MARKUP}_possessives"] = "possessive_english"
-            filters += [f"{WITHOUT_MARKUP}_possessives", "stop"]
-        filters.append(f"{WITHOUT_MARKUP}_stems")
-    own = {
-        "type": "custom",
-        "char_filter": ["html_strip"],
-        "tokenizer": "thai" if analyser == "thai" else "standard",
-        "filter": filters,
+    characters = {
+        f"{ANALYSER}_{name}": {"type": "pattern_replace", "pattern": pattern, "replacement": replacement}
+        for name, (pattern, replacement) in replaced.items()
     }
-    settings = {f"index.analysis.analyzer.{WITHOUT_MARKUP}.{key}": value for key, value in own.items()}
-    for name, language in stemmers.items():
-        settings[f"index.analysis.filter.{name}.type"] = "stemmer"
-        settings[f"index.analysis.filter.{name}.language"] = language
-    return settings
+    tokenizer = {
+        "type": "ngram",
+        "min_gram": ngrams.SIZE,
+        "max_gram": ngrams.SIZE,
+        "token_chars": ["letter", "digit", "custom"],
+        "custom_token_chars": ngrams.EDGE,
+    }
+    shared = {"type": "custom", "tokenizer": ANALYSER, "char_filter": [*characters], "filter": ["lowercase"]}
+    analysis: dict[str, dict[str, Any]] = {
+        "char_filter": characters,
+        "tokenizer": {ANALYSER: tokenizer},
+        "filter": {FOR_QUERIES: {"type": "limit", "max_token_count": ngrams.MOST_IN_QUERY}},
+        "analyzer": {
+            ANALYSER: shared | ({"char_filter": ["html_strip", *characters]} if plan.markup_fields else {}),
+            FOR_QUERIES: shared | {"filter": ["lowercase", FOR_QUERIES]},
+        },
+    }
+    return {
+        f"index.analysis.{kind}.{name}.{key}": value
+        for kind, named in analysis.items()
+        for name, options in named.items()
+        for key, value in options.items()
+    }
 
 
 def with_copies(mappings: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
@@ -86,5 +94,5 @@ def copied_fields(mappings: dict[str, Any]) -> set[str]:
 
 def lost_copies(mappings: dict[str, Any], plan: SearchPlan) -> list[str]:
     """The fields that should feed ours and do not, as after the application has put their mapping again."""
-    wanted = copied_fields(with_copies(mappings, plan.text_fields)) if plan.system.expanded else set()
+    wanted = copied_fields(with_copies(mappings, plan.text_fields)) if plan.system.has_ngrams else set()
     return sorted(wanted - copied_fields(mappings))

@@ -13,7 +13,7 @@ from deploy.index.keywords import (
     QUERIES,
     WITHOUT_MARKUP,
     keywords_mapping,
-    markup_analysis,
+    ngram_analysis,
     with_copies,
     without_ours,
 )
@@ -122,12 +122,12 @@ def create_index_request(
     }
     mappings = without_ours(source.mappings) if source else corpus_mappings(state.plan)
     mappings = with_word_fields(mappings, state.plan)
-    if state.plan.system.expanded:
+    if state.plan.system.has_ngrams:
         mappings = with_copies(mappings, state.plan.text_fields)
     if not source and state.plan.kept_fields:
         settings["index.query.default_field"] = ["title", "text"]  # The others are for filters.
         settings[FIELD_LIMIT] = LIMITS[FIELD_LIMIT][0] + len(list(mapped_fields(mappings)))
-    method = {"name": "hnsw", "engine": "lucene", "space_type": package.space_type}
+    method = {"name": "hnsw", "engine": "lucene", "space_type": state.plan.space_of(package.space_type)}
     vector = {
         "type": "knn_vector",
         "dimension": package.dimension,
@@ -137,11 +137,11 @@ def create_index_request(
     passages["properties"] |= SPAN_MAPPING if state.plan.reader else {}
     properties = mappings.get("properties", {}) | {VECTORS: passages} | ({} if source else MARK_MAPPING)
     if state.plan.system.expanded:
-        analyser = analyser_for(state.plan.language)
         passages["properties"][QUERIES] = CONDUIT | {"copy_to": COPIES}
-        properties[COPIES] = keywords_mapping(analyser, state.plan)
         properties[TEXT_DIGEST] = UNREAD
-        settings |= markup_analysis(analyser) if state.plan.markup_fields else {}
+    if state.plan.system.has_ngrams:
+        properties[COPIES] = keywords_mapping()
+        settings |= ngram_analysis(state.plan)
         if source and COPIES not in source.mappings.get("properties", {}):
             settings[FIELD_LIMIT] = int(settings.get(FIELD_LIMIT, LIMITS[FIELD_LIMIT][0])) + EXPANSION_FIELDS
     meta = {key: value for key, value in mappings.get("_meta", {}).items() if key != "searchfit"}

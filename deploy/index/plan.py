@@ -157,6 +157,10 @@ class SearchPlan:
     def with_query(self, **changes: Any) -> "SearchPlan":
         return replace(self, query=replace(self.query, **changes))
 
+    def space_of(self, models_space: str) -> str:
+        """The index's space type. Blended vectors are shorter than others, which a cosine would ignore."""
+        return "innerproduct" if self.system.expanded else models_space
+
     def without_model(self) -> "SearchPlan":
         return replace(self, system=SearchSystem((Keywords(),)))
 

@@ -30,7 +30,7 @@ def check_route(client: Client, route: Route, package: Package, model_id: str) -
     if route.source:
         refuse_partial_view(client, route.source.name)
         _check_source(route.source, version)
-        if route.plan.system.expanded:
+        if route.plan.system.has_ngrams:
             _check_patterns(route.source, route.plan.query.body.get("query"))
     if version == EMPTY_SEGMENT_BUG_VERSION:
         logger.warning(
@@ -73,7 +73,7 @@ def _check_source(source: Index, version: tuple[int, ...]) -> None:
 
 
 def _check_patterns(source: Index, query: Any) -> None:
-    """A lone `*` passes over the field of generated queries, but no other pattern that fits does."""
+    """A lone `*` passes over the field of n-grams, but no other pattern that fits does."""
 
     def patterns(value: Any, *, of_fields: bool = False) -> Iterator[str]:
         if isinstance(value, dict):
@@ -89,7 +89,7 @@ def _check_patterns(source: Index, query: Any) -> None:
         if pattern != "*" and fnmatchcase(KEYWORDS, pattern):
             raise SearchfitError(
                 f"The application searches the fields '{pattern}', which would take in {KEYWORDS}, the field "
-                "of generated queries. Narrow that pattern, or give --system one that is not expanded."
+                "of n-grams. Narrow that pattern, or give --system one that has no n-grams."
             )
 
 

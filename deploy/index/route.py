@@ -159,7 +159,7 @@ def _indexing(route: Route, plan: SearchPlan) -> tuple[object, ...]:
         plan.passage_overlap,
         *filter(None, [plan.model_tokens]),
     )
-    return *passages, None if route.source else analyser_for(plan.language)
+    return *passages, plan.system.has_ngrams, None if route.source else analyser_for(plan.language)
 
 
 def _is_current(route: Route, live: IndexState, model_id: str) -> bool:

@@ -49,7 +49,7 @@ def fitted_route(client: Client, route: Route, package: Package) -> Route:
         logger.warning("%s", notice)
     if plan.kept_fields and not route.source:
         logger.warning("%s", _kept_notice(plan))
-    return replace(route, plan=plan.with_query(space=package.space_type))
+    return replace(route, plan=plan.with_query(space=plan.space_of(package.space_type)))
 
 
 def _kept_notice(plan: SearchPlan) -> str:

@@ -12,18 +12,19 @@ from typing import Any
 from deploy.index.plan import Rules
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, without_inner_hits
 from deploy.query.filters import EVERYTHING
-from deploy.query.parts import IS_IDENTIFIER, Parts, exact_match, keyword_scale
+from deploy.query.parts import IS_IDENTIFIER, Parts, exact_match, keyword_scale, match_ngrams
 from searchfit_core.search.log_sum import (
     ALL_WORDS,
     DOT_SLOPE,
     LEAST_WEIGHT,
     MODEL_SLOPE,
     NEAREST,
+    NGRAM_TERMS,
     Signal,
     baseline,
     keyword_term,
 )
-from searchfit_core.search.system import CURRENT, Keywords, Model
+from searchfit_core.search.system import CURRENT, Keywords, Model, Ngrams
 
 MISSPELT, SETTLED, EXACT = ALL_WORDS / 2, 2 * ALL_WORDS, 5 * ALL_WORDS
 """With `ALL_WORDS`, the steps between kinds of hit. No sum of the retrievers' terms bridges one."""
@@ -69,7 +70,12 @@ class LogSum:
         found, scoring = [self._model(one) for one in plan.system.models], []
         for one in plan.system.retrievers:
             if isinstance(one, Keywords):
-                (scoring if plan.query.current else found).append(self._keywords(one))
+                found.append(self._keywords(one))
+            elif isinstance(one, Ngrams):
+                weight, scale = max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * keyword_scale(plan)
+                scoring.append(_scripted(match_ngrams(), _KEYWORDS, weight=weight, scale=scale))
+                if not plan.query.current:
+                    found += _step([parts.clause(one)], 0)
         if plan.query.current:
             weight = plan.system.weights.get(CURRENT, 0)
             found += [self._theirs(max(weight, LEAST_WEIGHT)), *self._misspelt()]
@@ -170,7 +176,7 @@ class LogSum:
         )
         weight = max(keywords.weight, LEAST_WEIGHT)
         scored = _scripted(bare.clause(keywords), _KEYWORDS, weight=weight, scale=keyword_scale(plan))
-        if plan.query.current or not plan.system.codes_first:
+        if not plan.system.codes_first:
             return scored
         return {"bool": {"must": scored, "should": _step([IS_IDENTIFIER], ALL_WORDS)}}
 

@@ -12,6 +12,7 @@ from deploy.index.plan import VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under, without_inner_hits
 from searchfit_core.search.log_sum import KEYWORD_SCALE
+from searchfit_core.search.ngrams import MINIMUM_SHOULD_MATCH
 from searchfit_core.search.system import (
     BEHIND,
     DEPTH,
@@ -19,6 +20,7 @@ from searchfit_core.search.system import (
     SHORTEST_IN_CAPITALS,
     Keywords,
     Model,
+    Ngrams,
     Retriever,
     UserQuery,
 )
@@ -42,9 +44,11 @@ KEYWORD_BOOST, NEURAL_BOOST = 10_000, 100
 
 
 def default_keywords(plan: SearchPlan) -> Query:
-    if plan.system.expanded:
-        return match_words([KEYWORDS])
     return json.loads(plan.query.keyword) if plan.query.keyword else match_words(plan.text_fields)
+
+
+def match_ngrams(**options: str) -> Query:
+    return {"match": {KEYWORDS: {"query": SEARCH_TEXT} | options}}
 
 
 def keyword_scale(plan: SearchPlan) -> float:
@@ -130,8 +134,8 @@ class Parts:
     def clause(self, retriever: Retriever) -> Query:
         """The query that finds one retriever's hits."""
         match retriever:
-            case Keywords() if self.plan.system.has_user_query:
-                return any_of([default_keywords(self.plan)], self.filters)
+            case Ngrams():
+                return any_of([match_ngrams(minimum_should_match=MINIMUM_SHOULD_MATCH)], self.filters)
             case Keywords() | UserQuery():
                 exact = (any_of([one], self.own_filters) for one in self._exact(KEYWORD_BOOST))
                 return any_of([self.words, *exact], self.added)
@@ -169,7 +173,8 @@ class Parts:
         floor = next((model.floor for model in self.plan.system.models), None)
         if floor is None:
             return nearest
-        least = {"min_score": round((1 + floor) / 2, 6)}
+        by_product = 1 + floor if floor >= 0 else 1 / (1 - floor)
+        least = {"min_score": round(by_product if plan.space == "innerproduct" else (1 + floor) / 2, 6)}
         # The pipeline cannot yet name a model inside function_score.
         if plan.version < (3, 0) and not self.plan.system.adds_up:
             return nearest_passages(least | options)

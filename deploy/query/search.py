@@ -23,9 +23,9 @@ from deploy.query.body import (
     recommended_search,
     with_rerank_text,
 )
-from deploy.query.dsl import Query, filled
+from deploy.query.dsl import Query, any_of, filled
 from deploy.query.log_sum import LogSum, similarity
-from deploy.query.parts import nearest_passages
+from deploy.query.parts import match_ngrams, nearest_passages
 from deploy.query.publishing import served_state
 from deploy.query.search_pipeline import inline_pipeline
 from searchfit_core.corpus.documents import most_alike
@@ -37,6 +37,7 @@ from searchfit_core.search.system import (
     CURRENT,
     DEFAULT_SYSTEM,
     DEPTH,
+    NGRAMS,
     Hits,
     Keywords,
     Model,
@@ -238,6 +239,10 @@ class ClusterSearch:
         wanted = [key for model in system.models for key in found[model.name]]
         signals = self.signals([query], [wanted], depth)[0] if system.has_user_query else None
         scores = self.search(system, [query], depth)[0].scores
+        if system.has_ngrams:
+            ngrams = any_of([match_ngrams()], [{"ids": {"values": list(scores)}}])
+            body = {"size": len(scores), "_source": False, "query": filled(ngrams, query)}
+            found[NGRAMS] = {hit["_id"]: hit["_score"] for hit in self.hits(body, RAW_SEARCH)}
         words = CURRENT if signals else BM25
         return _with_remainder(add_up(system, query, found, signals, depth).parts, scores, words)
 

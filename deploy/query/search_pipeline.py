@@ -170,6 +170,7 @@ def _with_model(theirs: Pipeline, served: ServedPlan) -> Pipeline:
 
 def _fusion(system: SearchSystem, model_first: bool = False) -> dict[str, Any]:
     """Weights fix the number of clauses, so equal ones are left out. The index's model always has one."""
+    system = system.in_mode("hybrid") if system.has_ngrams else system  # A sum needs no fusion of its own.
     retrievers = (*system.retrievers, Model(BASE, 0)) if system.is_keywords_alone else system.retrievers
     # The server fails on a weight that is written as an integer.
     weights = [float(one.weight) for one in in_order(retrievers, model_first)]

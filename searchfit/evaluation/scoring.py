@@ -19,7 +19,7 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.pairs import Pairs
 from searchfit_core.search.decision import Comparison
 from searchfit_core.search.local import LocalSearch
-from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
+from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import (
     CURRENT,
     DEPTH,
@@ -133,14 +133,14 @@ class Testbed:
         most = self.pool_passages or POOL_PASSAGES
         if len(self.corpus.passages) <= most:
             return Collection(self._visible(self.corpus.passages), self.pairs.language), None
-        keywords, sets = StoredKeywords(self.corpus, self.cache), []
+        keywords, sets = replace(self.corpus, cache=self.cache), []
         for asked in filter(None, self.sets):
             texts = list(asked.queries.values())
             # Behind a narrow filter, the cluster's hits may be the only ones that compete.
             theirs = self.existing.rankings(texts) if self.existing else []
-            sets.append((asked, [*theirs, *keywords.search(texts, DEPTH)]))
+            sets.append((asked, [*theirs, *keywords.by_keywords(texts, DEPTH)]))
         passages, pool = choose_pool(self.corpus, sets, self.pairs.asked_passages()["doc_id"], most)
-        return StoredCollection(self._visible(passages), keywords), pool
+        return keywords.part(self._visible(passages)), pool
 
     def _visible(self, passages: pd.DataFrame) -> pd.DataFrame:
         if not self.existing:

@@ -2,9 +2,15 @@
 
 import re
 
-from searchfit_core.search.system import BASE, BM25, CURRENT, LIVE, TUNED, SearchSystem
+from searchfit_core.search.system import BASE, BM25, CURRENT, LIVE, NGRAMS, TUNED, SearchSystem
 
-PARTS = {BASE: "the untuned model", TUNED: "the tuned model", BM25: "keywords", CURRENT: "your query"}
+PARTS = {
+    BASE: "the untuned model",
+    TUNED: "the tuned model",
+    BM25: "keywords",
+    NGRAMS: "parts of words",
+    CURRENT: "your query",
+}
 ALONE = {CURRENT: "your current search", LIVE: "the deployed search", BM25: "keyword search"}
 PLAIN = {
     "title": "titles",

@@ -1,5 +1,6 @@
 """Two searches' hits for one query: the passage that matched, how far each moved, and why it is there."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -8,12 +9,12 @@ from searchfit.review.searches import Documents, Search, Searches
 from searchfit_core.corpus.vocabulary import STOP_WORDS
 from searchfit_core.corpus.words import WORD, words
 from searchfit_core.search.keywords import stemmer
-from searchfit_core.search.system import BM25, CURRENT, Ranking
+from searchfit_core.search.system import BM25, CURRENT, NGRAMS, Ranking
 
 SHOWN = 10
 SNIPPET, LEAD_IN = 280, 60
 """Characters of a passage that are shown, and how many of them come before its first matching word."""
-SOURCES = {BM25: "keywords", CURRENT: "your query"}
+SOURCES = {BM25: "keywords", NGRAMS: "keywords", CURRENT: "your query"}
 
 Marked = list[tuple[str, bool]]
 """A text in pieces, each with whether it is one of the query's words."""
@@ -103,7 +104,10 @@ def without_title(text: str, title: str) -> str:
 def _shares(ranking: Ranking, ids: Sequence[str]) -> dict[str, dict[str, float]]:
     parts, shares = ranking.parts(), {}
     for key in ids:
-        own = {SOURCES.get(name, "model"): abs(part[key]) for name, part in parts.items() if key in part}
+        own: dict[str, float] = defaultdict(float)
+        for name, part in parts.items():
+            if key in part:
+                own[SOURCES.get(name, "model")] += abs(part[key])
         shares[key] = {name: one / sum(own.values()) if any(own.values()) else 1 for name, one in own.items()}
     return shares
 
@@ -119,7 +123,7 @@ def _lifted(
     for key, queries in own.items():
         had = matcher.terms(texts[key][0])
         added = {one: len(matcher.terms(one) - had) for one in queries}
-        if BM25 in search.system.weights and any(added.values()):
+        if NGRAMS in search.system.weights and any(added.values()):
             lifted[key] = max(added, key=added.__getitem__)
     rest = {key: queries for key, queries in own.items() if queries and key not in lifted}
     if rest and search.system.embeds(query):

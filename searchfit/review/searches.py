@@ -73,7 +73,7 @@ class Searches:
             raise SearchfitError(f"This run has no search '{name}'. Choose another from the menu.")
         system, existing = self.systems[name], self._existing
         if changed := weight is not None and system.model and weight != system.model_weight:
-            system = _reweighted(system, weight)
+            system = system.reweighted(replace(system.models[0], weight=weight))
         if existing and name in existing.names:
             cluster = self._of_cluster(name)
             words = f"{label(name)}: {label(system)}" if changed else label(name)
@@ -90,16 +90,10 @@ class Searches:
         return self._existing.live if name == LIVE and self._existing.live else self._existing.current
 
 
-def _reweighted(system: SearchSystem, weight: float) -> SearchSystem:
-    model = system.models[0]
-    plain = SearchSystem.weighted(model.name, weight, model.floor)
-    kept = replace(system.with_user_query(False), retrievers=plain.retrievers, fusion=plain.fusion)
-    return kept.with_user_query(system.has_user_query)
-
-
 def _same_index(system: SearchSystem, served: SearchSystem) -> bool:
     """Whether the index that serves one of them has all that the other needs."""
-    return (system.model, system.expanded) == (served.model, served.expanded)
+    same_vectors = (system.model, system.expanded) == (served.model, served.expanded)
+    return same_vectors and served.has_ngrams >= system.has_ngrams
 
 
 class Documents:

@@ -94,7 +94,7 @@ def open_search(
 ) -> "LocalSearch":
     """The run's whole corpus, or what the filters of the application's query let through."""
     from searchfit_core.search.local import LocalSearch
-    from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
+    from searchfit_core.search.ranking import Collection
 
     corpus = collection = Collection(pairs.passages, pairs.language)
     cluster = existing.current if existing and existing.current_queries else None
@@ -105,6 +105,6 @@ def open_search(
         collection = Collection(corpus.passages_of(corpus.marks(visible)), pairs.language)
         held += collection.ids
     if len(pairs.passages) > SAMPLE_PASSAGES:
-        collection = StoredCollection(collection.passages, StoredKeywords(corpus, folder.cache))
+        collection = Collection(pairs.passages, pairs.language, folder.cache).part(collection.passages)
     store = folder.cache / "search" / fingerprint(*held)
     return LocalSearch(collection, partial(folder.encoder, device=device), cluster, store, folder.expansion())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
@@ -18,9 +18,11 @@ from searchfit_core.search.log_sum import KEYWORD_DEPTH, Signals, add_up
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import (
     DEPTH,
+    NGRAMS,
     Hits,
     Keywords,
     Model,
+    Ngrams,
     Ranking,
     Retriever,
     SearchSystem,
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
     from searchfit_core.models.cached_encoder import Encoder
 
 ENCODED_AT_ONCE = 2048
-KEPT_ANSWERS = 64
+KEPT_ANSWERS, KEPT_SCORES = 64, 8
 
 
 class Cluster(Protocol):
@@ -68,6 +70,7 @@ class LocalSearch:
         self.collection, self._cluster, self._store = collection, cluster, store
         self.expansion, self.encoder, self._vectors = expansion, cache(load), cache(self._passage_vectors)
         self._by_keywords = lru_cache(KEPT_ANSWERS)(self._matching)
+        self._ngram_scores = lru_cache(KEPT_SCORES)(self._scored)
         self._by_model = lru_cache(KEPT_ANSWERS)(self._nearest)
 
     def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
@@ -98,31 +101,51 @@ class LocalSearch:
         return {key: (found.documents[key], matched(rows)) for key, rows in found.rows.items()}
 
     def _added_up(self, system: SearchSystem, queries: tuple[str, ...], depth: int) -> list[Ranking]:
-        each, deeper = max(depth, DEPTH), max(depth, KEYWORD_DEPTH)
+        each = max(depth, DEPTH)
+        deeper = each if system.has_ngrams else max(depth, KEYWORD_DEPTH)
         lists = {
             one.name: self._retrieve(system, one, queries, each if isinstance(one, Model) else deeper)
             for one in system.retrievers
-            if not isinstance(one, UserQuery)
+            if not (isinstance(one, UserQuery | Ngrams) and system.has_user_query)
         }
         found = [dict(zip(lists, hits, strict=True)) for hits in zip(*lists.values(), strict=True)]
         if not system.has_user_query:
+            self._score_ngrams(system, queries, found, [chain(*hits.values()) for hits in found])
             return [add_up(system, *one, None, depth) for one in zip(queries, found, strict=True)]
-        cluster, rows, rankings = self._require_cluster(), self.collection.rows, []
+        cluster, rows = self._require_cluster(), self.collection.rows
         wanted = [[key for model in system.models for key in hits[model.name]] for hits in found]
-        for query, hits, signals in zip(queries, found, cluster.signals(queries, wanted, each), strict=True):
-            known = {key: one for key, one in signals.documents.items() if key in rows}
-            rankings.append(add_up(system, query, hits, replace(signals, documents=known), each))
+        signals = [
+            replace(own, documents={key: one for key, one in own.documents.items() if key in rows})
+            for own in cluster.signals(queries, wanted, each)
+        ]
+        self._score_ngrams(system, queries, found, [own.documents for own in signals])
+        rankings = [add_up(system, *one, each) for one in zip(queries, found, signals, strict=True)]
         return [
             Ranking(dict(islice(one.scores.items(), depth)), one.parts)
             for one in cluster.rescored(queries, rankings)
         ]
+
+    def _score_ngrams(
+        self,
+        system: SearchSystem,
+        queries: tuple[str, ...],
+        found: list[dict[str, Hits]],
+        hits: Sequence[Iterable[str]],
+    ) -> None:
+        """Put in `found` what n-grams give each of these hits, whichever retriever found it."""
+        if system.has_ngrams and queries:
+            wanted = tuple(tuple(dict.fromkeys(keys)) for keys in hits)
+            for own, scores in zip(found, self._ngram_scores(system.expanded, queries, wanted), strict=True):
+                own[NGRAMS] = scores
 
     def _retrieve(
         self, system: SearchSystem, retriever: Retriever, queries: tuple[str, ...], depth: int
     ) -> list[Hits]:
         match retriever:
             case Keywords():
-                return self._by_keywords(system.expanded, queries, depth)
+                return self._by_keywords(False, False, queries, depth)
+            case Ngrams():
+                return self._by_keywords(system.expanded, True, queries, depth)
             case UserQuery():
                 found = self._require_cluster().retrieve(system, retriever, queries, depth)
                 return [self.collection.among(hits) for hits in found]
@@ -139,8 +162,13 @@ class LocalSearch:
             for query, hits in zip(queries, nearest, strict=True)
         ]
 
-    def _matching(self, expanded: bool, queries: tuple[str, ...], depth: int) -> list[Hits]:
-        return (self._expanded if expanded else self.collection).by_keywords(queries, depth)
+    def _matching(self, expanded: bool, ngrams: bool, queries: tuple[str, ...], depth: int) -> list[Hits]:
+        return (self._expanded if expanded else self.collection).by_keywords(queries, depth, ngrams=ngrams)
+
+    def _scored(
+        self, expanded: bool, queries: tuple[str, ...], wanted: Sequence[Sequence[str]]
+    ) -> list[Hits]:
+        return (self._expanded if expanded else self.collection).keyword_scores(queries, wanted, ngrams=True)
 
     @cached_property
     def _expanded(self) -> Collection:

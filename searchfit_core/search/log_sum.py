@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from searchfit_core.search.system import CURRENT, Hits, Model, Ranking, SearchSystem, is_identifier
+from searchfit_core.search.system import CURRENT, NGRAMS, Hits, Model, Ranking, SearchSystem, is_identifier
 
 KEYWORD_SCALE = 5.0
 """The BM25 score of an ordinary good match."""
+NGRAM_TERMS = 4
+"""A word has about this many n-grams, and their score is as many times a word's."""
 KEYWORD_DEPTH = 400
 """A query scores every keyword match, so the local search must look further than the hits that it shows."""
 MODEL_SLOPE, DOT_SLOPE, NEAREST = 2.4, 4.0, 0.01
@@ -73,7 +75,7 @@ def add_up(
 ) -> Ranking:
     """`found` has a model's similarities and the keywords' scores, and `signals` the application's part.
 
-    Beside the application's query, keywords only score. Their hits would swell its facets.
+    Beside the application's query, n-grams only score. Their hits would swell its facets.
     """
     parts: dict[str, Hits] = {}
     hits: dict[str, None] = {}
@@ -81,6 +83,9 @@ def add_up(
         if isinstance(one, Model):
             least, near = baseline(one), islice(found[one.name].items(), signals and signals.nearest)
             terms = {key: one.weight * (closeness(score) - least) for key, score in near}
+        elif one.name == NGRAMS:
+            weight, scale = max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * KEYWORD_SCALE
+            terms = {key: weight * keyword_term(score, scale) for key, score in found[NGRAMS].items()}
         elif one.name != CURRENT:
             lift = ALL_WORDS * (not signals and system.codes_first and is_identifier(query))
             weight = max(one.weight, LEAST_WEIGHT)

@@ -59,7 +59,9 @@ class Collection:
 
     def part(self, passages: pd.DataFrame) -> "Collection":
         """Some of these documents, with the keyword scores that they have in the whole."""
-        return Collection(passages, self.language, whole=self)
+        return (
+            self if len(passages) == len(self.passages) else Collection(passages, self.language, whole=self)
+        )
 
     def expanded(self, generated: Generated) -> "Collection":
         """The same documents, which keywords find by these queries too."""

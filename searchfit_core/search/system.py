@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import ClassVar, Literal, Protocol
 
-BASE, TUNED, BM25 = "base", "tuned", "bm25"
+BASE, TUNED, BM25, NGRAMS = "base", "tuned", "bm25", "ngrams"
 CURRENT, LIVE = "current", "live"
 """The application's own query, and the search that searchfit deployed earlier."""
 
@@ -41,6 +41,15 @@ class Keywords:
 
 
 @dataclass(frozen=True)
+class Ngrams:
+    """BM25 on the character n-grams of that text. It scores the hits of every retriever in a sum."""
+
+    weight: float = 1.0
+    kind: Literal["ngrams"] = "ngrams"
+    name: ClassVar[str] = NGRAMS
+
+
+@dataclass(frozen=True)
 class UserQuery:
     """The application's own query, whose filters hold for every retriever. Only a cluster can answer it."""
 
@@ -60,7 +69,7 @@ class Model:
     kind: Literal["model"] = "model"
 
 
-Retriever = Keywords | UserQuery | Model
+Retriever = Keywords | Ngrams | UserQuery | Model
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,7 @@ class SearchSystem:
     codes_first: bool = True
     """A model puts TN-200 beside TN-300, so a code skips the models, and the document that it names leads."""
     expanded: bool = False
-    """Generated queries are blended into the model's vectors, and `Keywords` searches them with the text."""
+    """Generated queries are blended into the model's vectors, and `Ngrams` searches them with the text."""
 
     @classmethod
     def weighted(cls, model: str, weight: float, floor: float | None = None) -> "SearchSystem":
@@ -82,6 +91,22 @@ class SearchSystem:
         retrievers = Model(model, weight, floor), Keywords(round(1 - weight, 6))
         return cls(retrievers, "fallback" if weight == 1 else "min_max")
 
+    @classmethod
+    def with_ngrams(
+        cls, model: str, weight: float, floor: float | None = None, *, expanded: bool = False
+    ) -> "SearchSystem":
+        """A model with this share of the score, and n-grams with the rest. Keywords only add hits."""
+        retrievers = Model(model, weight, floor), Keywords(0), Ngrams(round(1 - weight, 6))
+        return cls(retrievers, "sum", expanded=expanded)
+
+    def reweighted(self, model: Model) -> "SearchSystem":
+        """A system of this kind, with this model at its weight and floor."""
+        if model.weight and self.has_ngrams:
+            made = self.with_ngrams(model.name, model.weight, model.floor, expanded=self.expanded)
+        else:
+            made = self.weighted(model.name, model.weight, model.floor)
+        return made.with_user_query(self.has_user_query)
+
     @property
     def weights(self) -> dict[str, float]:
         """The retrievers that have a share of the score."""
@@ -89,7 +114,7 @@ class SearchSystem:
 
     @property
     def name(self) -> str:
-        """Such as `tuned+bm25@0.7` or `expanded:tuned+bm25@0.7`. Equal weights are left out."""
+        """Such as `tuned+bm25@0.7` or `expanded:tuned+ngrams`. Equal weights are left out."""
         names, weights = "+".join(self.weights), list(self.weights.values())
         names = f"expanded:{names}" if self.expanded else names
         if len(set(weights)) == 1:
@@ -119,6 +144,10 @@ class SearchSystem:
         return any(isinstance(one, UserQuery) for one in self.retrievers)
 
     @property
+    def has_ngrams(self) -> bool:
+        return any(isinstance(one, Ngrams) for one in self.retrievers)
+
+    @property
     def adds_up(self) -> bool:
         """Whether it is fused by `log_sum`. The application's rules survive no other fusion."""
         return len(self.retrievers) > 1 and (self.fusion == "sum" or self.has_user_query)
@@ -138,13 +167,13 @@ class SearchSystem:
     def with_user_query(self, wanted: bool) -> "SearchSystem":
         """The system with the application's query in place of keywords, or the other way round.
 
-        That query cannot search generated queries, so in an expanded system the two share the weight.
+        That query and n-grams share what the model leaves.
         """
         if wanted == self.has_user_query:
             return self
-        if self.expanded and self.model_weight < 1:
+        if self.has_ngrams:
             rest = round(1 - self.model_weight, 6)
-            words = (UserQuery(rest / 2), Keywords(rest / 2)) if wanted else (Keywords(rest),)
+            words = (UserQuery(rest / 2), Ngrams(rest / 2)) if wanted else (Keywords(0), Ngrams(rest))
             return replace(self, retrievers=(*self.models, *words))
         old, new = (Keywords, UserQuery) if wanted else (UserQuery, Keywords)
         retrievers = (new(one.weight) if isinstance(one, old) else one for one in self.retrievers)

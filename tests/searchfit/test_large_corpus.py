@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,9 @@ from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.pairs import Pairs
-from searchfit_core.search import ranking
-from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
+from searchfit_core.search import inverted_index
+from searchfit_core.search.keywords import KeywordIndex
+from searchfit_core.search.ranking import Collection
 from tests import tiny
 
 DOCUMENTS = tiny.documents(240)
@@ -100,8 +102,8 @@ def test_the_sample_that_gets_queries_grows_with_the_generators(bounded, fast, t
 @pytest.fixture
 def corpus(monkeypatch):
     """Documents of several passages, which are indexed in several blocks."""
-    monkeypatch.setattr(ranking, "BLOCK_MEGABYTES", 50)
-    monkeypatch.setattr(ranking, "batched", lambda sized: ([text] for text, _ in sized))
+    monkeypatch.setattr(inverted_index, "BLOCK_MEGABYTES", 50)
+    monkeypatch.setattr(inverted_index, "batched", lambda sized: ([text] for text, _ in sized))
     documents = [*DOCUMENTS, {"id": "stop words", "title": "", "text": "the and"}]
     return Collection(read_corpus(documents, CorpusSettings(passage_tokens=30)).passages)
 
@@ -109,23 +111,30 @@ def corpus(monkeypatch):
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_stored_keywords_give_the_scores_of_bm25s(corpus, tmp_path, language):
     corpus.language = language
-    expected, stored = corpus.by_keywords(QUERIES, 300), StoredKeywords(corpus, tmp_path)
-    assert stored.search(QUERIES, 300) == [pytest.approx(hits, abs=1e-5) for hits in expected]
-    assert [list(hits.values()) for hits in stored.search(QUERIES, 7)] == [
+    index, stored = KeywordIndex(list(corpus.documents.values()), language), replace(corpus, cache=tmp_path)
+    expected = [
+        {corpus.ids[row]: scores[row] for row in (-scores).argsort() if scores[row]}
+        for scores in index.scores(index.terms(QUERIES))
+    ]
+    assert stored.by_keywords(QUERIES, 300) == [pytest.approx(hits, abs=1e-5) for hits in expected]
+    assert [list(hits.values()) for hits in stored.by_keywords(QUERIES, 7)] == [
         pytest.approx(list(hits.values())[:7], abs=1e-5) for hits in expected
     ]
-    part = StoredCollection(corpus.passages_of(np.arange(len(corpus)) % 100 > 70), stored)
+    part = stored.part(corpus.passages_of(np.arange(len(corpus)) % 100 > 70))
     assert part.by_keywords(QUERIES) == [
         pytest.approx({key: hits[key] for key in part.ids if key in hits}, abs=1e-5) for hits in expected
     ]
-    assert stored.search(["?"], 5) == [{}]
+    assert part.keyword_scores(QUERIES, [part.ids] * len(QUERIES)) == [
+        pytest.approx(hits) for hits in part.by_keywords(QUERIES)
+    ]
+    assert stored.by_keywords(["?"], 5) == [{}]
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"PK")])
 def test_a_damaged_block_of_keywords_is_made_again(corpus, tmp_path, damage):
-    before = StoredKeywords(corpus, tmp_path).search(QUERIES, 5)
-    damage(next(tmp_path.rglob("50.npz")))
-    assert StoredKeywords(corpus, tmp_path).search(QUERIES, 5) == before
+    before = replace(corpus, cache=tmp_path).by_keywords(QUERIES, 5)
+    damage(next(tmp_path.rglob("50-rows.npy")))
+    assert replace(corpus, cache=tmp_path).by_keywords(QUERIES, 5) == before
 
 
 @pytest.mark.parametrize(("real", "depth"), [(False, 2), (True, FEWEST_CANDIDATES)])

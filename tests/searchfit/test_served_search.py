@@ -19,7 +19,7 @@ from searchfit.run_folder import RunFolder
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.files import content_hash
 from searchfit_core.search.local import LocalSearch
-from searchfit_core.search.ranking import Collection, StoredCollection, StoredKeywords
+from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import Keywords, Model, SearchSystem, UserQuery
 from tests import catalogue
 from tests.cluster.fixtures import own_name
@@ -110,7 +110,7 @@ def backends(shop):
     cluster, folder = ClusterSearch.deployed(shop.client, shop.name), RunFolder(shop.run)
     whole, load = Collection(load_pairs(shop.run).passages, "en"), partial(folder.encoder, device="cpu")
     shown = whole.passages_of(whole.marks(key for key, one in PRODUCTS.items() if one["in_stock"]))
-    filtered = StoredCollection(shown, StoredKeywords(whole, folder.cache))
+    filtered = whole.part(shown)
     return cluster, LocalSearch(whole, load), LocalSearch(filtered, load, replace(cluster))
 
 

@@ -1,15 +1,14 @@
 """Generated queries for the tiny corpus, and a plan that indexes them."""
 
-from dataclasses import replace
 from functools import cache
 
 from deploy.index.expansion import Expander
 from deploy.index.fields import document_passages
 from deploy.index.plan import VECTORS, SearchPlan
 from searchfit_core.search.expansion import Expansion
-from tests.cluster.site import weighted
+from searchfit_core.search.system import TUNED, SearchSystem
 
-PLAN = SearchPlan(("text",), system=replace(weighted(0.5), expanded=True))
+PLAN = SearchPlan(("text",), system=SearchSystem.with_ngrams(TUNED, 0.5, expanded=True))
 
 
 def asked(key):

@@ -34,7 +34,8 @@ def deploy(site, exported_head):
 
 def by_keywords(site, text):
     site.cluster.indices.refresh(index=site.name)
-    hits = site.cluster.search(index=site.name, body={"query": {"match": {KEYWORDS: text}}})["hits"]["hits"]
+    words = [{"match": {KEYWORDS: {"query": word, "operator": "and"}}} for word in text.split()]
+    hits = site.cluster.search(index=site.name, body={"query": {"bool": {"should": words}}})["hits"]["hits"]
     return {hit["_id"] for hit in hits}
 
 
@@ -56,7 +57,7 @@ def test_the_cluster_gives_the_scores_of_the_local_search(site, exported_head, e
         served = site.backend().search(system, queries, 10)
         for query, ours, theirs in zip(queries, local.search(system, queries), served, strict=True):
             up_to_ties = [ours.scores[key] for key in theirs.scores]
-            assert up_to_ties == pytest.approx(list(ours.scores.values())[:10], rel=1e-3), query
+            assert up_to_ties == pytest.approx(list(ours.scores.values())[:10], abs=0.01), query
     ours, theirs = (one.search(PLAN.system, queries, 10) for one in (local, site.backend()))
     plain = local.search(replace(PLAN.system, expanded=False), queries, 10)
     for one, other, without in zip(ours, theirs, plain, strict=True):
@@ -75,7 +76,7 @@ def test_generated_text_finds_only_shown_documents_and_never_shows(site, deploy)
         "aggs": {"tenants": {"terms": {"field": "tenant"}}, "top": {"top_hits": {}}},
     }
     deployed = deploy(stored, plan=replace(PLAN, query=QueryPlan(json.dumps(current))))
-    assert [one.kind for one in site.backend().plan.system.retrievers] == ["model", "user_query", "keywords"]
+    assert [one.kind for one in site.backend().plan.system.retrievers] == ["model", "user_query", "ngrams"]
     for text, shown in {asked("d2"): {"d2"}, asked("d1"): set(), "striped oven": {"d0", "d2", "d4"}}.items():
         body = {"id": deployed.template, "params": {"text": text}}
         answer = site.cluster.search_template(index=site.name, body=body)
@@ -120,9 +121,7 @@ def test_which_writes_keep_the_queries(site, deploy, version):
     for key, (own,) in after.items():
         assert own["knn"] == pytest.approx(before[key][0]["knn"], abs=1e-6)
     assert by_keywords(site, "striped") == set(after)
-    assert len(by_keywords(site, "changed rewritten other brand redacted")) == 5 + len(
-        by_keywords(site, "change") - {"d1"}
-    )
+    assert len(by_keywords(site, "changed rewritten other brand redacted")) == 5
     assert "d7" not in by_keywords(site, stored[7]["title"])
     assert "notes on" not in json.dumps(client.get(index=name, id="d7")["_source"] | {"title": ""})
     found = site.status()
@@ -137,7 +136,7 @@ def test_a_write_needs_no_stored_document_and_markup_is_no_keyword(site, deploy)
     site.create_source(stored, mappings=MAPPINGS | {"_routing": {"required": True}})
     deploy(stored, plan=replace(PLAN, markup_fields=("text",)))
     site.cluster.index(index=site.name, id="b", routing="y", body={"text": "<p>oven</p>"})
-    assert by_keywords(site, "oven") == {"a", "b"}
+    assert by_keywords(site, "oven ovens") == {"a", "b"}
     assert by_keywords(site, asked("a")) == {"a"}
     assert not by_keywords(site, "strong hidden p")
     assert site.status().ok

@@ -1,0 +1,47 @@
+"""What character n-grams find that words do not."""
+
+import pytest
+
+from searchfit_core.pairs import Pairs
+from searchfit_core.search.ranking import Collection
+
+TEXTS = [
+    "Bosch dishwasher with three racks",
+    "Panasonic KX-TS108W corded phone",
+    "Garmin 010-10704-00 friction mount",
+    "Kraftfahrzeugmechatronikerin in der Werkstatt",
+    "東京都の天気予報です",
+    "The content of a different patent",
+]
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("dishwsher", ["0"]),
+        ("dishw", ["0"]),
+        ("KXTS108W", ["1"]),
+        ("kx-ts108", ["1"]),
+        ("0101070400", ["2"]),
+        ("Mechatroniker", ["3"]),
+        ("天気予報", ["4"]),
+        ("tent", []),
+        ("qzxv plorbent", []),
+        ("?", []),
+    ],
+)
+def test_a_hit_has_most_of_the_querys_ngrams(query, found):
+    collection = Collection(Pairs.of_texts(TEXTS).passages)
+    assert list(collection.by_keywords([query], ngrams=True)[0]) == found
+
+
+def test_a_document_that_is_no_hit_still_has_a_score():
+    collection = Collection(Pairs.of_texts(TEXTS).passages)
+    assert list(collection.keyword_scores(["tent"], [["0", "5"]], ngrams=True)[0]) == ["5"]
+
+
+def test_generated_queries_are_searched_with_their_document():
+    collection = Collection(Pairs.of_texts(TEXTS).passages)
+    assert collection.by_keywords(["landline"], ngrams=True) == [{}]
+    expanded = collection.expanded({TEXTS[1]: ["landline for the desk"]})
+    assert list(expanded.by_keywords(["landline"], ngrams=True)[0]) == ["1"]
