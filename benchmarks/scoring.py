@@ -50,14 +50,16 @@ def beside(run: Path, name: str) -> Path:
 def judgments_of(beir: Path, split: str) -> tuple[Judgments, list[str]]:
     """A split's judgments, and the ids of those among its queries that took no part in development.
 
-    A set with test queries alone is developed on every second one, starting with the first.
+    A set with test queries alone is developed on every second one, starting with the first. StackFAQ,
+    whose ids are THREAD-N, is split by thread.
     """
     qrels = next(path for name in SPLITS[split] if (path := beir / "qrels" / f"{name}.tsv").exists())
     judgments = read_judgments(beir / "queries.jsonl", qrels)
     if len(list(qrels.parent.glob("*.tsv"))) > 1:
         return judgments, list(judgments.queries) * (split == "test")
     ids = pd.read_json(beir / "queries.jsonl", lines=True, dtype=str)["_id"]
-    return judgments, [key for key in ids[1::2] if key in judgments.queries]
+    needs = (ids.str.rpartition("-")[0] if beir.name == "stackfaq" else ids).factorize()[0]
+    return judgments, [key for key in ids[needs % 2 == 1] if key in judgments.queries]
 
 
 def bed_of(run: Path) -> Testbed:

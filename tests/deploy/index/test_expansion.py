@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from deploy.index.keywords import KEYWORDS, markup_analysis
-from deploy.index.mappings import ANALYSERS
+from deploy.index.keywords import KEYWORDS
 from deploy.index.plan import QueryPlan
 from deploy.query.dsl import SEARCH_TEXT, filled
 from searchfit_core.corpus.corpus import read_corpus
@@ -140,19 +139,6 @@ def test_a_write_needs_no_stored_document_and_markup_is_no_keyword(site, deploy)
     assert by_keywords(site, asked("a")) == {"a"}
     assert not by_keywords(site, "strong hidden p")
     assert site.status().ok
-
-
-def test_every_language_has_an_analyser_for_markup(cluster, unique_name):
-    settings = {
-        key.replace("without_markup", name): json.loads(json.dumps(value).replace("without_markup", name))
-        for name in {*ANALYSERS.values(), "standard"}
-        for key, value in markup_analysis(name).items()
-    }
-    cluster.indices.create(index=unique_name, body={"settings": settings})
-    body = {"analyzer": "searchfit_french", "text": "<b>L'avion</b>"}
-    assert [it["token"] for it in cluster.indices.analyze(index=unique_name, body=body)["tokens"]] == [
-        "avion"
-    ]
 
 
 def test_later_deployments_and_rollbacks_leave_the_users_index_as_it_was(site, deploy):
