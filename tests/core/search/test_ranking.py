@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from searchfit_core.pairs import Pairs
-from searchfit_core.search import ranking
+from searchfit_core.search import inverted_index
 from searchfit_core.search.keywords import KeywordIndex
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import SearchSystem, fuse
@@ -42,7 +42,7 @@ def test_keywords_work_in_other_languages(language, query):
 
 
 def test_ranking_never_holds_every_querys_scores(monkeypatch):
-    monkeypatch.setattr(ranking, "SCORES_AT_ONCE", 2**17)
+    monkeypatch.setattr(inverted_index, "SCORES_AT_ONCE", 2**17)
     count = 6000
     vectors = np.random.default_rng(0).normal(size=(count, 16)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
