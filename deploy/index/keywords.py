@@ -21,7 +21,7 @@ QUERIES = "queries"
 # Its values go to its multi-fields and copies, and are neither indexed nor fetched.
 CONDUIT = {"type": "keyword", "index": False, "doc_values": False, "ignore_above": 0}
 COPIED_TYPES = ("text", "match_only_text", "search_as_you_type", "keyword", "wildcard", "long", "integer")
-ANALYSER, FOR_QUERIES = "searchfit_ngrams", "searchfit_ngram_query"
+ANALYSER, FOR_QUERIES = "searchfit_ngrams", "searchfit_ngrams_of_queries"
 
 warnings.filterwarnings("ignore", message=rf"At least one multi-field, \[{MIDDLE}\]")
 

@@ -8,10 +8,10 @@ from deploy.index.chunking import SPAN_MAPPING
 from deploy.index.fields import with_word_fields
 from deploy.index.ingest_pipeline import DIGEST
 from deploy.index.keywords import (
+    ANALYSER,
     CONDUIT,
     COPIES,
     QUERIES,
-    WITHOUT_MARKUP,
     keywords_mapping,
     ngram_analysis,
     with_copies,
@@ -188,7 +188,7 @@ def _inherited(client: Client, source: Index) -> dict[str, Any]:
     settings = {
         key: value
         for key, value in source.settings.items()
-        if not key.startswith(NOT_INHERITED) and key not in clashing and WITHOUT_MARKUP not in key
+        if not key.startswith(NOT_INHERITED) and key not in clashing and ANALYSER not in key
     }
     if "index.codec" in clashing:
         settings["index.codec"] = "best_compression"
