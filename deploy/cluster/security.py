@@ -73,7 +73,7 @@ def refuse_revealing_roles(
             applies = any(_fits(rule.get("index_patterns", ()), index) for index in indexes)
             if applies and hidden and any(_shows(rule, field) for field in ours):
                 raise SearchfitError(
-                    f"The role '{name}' hides or masks {hidden[0]}, which generated queries would give away. "
+                    f"The role '{name}' hides or masks {hidden[0]}, which our fields would give away. "
                     f"It {remedy}. Or leave that field out of --index-fields."
                 )
 

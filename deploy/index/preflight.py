@@ -38,7 +38,7 @@ def check_route(client: Client, route: Route, package: Package, model_id: str) -
             "Version 3.8 fixes that."
         )
     name, state, exists = choose_target(client, route, model_id)
-    if route.plan.system.expanded:
+    if route.plan.system.has_ngrams:
         names = [name, route.alias, *([route.source.name] if route.source else [])]
         refuse_revealing_roles(client, names, route.plan.text_fields, [KEYWORDS, f"{VECTORS}.{QUERIES}"])
     if not exists:

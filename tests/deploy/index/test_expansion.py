@@ -23,9 +23,16 @@ MAPPINGS = {"properties": {"title": TEXT, "text": TEXT, "tenant": {"type": "keyw
 
 
 @pytest.fixture
-def deploy(site, exported_head):
+def model(site, exported_head):
+    """Like every model with a head, it gives vectors of unit length."""
+    site.use(exported := exported_head("mean-normalized"))
+    return exported
+
+
+@pytest.fixture
+def deploy(site, model):
     def deploy(known, documents=None, plan=PLAN, **settings):
-        expander = expander_for(site, exported_head(), known, plan)
+        expander = expander_for(site, model, known, plan)
         return site.deploy(documents, plan, expander=expander, index=site.name, **settings)
 
     return deploy
@@ -39,13 +46,13 @@ def by_keywords(site, text):
 
 
 @pytest.mark.parametrize("embed_on", ["client", "cluster"])
-def test_the_cluster_gives_the_scores_of_the_local_search(site, exported_head, embed_on):
+def test_the_cluster_gives_the_scores_of_the_local_search(site, model, embed_on):
     rows = [
         {"_id": it["_id"], "text": f"{it['name']}. {it['description']}"} for it in catalogue.products()[:24]
     ]
     passages = read_corpus(rows).passages
     loaded = list(documents(passages))
-    expander = expander_for(site, exported_head(), loaded[:20])
+    expander = expander_for(site, model, loaded[:20])
     deployed = site.deploy(loaded, PLAN, [EXPORT], expander=expander, index=site.name, embed_on=embed_on)
     assert deployed.without_queries == 4
     local = LocalSearch(
@@ -76,10 +83,11 @@ def test_generated_text_finds_only_shown_documents_and_never_shows(site, deploy)
     }
     deployed = deploy(stored, plan=replace(PLAN, query=QueryPlan(json.dumps(current))))
     assert [one.kind for one in site.backend().plan.system.retrievers] == ["model", "user_query", "ngrams"]
-    for text, shown in {asked("d2"): {"d2"}, asked("d1"): set(), "striped oven": {"d0", "d2", "d4"}}.items():
+    for text in (asked("d2"), asked("d1"), "striped oven"):
         body = {"id": deployed.template, "params": {"text": text}}
         answer = site.cluster.search_template(index=site.name, body=body)
-        assert {hit["_id"] for hit in answer["hits"]["hits"]} == shown
+        assert {hit["_id"] for hit in answer["hits"]["hits"]} == {"d0", "d2", "d4"}
+        assert text != asked("d2") or answer["hits"]["hits"][0]["_id"] == "d2"
         assert not any(word in json.dumps(answer) for word in ("zebra", "striped"))
         old = filled(current, text) | {"_source": False, "fields": ["t*"], "aggs": {}}
         before, after = (
