@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from searchfit.evaluation.scoring import Testbed
 
 MODELS = (BASE, TUNED)
-NGRAM_WEIGHTS = (0.85, 0.6, 0.5, 0.3)
-DEFAULT_WEIGHT, EXPANDED_WEIGHT = 0.6, 0.5
+NGRAM_WEIGHTS = (0.85, 0.7, 0.6, 0.45, 0.3)
+DEFAULT_WEIGHT = 0.6
 
 
 def candidates(user_query: bool, expanded: bool = False) -> dict[str, SearchSystem]:
@@ -27,7 +27,5 @@ def candidates(user_query: bool, expanded: bool = False) -> dict[str, SearchSyst
 def default_system(bed: "Testbed", model: str) -> SearchSystem:
     """The candidate with this model that did best in our benchmarks."""
     expanded = model == TUNED and bed.expansion is not None
-    system = SearchSystem.with_ngrams(
-        model, EXPANDED_WEIGHT if expanded else DEFAULT_WEIGHT, expanded=expanded
-    )
+    system = SearchSystem.with_ngrams(model, DEFAULT_WEIGHT, expanded=expanded)
     return system.with_user_query(bed.user_query)

@@ -87,7 +87,6 @@ def test_generated_text_finds_only_shown_documents_and_never_shows(site, deploy)
         body = {"id": deployed.template, "params": {"text": text}}
         answer = site.cluster.search_template(index=site.name, body=body)
         assert {hit["_id"] for hit in answer["hits"]["hits"]} == {"d0", "d2", "d4"}
-        assert text != asked("d2") or answer["hits"]["hits"][0]["_id"] == "d2"
         assert not any(word in json.dumps(answer) for word in ("zebra", "striped"))
         old = filled(current, text) | {"_source": False, "fields": ["t*"], "aggs": {}}
         before, after = (
@@ -98,6 +97,9 @@ def test_generated_text_finds_only_shown_documents_and_never_shows(site, deploy)
         assert before == after
     assert by_keywords(site, asked("d2")) == {"d2"}
     assert not by_keywords(site, "confidential")
+    backend = site.backend()
+    by_ngrams = backend.search(backend.plan.system, [asked("d2")])[0].parts()["ngrams"]
+    assert max(by_ngrams, key=by_ngrams.get) == "d2"
 
 
 @pytest.mark.parametrize("version", ["2.19.0", None])
