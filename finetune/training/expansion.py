@@ -12,10 +12,10 @@ from searchfit_core.search.expansion import Expansion
 from searchfit_core.search.keywords import KeywordIndex
 
 QUERY_SHARE = 0.45
-# A strong model's queries score 0.13 to 0.45 on the benchmark's sets, and flan-t5-small's about 0.02.
-LEAST_RELEVANCE = 0.06
+# A strong model's queries score 0.13 to 0.45 on the benchmark's sets, and flan-t5-small's 0.01 to 0.06.
+LEAST_RELEVANCE = 0.1
 # With few words to judge by, the score leans to that of a weak but useful generator.
-PRIOR_RELEVANCE, PRIOR_WORDS = 0.1, 20
+PRIOR_RELEVANCE, PRIOR_WORDS = 0.15, 20
 # Queries that only copy their passage's words have nothing to add to the index.
 FEWEST_NEW_WORDS = 0.2
 WORDS_AT_ONCE = 20_000

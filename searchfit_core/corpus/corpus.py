@@ -173,7 +173,7 @@ def read_corpus(
         skipped=skipped.counted(),
         notes=notes.counted(),
     )
-    return Corpus(passages, summary, splitter)
+    return Corpus(passages, summary, splitter=splitter)
 
 
 def _sampled_passages(documents: SpooledDocuments, windows: Windows) -> list[str]:
