@@ -80,13 +80,14 @@ def side_by_side(query: str, pair: Sequence[Search], searches: Searches, documen
         ids, ranks = list(islice(ranking.scores, SHOWN)), {key: n for n, key in enumerate(other.scores, 1)}
         texts, shares = search.backend.texts(search.system, query, ids), _shares(ranking, ids)
         lifted = _lifted(query, texts, search, searches, matcher) if search.system.expanded else {}
+        passages = {key: titled(passage, titles[key]) for key, (_, passage) in texts.items()}
         rows = [
             Row(
                 id=key,
                 rank=rank,
                 other_rank=ranks.get(key),
-                title=matcher.marked(titles.get(key, "")),
-                passage=matcher.snippet(without_title(texts[key][1], titles.get(key, ""))),
+                title=matcher.marked(passages[key][0]),
+                passage=matcher.snippet(passages[key][1]),
                 shares=shares[key],
                 generated=lifted.get(key),
             )
@@ -97,8 +98,10 @@ def side_by_side(query: str, pair: Sequence[Search], searches: Searches, documen
     return sides
 
 
-def without_title(text: str, title: str) -> str:
-    return text.removeprefix(title).strip()
+def titled(text: str, titles: Sequence[str]) -> tuple[str, str]:
+    """The one of a document's titles that a text begins with, or else the first, and the rest of the text."""
+    title = max(filter(text.startswith, titles), key=len, default=next(iter(titles), ""))
+    return title, text.removeprefix(title).strip()
 
 
 def _shares(ranking: Ranking, ids: Sequence[str]) -> dict[str, dict[str, float]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from searchfit.evaluation.metrics import Qrels, interval
 from searchfit.review.changes import Known, Survey
-from searchfit.review.comparing import without_title
+from searchfit.review.comparing import titled
 from searchfit.review.grades import Grade, GradeBook, editing, read_book
 from searchfit.review.sampling import DEPTH, Draw, grading_order, thinned
 from searchfit.review.searches import Documents
@@ -103,9 +103,9 @@ class Grading:
                 texts |= search.backend.texts(search.system, query, missing)
         titles, grades, cards = self._documents.titles(ids), book.grades.get(query, {}), []
         for key in ids:
-            title, (text, passage) = titles.get(key, ""), texts.get(key, ("", "This document has gone."))
+            text, passage = texts.get(key, ("", "This document has gone."))
             grade = grades[key].grade if key in grades else None
-            cards.append(Card(key, title, without_title(passage, title), without_title(text, title), grade))
+            cards.append(Card(key, *titled(passage, titles[key]), titled(text, titles[key])[1], grade))
         return cards
 
     def grade(self, query: str, key: str, grade: int | None) -> None:

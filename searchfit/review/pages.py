@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 
 from searchfit.report.names import PLAIN, label
 from searchfit.review.changes import YOURS, find_changes
-from searchfit.review.comparing import side_by_side, without_title
+from searchfit.review.comparing import side_by_side, titled
 from searchfit.review.exports import EXPORTS
 from searchfit.review.grades import SCALE
 from searchfit.review.sampling import DEPTH
@@ -171,7 +171,7 @@ def document() -> str:
         abort(404, f"This run has no document '{key}', and so no queries for it.")
     passages = [
         {
-            "text": without_title(one.text, one.title),
+            "text": titled(one.text, [one.title])[1],
             "queries": queries[queries["passage_id"] == one.id].sort_values("reason").to_dict("records"),
             "indexed": expansion.queries.get(one.text, ()) if expansion else (),
         }

@@ -1,5 +1,6 @@
 """The searches that the page offers, each with the backend that answers it, and the run's documents."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -106,9 +107,12 @@ class Documents:
     def passages(self, ids: Iterable[str]) -> pd.DataFrame:
         return self.pairs.passages[self.pairs.passages["doc_id"].isin(set(ids))]
 
-    def titles(self, ids: Iterable[str]) -> dict[str, str]:
-        first = self.passages(ids).drop_duplicates("doc_id")
-        return dict(zip(first["doc_id"], first["title"], strict=True))
+    def titles(self, ids: Iterable[str]) -> dict[str, list[str]]:
+        """The title of each of a document's passages. A later one may add its headings."""
+        found, titles = self.passages(ids), defaultdict(list)
+        for key, title in zip(found["doc_id"], found["title"], strict=True):
+            titles[key].append(title)
+        return titles
 
     def openings(self, ids: Iterable[str]) -> dict[str, str]:
         if new := set(ids) - self._openings.keys():
