@@ -1,10 +1,27 @@
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from searchfit.run_folder import RunFolder
+
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture
+def run(run, monkeypatch):
+    """A run in which keywords are compared with the tuned model. A floor would silence so poor a model."""
+    read = RunFolder.read_report
+
+    def read_report(folder, kind):
+        report = read(folder, kind)
+        systems = {name: one.with_floors({}) for name, one in report.definitions.items()}
+        return replace(report, definitions=systems, baseline="bm25", recommended="tuned")
+
+    monkeypatch.setattr(RunFolder, "read_report", read_report)
+    return run
 
 
 @pytest.fixture(scope="module")

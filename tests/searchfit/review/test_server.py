@@ -99,10 +99,12 @@ def test_the_cluster_answers_through_the_applications_query(run, cluster, unique
     settings = {"client": cluster, "index": unique_name, "current_query": {"query": {"bool": words}}}
     with searchfit.review(run, port=0, **settings) as review:
         page = part(review, "compare", q="sailing")
+        weighted = part(review, "compare", q="sailing", after_weight=0.4)
         cards = ids(part(review, "grade", q="sailing"), ".card")
     visible = {one["id"] for one in documents if one["open"]}
     assert page.select_one("#before h2").text == f"Your current search answered by {unique_name}"
     assert set(ids(page, "#before .hit")) == {"d1", "d13", "d25", "d37"} <= set(cards) <= visible
     assert len(ids(page, "#after .hit")) >= 4
     assert set(ids(page, "#after .hit")) <= visible
-    assert "your query" in page.select_one("#after .why").text
+    assert {tag.text for tag in page.select("#before .tag")} == {"your query"}
+    assert any("your query" in tag.text for tag in weighted.select("#after .tag"))
