@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from searchfit.options import Options
@@ -108,18 +109,22 @@ def _searches(real: RealQueries | None) -> dict[str, float]:
 def _sample(
     passages: pd.DataFrame, given: pd.DataFrame | None, settings: GenerateSettings, seed: int
 ) -> pd.DataFrame:
-    """The passages that get queries: all of a small corpus, and at least as many as the generator takes."""
-    written = (settings.generator_passages or len(passages)) if settings.has_local_generator() else 0
-    count = max(SAMPLE_PASSAGES, written)
+    """The passages that get queries: all of a small corpus, and at least as many as the generator takes.
+
+    Any others that have `given` queries come too, and are not `sampled`.
+    """
+    written_here = given is None or settings.has_local_generator()
+    count = max(SAMPLE_PASSAGES, (settings.generator_passages or len(passages)) if written_here else 0)
     if count < len(passages):
         logger.info(
             "Queries are cut from the text of a varied sample of %d of the %d passages.",
             count,
             len(passages),
         )
-    chosen = passages["id"].isin([] if given is None else given["passage_id"].unique()).to_numpy(copy=True)
-    chosen[varied_sample(passages["text"], count, seed)] = True
-    return passages[chosen].reset_index(drop=True)
+    sampled = np.zeros(len(passages), bool)
+    sampled[varied_sample(passages["text"], count, seed)] = True
+    chosen = sampled | passages["id"].isin([] if given is None else given["passage_id"].unique()).to_numpy()
+    return passages[chosen].assign(sampled=sampled[chosen]).reset_index(drop=True)
 
 
 def _counts(pairs: Pairs) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from searchfit_core.cache import RowCache
@@ -42,7 +43,7 @@ def generate_pairs(
     """Write and score queries, reusing the shards in `work`. Ranks other than the first return None.
 
     `given` has the `query` and `passage_id` of queries from an endpoint or a file. A local generator
-    writes only for the passages that have none.
+    writes only for the passages that have none. Those that are not `sampled` get no text queries.
     """
     device = own_device(resolve_device(compute.device))
     # The filter loads first, so that a fault in it costs no generation.
@@ -92,16 +93,17 @@ def _text_queries(
 ) -> pd.DataFrame:
     """Queries from the passages' own text. They are cached, so that a grown corpus does not change them."""
     draw = TextQueries(vocabulary, settings, seed)
-    titled = list(zip(passages["title"], passages["text"], strict=True))
+    rows = np.flatnonzero(passages["sampled"]) if "sampled" in passages else np.arange(len(passages))
+    titled = list(zip(passages["title"].iloc[rows], passages["text"].iloc[rows], strict=True))
     keys = [fingerprint(*passage) for passage in titled]
     cache = RowCache(work / text_key(settings, seed), Query._fields)
     inputs = dict(zip(keys, titled, strict=True))
     cache.fill("Drawing queries from the text", inputs, partial(map, draw), CHEAP_SHARD * settings.shard_size)
-    found = _table(cache, enumerate(keys))
+    found = _table(cache, zip(rows.tolist(), keys, strict=True))
     # A later passage repeats its document's title, which is a query for the first passage only.
     is_later = passages["start"].to_numpy()[found["row"].to_numpy(int)] > 0 if "start" in passages else False
     found = found[~((found["kind"] == "title") & is_later)]
-    return _thinned(found, settings.text_query_limit(len(passages)), seed)
+    return _thinned(found, settings.text_query_limit(len(rows)), seed)
 
 
 def _thinned(queries: pd.DataFrame, most: float, seed: int) -> pd.DataFrame:

@@ -76,4 +76,5 @@ def test_a_documents_query_goes_to_the_passage_that_fits_it_and_has_room():
 def test_passages_outside_a_large_corpuss_sample_keep_their_given_queries(tmp_path, monkeypatch):
     monkeypatch.setattr("searchfit.stages.generation.SAMPLE_PASSAGES", 1)
     rows = [("007", "mooring"), ("8", "bread")]
-    assert questions(tmp_path, rows, generator_passages=1) == rows
+    assert questions(tmp_path, rows) == rows
+    assert load_pairs(tmp_path / "run").queries.query("kind != 'question'")["passage_id"].nunique() == 1
