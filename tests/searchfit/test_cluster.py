@@ -93,7 +93,7 @@ def test_a_client_that_only_reads_deploys_nothing_and_a_copied_export_cuts_passa
     shutil.rmtree(tmp_path / "run")
     planned = searchfit.deploy(copy, client=cluster, index=unique_name, dry_run=True, force=True)
     sent = json.dumps([request.body for request in planned.requests], default=str)
-    assert '"token_limit": 30' in sent
+    assert '"words": 30' in sent
     assert '"fields": ["body"]' in sent
 
 
