@@ -131,7 +131,8 @@ def _lifted(
     rest = {key: queries for key, queries in own.items() if queries and key not in lifted}
     if rest and search.system.embeds(query):
         encoder = searches.local.encoder(search.system.model)
-        asked, generated = encoder.one_query(query)[0], [one for queries in rest.values() for one in queries]
+        asked = searches.local.query_vector(search.system.model, query)[0]
+        generated = [one for queries in rest.values() for one in queries]
         near = dict(zip(generated, (encoder.for_search(generated, "query") * asked).sum(axis=1), strict=True))
         bare = (encoder.for_search([texts[key][1] for key in rest], "document") * asked).sum(axis=1)
         for (key, queries), score in zip(rest.items(), bare, strict=True):

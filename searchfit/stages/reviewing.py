@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from finetune.training.record import Training
-from searchfit.evaluation.defaults import candidates
+from searchfit.evaluation.defaults import DEFAULT_WEIGHT, candidates
 from searchfit.evaluation.query_sets import QUESTIONS, held_out, unseen_real
 from searchfit.options import Options
 from searchfit.review.changes import Known
@@ -20,7 +20,7 @@ from searchfit.stages.sources import RealQueries
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.migrations import read_stored
 from searchfit_core.pairs import Pairs
-from searchfit_core.search.system import BASE, DEFAULT_SYSTEM, EQUAL_WEIGHT, SearchSystem
+from searchfit_core.search.system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
 from searchfit_core.settings import ComputeSettings
 
 if TYPE_CHECKING:
@@ -34,10 +34,11 @@ def serve(folder: RunFolder, options: Options, real: RealQueries, existing: "Exi
     read_book(folder)  # A damaged one is named at once.
     training, report = read_stored(folder / TRAINING, Training), folder.report()
     pairs = cache(partial(load_pairs, folder / PAIRS))
+    default = SearchSystem.with_ngrams(TUNED, DEFAULT_WEIGHT, expanded=bool(training.query_share))
     searches = Searches(
-        report.definitions if report else candidates(user_query=False, expanded=bool(training.query_share)),
+        report.definitions if report else candidates(user_query=False, expanded=default.expanded),
         report.baseline if report else SearchSystem.weighted(BASE, EQUAL_WEIGHT).name,
-        report.system().name if report else DEFAULT_SYSTEM.name,
+        report.system().name if report else default.name,
         report.recommended if report else None,
         lambda: open_search(folder, pairs(), options[ComputeSettings].device, existing),
         existing,

@@ -72,6 +72,7 @@ class LocalSearch:
         self._by_keywords = lru_cache(KEPT_ANSWERS)(self._matching)
         self._ngram_scores = lru_cache(KEPT_SCORES)(self._scored)
         self._by_model = lru_cache(KEPT_ANSWERS)(self._nearest)
+        self.query_vector = lru_cache(KEPT_ANSWERS)(lambda model, text: self.encoder(model).one_query(text))
 
     def search(self, system: SearchSystem, queries: Sequence[str], depth: int = DEPTH) -> list[Ranking]:
         if system.adds_up:
@@ -89,7 +90,7 @@ class LocalSearch:
         found = Collection(self.collection.passages_of(marks))
         places = np.flatnonzero(marks.repeat(self.collection.sizes))
         by_vectors = system.embeds(query) and len(found) < len(places)
-        vector = self.encoder(system.model).one_query(query)[0] if by_vectors else None
+        vector = self.query_vector(system.model, query)[0] if by_vectors else None
 
         def matched(rows: range) -> str:
             passages = found.texts[rows.start : rows.stop]
@@ -181,8 +182,10 @@ class LocalSearch:
 
     def _nearest(self, model: str, expanded: bool, queries: tuple[str, ...], depth: int) -> list[Hits]:
         """A lone query is one that a person has typed, so its vector is not stored."""
-        encoder = self.encoder(model)
-        asked = encoder.one_query(queries[0]) if len(queries) == 1 else encoder.for_search(queries, "query")
+        lone = len(queries) == 1
+        asked = (
+            self.query_vector(model, *queries) if lone else self.encoder(model).for_search(queries, "query")
+        )
         return self.collection.by_vectors(asked, self.vectors(model, expanded), depth)
 
     def _require_cluster(self) -> Cluster:

@@ -185,9 +185,6 @@ def test_text_stays_text_and_a_generated_query_explains_its_hit(page, fast, tmp_
 
     with searchfit.review(tmp_path, port=0, queries=[HOSTILE]) as review:
         visit(page, review, q="zebra")
-        expanded = page.locator("[name=after] option", has_text=re.compile("%.*generated queries")).first
-        page.select_option("[name=after]", expanded.get_attribute("value"))
-        settle(page)
         expect(page.locator("#after .generated").first).to_contain_text("zebra")
         assert page.locator("#before .generated").count() == 0
         page.locator("#after .title").first.click()
