@@ -11,7 +11,6 @@ from typing import Any
 
 from deploy.index.plan import Rules
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, without_inner_hits
-from deploy.query.filters import EVERYTHING
 from deploy.query.parts import IS_IDENTIFIER, Parts, exact_match, keyword_scale, match_ngrams
 from searchfit_core.search.log_sum import (
     ALL_WORDS,
@@ -62,8 +61,6 @@ _IS_KEPT = "params.kept.containsKey(params.text.trim().toLowerCase(Locale.ROOT))
 @dataclass(frozen=True)
 class LogSum:
     parts: Parts
-    theirs_first: bool = False
-    """Every hit of the application's query is settled, and so scores at least `settled_score`."""
 
     def query(self) -> Query:
         plan, parts = self.parts.plan, self.parts
@@ -95,10 +92,6 @@ class LogSum:
     def unit(self) -> float:
         """Where there are rules, scores are on the application's scale, so that its rescorers keep theirs."""
         return self._rules.scale if self._settled else 1
-
-    @property
-    def settled_score(self) -> float:
-        return self.unit * SETTLED
 
     def signal_query(self, ids: Sequence[str], *, with_hits: bool) -> Query:
         """Finds these documents, and after them the application's best hits. Its clauses have names."""
@@ -145,7 +138,7 @@ class LogSum:
 
     @cached_property
     def _settled(self) -> list[Query]:
-        return [EVERYTHING] if self.theirs_first else json.loads(self._rules.settled)
+        return json.loads(self._rules.settled)
 
     @cached_property
     def _stretch(self) -> float:

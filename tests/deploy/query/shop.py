@@ -8,7 +8,7 @@ from deploy.cluster.calls import call
 from deploy.index.plan import QueryPlan, SearchPlan
 from deploy.query.dsl import SEARCH_TEXT as T
 from deploy.query.dsl import filled
-from tests.cluster.site import weighted
+from searchfit_core.search.system import TUNED, SearchSystem
 
 SYNONYMS = {"fridge": "refrigerator", "telly": "television", "hoover": "vacuum cleaner", "hi fi": "stereo"}
 KINDS = [*SYNONYMS.values(), "dishwasher", "coffee maker", "toaster", "griddle", "dryer", "camera"]
@@ -67,8 +67,9 @@ def products():
     ]
 
 
-def plan(body, weight=0.7, floor=None):
-    return SearchPlan(("name", "about"), system=weighted(weight, floor), query=QueryPlan(json.dumps(body)))
+def plan(body, weight=0.6, floor=None):
+    system = SearchSystem.with_ngrams(TUNED, weight, floor)
+    return SearchPlan(("name", "about"), system=system, query=QueryPlan(json.dumps(body)))
 
 
 def search(client, index, body, text):

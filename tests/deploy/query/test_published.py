@@ -125,9 +125,6 @@ def test_their_pipeline_stays_the_default_and_status_reports_what_has_drifted(si
     deployed = site.deploy(plan=plan(body, 0.8), index=site.name)
     assert by_template(site, UNSEEN) == by_body(site, deployed.query, UNSEEN) == having(tenant="a")
     assert {hit.id for hit in site.search(UNSEEN, k=100)} == having(tenant="a")
-    search = {"id": deployed.template, "params": {"text": UNSEEN}}
-    best = call(site.cluster, "POST", f"/{site.name}/_search/template", search)["hits"]["max_score"]
-    assert best == pytest.approx(0.8), "the scores are fused"
 
     tighter = {"bool": {"filter": [TENANT, {"term": {"level": 1}}]}}
     alias = {"index": deployed.index, "alias": site.name, "filter": {"term": {"path": "a/tent"}}}

@@ -88,7 +88,7 @@ def counts(facet):
     return {bucket["key"]: bucket["doc_count"] for bucket in facet["buckets"]}
 
 
-@pytest.mark.parametrize("weight", [0.7, 1])
+@pytest.mark.parametrize("weight", [0.6, 1])
 @pytest.mark.parametrize("query", [BOOSTED, FOUND], ids=["with boosts", "without"])
 def test_every_synonym_keeps_its_products(live, query, weight):
     after = live.after({"query": query}, weight=weight)
