@@ -17,7 +17,7 @@ import searchfit
 from finetune.training.settings import RecipeSettings
 from searchfit.evaluation.scoring import Trial
 from searchfit_core.archive.loading import load_pairs
-from searchfit_core.corpus.corpus import Corpus, read_corpus
+from searchfit_core.corpus.corpus import Corpus
 from searchfit_core.devices import resolve_device
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.search.expansion import Expansion
@@ -65,7 +65,7 @@ def main() -> None:
     options.add_argument("--files", nargs="+", default=[])
     arguments = options.parse_args()
     for beir in arguments.folders:
-        corpus = read_corpus(beir)
+        corpus = searchfit.inspect(beir)
         print(f"{beir.name}, an endpoint: {cost(corpus, arguments.out)}", flush=True)
         sources = {name: {"generator": name, "generator_passages": None} for name in arguments.generators}
         sources |= {name: {"synthetic_queries": name.format(set=beir.name)} for name in arguments.files}
