@@ -79,6 +79,7 @@ class _RecipeSettings(TypedDict, total=False):
     lexical_weight: float
     neighbour_weight: float
     symmetric_weight: float
+    query_share: float | None
 class _EncoderSettings(TypedDict, total=False):
     group_size: int | None
     mini_batch_size: int | None
@@ -139,6 +140,7 @@ class _SageMakerSettings(TypedDict, total=False):
 class _ConfigSettings(TypedDict, total=False):
     config: str | PathLike[str] | None
 class _PassageModelSettings(TypedDict, total=False): ...
+class _PaymentSettings(TypedDict, total=False): ...
 class _LabelSettings(TypedDict, total=False):
     label_kind: Literal['pairs', 'binary', 'scored', 'classes'] | None
     text_columns: str | Sequence[str]
@@ -205,13 +207,14 @@ class _inspect(_CorpusSettings, _PassageModelSettings, _ConnectionSettings, _Con
     base: str | PathLike[str] | None
 def inspect(corpus: Any, *, client: Any=None, **settings: Unpack[_inspect]) -> 'Corpus':
     """Show what would be read: fields, counts, lengths, and what is skipped and why."""
-class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _PassageModelSettings, _ConnectionSettings, _ConfigSettings, total=False):
+class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _PaymentSettings, _PassageModelSettings, _ConnectionSettings, _ConfigSettings, total=False):
     generator: str | PathLike[str]
     synthetic_queries: Any
     generator_passages: int | None
     generator_tokens: int
     endpoint: str | PathLike[str] | None
     toxic_cutoff: float
+    yes: bool
     base: str | PathLike[str] | None
 def generate(corpus: Any, out: str | Path, *, client: Any=None, **settings: Unpack[_generate]) -> 'Generated':
     """Write and filter queries for a corpus, into pairs.zip."""

@@ -38,7 +38,12 @@ from searchfit.settings import (
 )
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.settings import ComputeSettings
-from sqg.generators.settings import GenerateSettings, GeneratorTrainingSettings, LaterQuerySettings
+from sqg.generators.settings import (
+    GenerateSettings,
+    GeneratorTrainingSettings,
+    LaterQuerySettings,
+    PaymentSettings,
+)
 
 if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.cluster.doctor import Checkup
@@ -105,7 +110,7 @@ def inspect(corpus: Any, *, client: Any = None, options: Options) -> "Corpus":
     return open_corpus(corpus, options, client)
 
 
-@command(*COMMON, *GENERATING, PassageModelSettings, ConnectionSettings)
+@command(*COMMON, *GENERATING, PaymentSettings, PassageModelSettings, ConnectionSettings)
 def generate(corpus: Any, out: str | Path, *, client: Any = None, options: Options) -> "Generated":
     """Write and filter queries for a corpus, into pairs.zip."""
     from searchfit.stages import generation, sources

@@ -107,6 +107,8 @@ def test_a_large_job_needs_agreement_and_the_cap_that_is_offered_does_not(served
     assert not served.paid
     cap = int(re.search(r"--generator-passages (\d+)", str(refused.value))[1])
     assert len(served.generate(documents(range(30)), generator_passages=cap)) == cap > 5
+    assert len(served.generate(documents(range(30)), yes=True)) == 30
+    assert "yes" not in served.folder.last_settings("generate")
 
 
 def test_the_trained_half_of_a_log_sets_the_style_and_the_order_and_a_new_log_costs_nothing(served):
