@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 HEADINGS = {
     "GeneratorTraining": "Training a generator",
     "Label": "Labelled data",
+    "PassageModel": "Passages",
     "RealQuery": "Real queries",
     "Recipe": "Train",
     "Release": "Deployment overrides",
