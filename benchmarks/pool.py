@@ -7,7 +7,6 @@ time, each five to a pool of its own, so that they have about the room that they
 Then the head is trained on that share alone, and scored on the whole corpus.
 """
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +16,10 @@ from quality import cell
 from scoring import bed_of, beside, judgments_of, parser, query_set, real_scores, settings_for
 
 import searchfit
-from searchfit.evaluation.evaluate import evaluate_systems
+from searchfit.evaluation.measuring import Measurement, Results
 from searchfit.evaluation.query_sets import QuerySet
 from searchfit.evaluation.scoring import Testbed
-from searchfit.evaluation.selection import by_labels
-from searchfit.settings import EvaluateSettings
+from searchfit.evaluation.selection import select
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search.system import DEPTH, Ranking, SearchSystem
 
@@ -51,20 +49,14 @@ class InGroups:
 
 
 def with_judgments(bed: Testbed, asked: QuerySet) -> dict[str, str]:
-    found = by_labels(bed, asked)
-    scores = found.trial.scores(bed.candidates)
+    trial = bed.trial("", asked)
+    scores = trial.scores(trial.names)
+    found = select(Results(bed, [Measurement(trial, "people", asked)], None, None, {}, []))
     return (
         {name: cell(scores[name]) for name in ("bm25", "base", "tuned")}
         | {f"{one} less {other}": cell(scores[one] - scores[other], "+") for one, other in DIFFERENCES}
-        | {"with judgments": f"{found.verdict}; {found.recommended}"}
+        | {"with judgments": f"{found.verdict}; {found.system.name}"}
     )
-
-
-def by_the_judge(bed: Testbed) -> dict[str, str]:
-    with tempfile.TemporaryDirectory() as workbench:
-        report = evaluate_systems(bed, None, (), EvaluateSettings(), Path(workbench))
-    change = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**report.evidence[0]["change"])
-    return {"without judgments": f"{report.verdict}; {report.recommended}", "the judge's change": change}
 
 
 def head_gain(run: Path, judgments: Judgments) -> str:
@@ -84,10 +76,7 @@ def main() -> None:
         whole, asked = bed_of(run), query_set(judgments)
         groups = replace(whole)
         groups.search = InGroups(whole, asked, most)
-        columns = {
-            "whole": with_judgments(whole, asked) | by_the_judge(whole),
-            "pool": with_judgments(groups, asked) | by_the_judge(replace(whole, pool_passages=most)),
-        }
+        columns = {"whole": with_judgments(whole, asked), "pool": with_judgments(groups, asked)}
         print(beir.name, pd.DataFrame(columns).to_markdown(), sep="\n", flush=True)
         sampled = beside(run, f"head-{most}")
         searchfit.train(generated, sampled, **settings | {"head_passages": most})

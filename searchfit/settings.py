@@ -7,6 +7,7 @@ from pydantic import Field
 
 from searchfit_core.search.system import Mode
 from searchfit_core.settings import Settings
+from sqg.generators.settings import ENDPOINT_URL
 
 
 class ConfigSettings(Settings):
@@ -45,9 +46,19 @@ class EvaluateSettings(RealQuerySettings):
     """The evidence behind a verdict."""
 
     judge: str | None = Field(None, min_length=1)
-    """The cross-encoder that grades results without --qrels. By default, one for the corpus's language."""
+    """A cross-encoder to grade results without --qrels, in place of --endpoint or the default one."""
     judge_queries: int = Field(200, ge=10)
     """Most real queries, and most synthetic ones, whose results the judge grades."""
+    endpoint: str | None = Field(None, pattern=ENDPOINT_URL)
+    """An OpenAI-compatible base URL, whose --generator grades results. It is sent queries and passages."""
+    generator: str | None = Field(None, min_length=1)
+    """The model of --endpoint. By default, the one that wrote the run's queries."""
+    endpoint_concurrency: int = Field(4, ge=1, le=256)
+    """Most requests in flight to the endpoint."""
+    endpoint_requests_per_minute: float | None = Field(None, gt=0)
+    """Most requests to start in a minute."""
+    endpoint_timeout: float = Field(120, gt=0)
+    """Seconds to wait for each of the endpoint's replies."""
     table: Path | None = None
     """For a model trained on labels: a labelled table to judge it on, in place of its held-out rows."""
 

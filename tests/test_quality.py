@@ -12,7 +12,6 @@ from sentence_transformers.sentence_transformer.modules import WordEmbeddings
 
 import searchfit
 from searchfit.evaluation.metrics import per_query
-from searchfit.evaluation.selection import LARGEST_DOUBT
 from tests import tiny
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -99,4 +98,4 @@ def test_a_default_run_with_no_labels_serves_a_better_search_than_the_untuned_hy
 
     served = ndcg(None)
     assert served > ndcg("base+bm25") + LEAST_GAIN
-    assert served > ndcg("base") - LARGEST_DOUBT
+    assert served > ndcg("base") - 0.025

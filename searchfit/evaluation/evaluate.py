@@ -1,113 +1,87 @@
 """Evaluating a run's search systems, into a report."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from searchfit.evaluation.advice import basis, recommendation
 from searchfit.evaluation.defaults import default_system
 from searchfit.evaluation.examples import describe_queries, extremes, workbench_bodies
+from searchfit.evaluation.floors import cosines
 from searchfit.evaluation.gate import IN_WORDS, loss, loss_in_words
-from searchfit.evaluation.judge import judge_for
-from searchfit.evaluation.metrics import per_query
-from searchfit.evaluation.query_sets import (
-    HELD_OUT_REAL,
-    REAL,
-    QuerySet,
-    answered_by,
-    check_judgments,
-    code_queries,
-    held_out,
-    pool_in_words,
-)
+from searchfit.evaluation.measuring import Given, Judges, measure
+from searchfit.evaluation.metrics import interval, per_query
+from searchfit.evaluation.query_sets import check_judgments, code_queries
 from searchfit.evaluation.scoring import Testbed, Trial
-from searchfit.evaluation.selection import cosines, select, sets_to_judge
+from searchfit.evaluation.selection import select
 from searchfit.report.data import Identifiers, Report
-from searchfit.settings import EvaluateSettings
+from searchfit.run_folder import DECIDED, WORKBENCH
 from searchfit_core.files import write_json
-from searchfit_core.readers.judgments import Judgments
-from searchfit_core.search.decision import FEWEST_QUERIES, Comparison, Standing, verdict_of
-from searchfit_core.search.system import (
-    BASE,
-    BM25,
-    CURRENT,
-    EQUAL_WEIGHT,
-    TUNED,
-    WEIGHTS,
-    Model,
-    SearchSystem,
-)
+from searchfit_core.search.decision import FEWEST_QUERIES, Standing
+from searchfit_core.search.system import BASE, BM25, TUNED, WEIGHTS, Model, SearchSystem
 
 logger = logging.getLogger(__name__)
 
-UNTUNED_HYBRID = SearchSystem.weighted(BASE, EQUAL_WEIGHT).name
-"""What a user can have for nothing, and so what the recommended system is compared with."""
-OWN_PASSAGE = "nDCG@10 for finding the passage that a held-out query was written for"
 CODE_FIRST = "share of identifier queries with their document first"
 CODES_SHOWN = 3
 
 
-def evaluate_systems(
-    bed: Testbed, judged: Judgments | None, log: Sequence[str], settings: EvaluateSettings, workbench: Path
-) -> Report:
-    """Score every system and choose one. The queries and grades that decided are written to `workbench`."""
-    pairs, training, warnings = bed.pairs, bed.training, []
-    if judged:
-        warnings = check_judgments(judged, pairs.passages["doc_id"])
-        labels, unjudged = QuerySet(REAL, judged.queries, judged.qrels, real_grades=True), []
-    else:
-        labels = answered_by(HELD_OUT_REAL, training.held_out_queries)
-        unjudged = sets_to_judge(pairs, training, log, settings.judge_queries)
-    synthetic = held_out(pairs, training)
-    bed = replace(bed, sets=[labels, *unjudged, synthetic])
-    if bed.pool:
-        logger.info(pool_in_words(bed.pool))
-    own = bed.trial(OWN_PASSAGE, synthetic) if synthetic else None
-    found, reported = select(bed, labels, unjudged, own, judge_for(settings.judge, pairs.language))
-    trial, best, floors = found.trial, found.recommended, cosines(found.floors)
-    warnings += found.warnings
-    if len(trial.asked) < FEWEST_QUERIES:
+def evaluate_systems(bed: Testbed, given: Given, judges: Judges, out: Path) -> Report:
+    """Score every system and choose one. The queries and grades that decided are written into `out`."""
+    warnings = check_judgments(given.judged, bed.pairs.passages["doc_id"]) if given.judged else []
+    results = measure(bed, given, judges)
+    bed, found, floors = results.bed, select(results), cosines(results.floors)
+    trial, best = results.deciding, found.system.name
+    first = results.measurements[0] if results.measurements else None
+    graded_by = first.graded_by if first and first.is_evidence else None
+    by_people = bool(first and first.graded_by == "people")
+    warnings += results.warnings
+    if (given.judged or given.log) and not graded_by:
         warnings.append(f"Fewer than {FEWEST_QUERIES} queries cannot show a change either way.")
     for warning in warnings:
         logger.warning(warning)
-    for name, body in workbench_bodies(trial.asked, found.judged_by != "real").items():
-        write_json(workbench / name, body)
+    shown = first.given if first else trial.asked
+    for name, body in workbench_bodies(shown, not by_people).items():
+        write_json(out / WORKBENCH / name, body)
+    write_json(out / DECIDED, asdict(shown if graded_by else shown.first(0)) | {"graded_by": graded_by})
 
     asked = code_queries(bed.collection.documents, bed.existing.codes() if bed.existing else {})
     codes = bed.trial(CODE_FIRST, asked, depth=1).with_floors(floors) if asked else None
-    comparison = trial.compare(UNTUNED_HYBRID, best)
-    wins, losses = extremes(trial.with_floors({}), bed.collection.documents)
+    wins, losses = extremes(trial, found.baseline, best, bed.collection.documents) if first else ([], [])
+    own = results.own_passage.with_floors(floors).metrics() if results.own_passage else {}
+    people = (one.trial.on(one.given) for one in results.measurements if one.graded_by == "people")
     report = Report(
         verdict=found.verdict,
-        model_verdict=found.verdict,
-        graded_by="people" if found.judged_by == "real" else "small judge",
-        judged_by=found.judged_by,
-        basis=f"{found.basis} {pool_in_words(bed.pool)}" if bed.pool else found.basis,
-        base=training.base,
+        model_verdict=found.model_verdict,
+        judged_by="real" if by_people else "synthetic",
+        graded_by=graded_by,
+        basis=basis(results),
+        base=bed.training.base,
         evidence=found.evidence,
         recommended=best,
-        recommendation=_advice(trial.systems[best], comparison, training.base),
-        baseline=UNTUNED_HYBRID,
-        comparison=comparison,
+        recommendation=recommendation(found),
+        baseline=found.baseline,
+        comparison=found.comparison,
+        more_judgments=found.more_judgments,
         definitions=dict(trial.systems),
         weights={name: system.weights for name, system in trial.systems.items()},
-        neural_weight=_hybrid_weight(bed, trial.systems[best]),
-        systems=reported.metrics(),
-        scores=trial.scores(trial.names).mean().round(4).to_dict(),
-        synthetic_systems=own.with_floors(floors).metrics() if own else {},
+        neural_weight=_hybrid_weight(bed, found.system),
+        systems=next((one.metrics() for one in people), own) or trial.metrics(),
+        scores={name: interval(trial.score(name), trial.asked.weights)["mean"] for name in trial.names},
+        synthetic_systems=own,
         identifiers=_identifiers(codes, [*bed.baselines, BM25, best]) if codes else None,
-        floors=found.floors,
+        floors=results.floors,
         pool=bed.pool,
         wins=wins,
         losses=losses,
         warnings=warnings,
-        queries=describe_queries(pairs, training.toxic_cutoff),
+        queries=describe_queries(bed.pairs, bed.training.toxic_cutoff),
     )
     return _against_existing(report, bed, [trial, codes] if codes else [trial])
 
 
 def _against_existing(report: Report, bed: Testbed, trials: list[Trial]) -> Report:
-    """The report with the cluster's searches as its baselines. The first trial is the deciding one."""
+    """The report with what the gate reads of the cluster's searches. The first trial is the deciding one."""
     if not bed.existing:
         return report
     best, identities = report.system(), bed.existing.identities
@@ -119,19 +93,25 @@ def _against_existing(report: Report, bed: Testbed, trials: list[Trial]) -> Repo
         )
         for name in bed.baselines
     }
+    if report.comparison and report.baseline in standings:
+        standings[report.baseline]["comparison"] = report.comparison
     report = replace(
         report, existing=standings, candidate=best.name, current_queries=bed.existing.current_queries
     )
-    if losses := {name: lost for name in identities if (lost := loss(report, best, name))}:
-        baseline = max(losses, key=report.scores.__getitem__)
-        advice = f"Keep {IN_WORDS[baseline]}: the best new search is worse. {loss_in_words(losses[baseline])}"
-        report = replace(report, recommended=baseline)
-    elif CURRENT in standings:
-        baseline, advice = CURRENT, _advice(best, standings[CURRENT]["comparison"], report.base)
-    else:
+    losses = {name: lost for name in identities if (lost := loss(report, best, name))}
+    if not losses:
         return report
-    comparison = standings[baseline]["comparison"]
-    return replace(report, baseline=baseline, comparison=comparison, recommendation=advice)
+    baseline = max(losses, key=report.scores.__getitem__)
+    advice = f"Keep {IN_WORDS[baseline]}: the best new search is worse. {loss_in_words(losses[baseline])}"
+    return replace(
+        report,
+        verdict="worse",
+        recommended=baseline,
+        recommendation=advice,
+        baseline=baseline,
+        comparison=standings[baseline]["comparison"] if report.graded_by else None,
+        more_judgments=None,
+    )
 
 
 def _identifiers(codes: Trial, shown: list[str]) -> Identifiers:
@@ -151,25 +131,3 @@ def _hybrid_weight(bed: Testbed, best: SearchSystem) -> float:
     if 0 < best.model_weight < 1:
         return best.model_weight
     return min(default_system(bed, TUNED).model_weight, max(one for one in WEIGHTS if one < 1))
-
-
-def _advice(system: SearchSystem, comparison: Comparison, base: str) -> str:
-    advice = f"Deploy {_in_words(system, base)}."
-    if system.name == comparison["baseline"]:
-        return f"{advice} Nothing that was tried is clearly better."
-    scores = f"It scores {comparison['tuned']:.3f} against {comparison['base']:.3f}"
-    if comparison["baseline"] == CURRENT:
-        doubt = "" if verdict_of(comparison) == "better" else ", which is no clear gain"
-        return f"{advice} {scores} for {IN_WORDS[CURRENT]}{doubt}."
-    doubt = ", which is within the noise" if verdict_of(comparison) == "same" else ""
-    if comparison["change"]["mean"] < 0:
-        doubt += ". That is too little evidence to leave the weights that did best in searchfit's benchmarks"
-    return f"{advice} {scores} for the untuned model with BM25 at equal weights{doubt}."
-
-
-def _in_words(system: SearchSystem, base: str) -> str:
-    names = {BASE: f"the untuned base model ({base})", TUNED: "the tuned model", BM25: "BM25"}
-    parts = {(names | {CURRENT: "your query"}).get(name, name): one for name, one in system.weights.items()}
-    if len(parts) == 1:
-        return f"{next(iter(parts))} alone"
-    return "hybrid search: " + ", and ".join(f"{name} at {weight:.0%}" for name, weight in parts.items())

@@ -13,7 +13,7 @@ from searchfit.evaluation.query_sets import QuerySet
 from searchfit.evaluation.scoring import Trial
 from searchfit_core.files import fingerprint
 from searchfit_core.pairs import Pairs
-from searchfit_core.search.system import BASE, TUNED, Hits
+from searchfit_core.search.system import Hits
 
 QUERIES_SHOWN, HITS_SHOWN, OPENING = 5, 5, 200
 SAMPLES, DROPPED_SHOWN, PASSAGES_SHOWN = 4, 25, 50
@@ -28,9 +28,12 @@ def opening(text: str) -> str:
     return cut if len(cut) > OPENING // 2 else text[:OPENING]
 
 
-def extremes(trial: Trial, documents: Mapping[str, str]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """The wins and the losses, each with the hits of the base and of the tuned model."""
-    before, after, change = trial.hits(BASE), trial.hits(TUNED), trial.score(TUNED) - trial.score(BASE)
+def extremes(
+    trial: Trial, baseline: str, system: str, documents: Mapping[str, str]
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The wins and the losses, each with the hits of both systems."""
+    before, after = trial.hits(baseline), trial.hits(system)
+    change = trial.score(system) - trial.score(baseline)
 
     def shown(query: str, hits: Hits) -> list[dict[str, Any]]:
         return [

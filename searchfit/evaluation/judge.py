@@ -1,23 +1,20 @@
-"""Grades for search results without labels, from models that the training never consulted."""
+"""Which passages a judge reads, and the small judge: two models that training never consulted."""
 
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from searchfit.evaluation.metrics import Qrels, Run
-from searchfit.evaluation.query_sets import QuerySet
 from searchfit_core.files import model_identity
 from searchfit_core.models.cached_encoder import Encoder, Reranker
-from searchfit_core.search.keywords import rarity
 from searchfit_core.search.local import LocalSearch
-from searchfit_core.search.system import BASE, DEPTH
+from searchfit_core.search.system import BASE
 
 JUDGED_DEPTH = 5
 TOP_GRADE = 100
@@ -26,11 +23,6 @@ BI_ENCODER_WEIGHT = 2.0
 JUDGED_TOKENS = 512
 # About as many characters as a small bi-encoder reads.
 WINDOW = 1100
-
-AGREED = 10
-# The weights of the three methods in the consensus.
-NEURAL, KEYWORD, LATENT = 2.0, 1.0, 0.4
-LATENT_DIMENSIONS = 200
 
 ENGLISH_JUDGE = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MULTILINGUAL_JUDGE = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
@@ -56,7 +48,14 @@ def _cross_encoder(name: str, _identity: str, cache: Path, device: str) -> Reran
     return Reranker(name, "--judge", cache, device, JUDGED_TOKENS)
 
 
-class Judge:
+class Judge(Protocol):
+    names: list[str]
+
+    def grade(self, queries: Mapping[str, str], runs: Iterable[Run]) -> Qrels:
+        """Grade every document that any run ranks near the top. A query that is left out is no evidence."""
+
+
+class SmallJudge:
     """A cross-encoder and, beside a default one, a bi-encoder.
 
     The small default cross-encoders favour lexical matches, and a bi-encoder favours the untuned base. Their
@@ -71,12 +70,11 @@ class Judge:
         self.names = [name, self._bi_encoder.name] if self._bi_encoder else [name]
 
     def grade(self, queries: Mapping[str, str], runs: Iterable[Run]) -> Qrels:
-        """Grade every document that any run ranks near the top, from 0 for a query's worst to TOP_GRADE."""
-        pooled = {(query, key) for run in runs for query in run for key in islice(run[query], JUDGED_DEPTH)}
+        """From 0 for a query's worst hit to TOP_GRADE for its best."""
+        table = pooled_passages(queries, runs, self._search)
         grades: Qrels = {query: {} for query in queries}
-        if not pooled:  # Only keywords answer an identifier, and they may find nothing.
+        if table.empty:  # Only keywords answer an identifier, and they may find nothing.
             return grades
-        table = _matched_passages(sorted(pooled), queries, self._search)
         texts = [queries[query] for query in table["query"]]
         passages = [self._search.collection.texts[row] for row in table["row"]]
         logits = self._cross_encoder.logits("Judging results", list(zip(texts, passages, strict=True)))
@@ -91,43 +89,15 @@ class Judge:
         return grades
 
 
-def consensus(asked: QuerySet, search: LocalSearch) -> Qrels:
-    """For each query, the documents that the base, BM25 and latent semantic analysis together rank first."""
-    texts, keywords = list(asked.queries.values()), search.collection.passage_keywords
-    vectors, passages = search.encoder(BASE).for_search(texts, "query"), search.vectors(BASE)
-    weights = normalize(keywords.weights)
-    *_, topics = randomized_svd(weights, min(LATENT_DIMENSIONS, *weights.shape), n_iter=3, random_state=0)
-    latent, term_topics = normalize(weights @ topics.T), topics.T * rarity(keywords.weights)[:, None]
-
-    def z_scores(scores: np.ndarray) -> np.ndarray:
-        return (scores - scores.mean(1, keepdims=True)) / (scores.std(1, keepdims=True) + 1e-6)
-
-    def fused(rows: slice) -> np.ndarray:
-        terms = keywords.terms(texts[rows])
-        return (
-            NEURAL * z_scores(vectors[rows] @ passages.T)
-            + KEYWORD * z_scores(keywords.scores(terms))
-            + LATENT * z_scores(terms @ term_topics @ latent.T)
-        )
-
-    return {
-        query: dict.fromkeys([key for key in hits if key not in asked.hidden[query]][:AGREED], 1)
-        for query, hits in zip(
-            asked.queries, search.collection.by_passages(len(texts), fused, DEPTH), strict=True
-        )
-    }
-
-
-def _matched_passages(
-    pooled: list[tuple[str, str]], queries: Mapping[str, str], search: LocalSearch
-) -> pd.DataFrame:
-    """For each query and document, the passage that matches best by vectors and the one by keywords."""
+def pooled_passages(queries: Mapping[str, str], runs: Iterable[Run], search: LocalSearch) -> pd.DataFrame:
+    """For each query and top hit, the passage that matches best by vectors and the one by keywords."""
+    pooled = {(query, key) for run in runs for query in run for key in islice(run[query], JUDGED_DEPTH)}
     vectors = dict(
         zip(queries, search.encoder(BASE).for_search(list(queries.values()), "query"), strict=True)
     )
     collection, passages = search.collection, search.vectors(BASE)
     matched = []
-    for query, key in pooled:
+    for query, key in sorted(pooled):
         rows = collection.rows[key]
         best = {int((passages[rows] @ vectors[query]).argmax())}
         if len(rows) > 1:

@@ -7,6 +7,7 @@ from itertools import islice, zip_longest
 
 import numpy as np
 import pandas as pd
+import py3langid
 
 from finetune.training import holdout
 from finetune.training.record import Training
@@ -21,9 +22,11 @@ from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import codes_in
 
 REAL, HELD_OUT_REAL = "real queries", "held-out real queries"
-SYNTHETIC, QUESTIONS, CUT = "held-out queries", "held-out questions", "held-out queries cut from the text"
+SYNTHETIC, QUESTIONS = "held-out queries", "held-out generated queries"
 CUT_FROM_THE_TEXT = ("title", "sentence", "keywords")
 MOST_CODES = 100
+# A query is foreign if another language is likelier by this much, in nats. Few keyword queries ever are.
+FOREIGN = 10.0
 # nDCG@10 needs this many competitors, so a query with real judgments gets them even from a full pool.
 FEWEST_CANDIDATES = 10
 
@@ -46,6 +49,11 @@ class QuerySet:
 
     def __len__(self) -> int:
         return len(self.queries)
+
+    @property
+    def is_real(self) -> bool:
+        """Whether the queries are users' own."""
+        return self.origin in (REAL, HELD_OUT_REAL)
 
     def first(self, count: int) -> "QuerySet":
         return self.only(islice(self.queries, count))
@@ -87,6 +95,22 @@ def held_out(pairs: Pairs, training: Training, origin: str = SYNTHETIC) -> Query
     if origin == QUESTIONS:
         rows = rows[~rows["kind"].isin(CUT_FROM_THE_TEXT)]
     return answered_by(origin, rows.groupby("query")["doc_id"].agg(list).to_dict())
+
+
+def sound_questions(pairs: Pairs, training: Training, are_good: bool) -> QuerySet:
+    """The held-out queries that are like users': none cut from the text, and none in another language.
+
+    A generator's count only if they `are_good`, since nonsense is no evidence.
+    """
+    if not are_good and (pairs.queries["kind"] == "question").any():
+        return QuerySet(QUESTIONS, {}, {})
+    asked = held_out(pairs, training, QUESTIONS)
+    return asked.only(key for key, text in asked.queries.items() if not _is_foreign(text, pairs.language))
+
+
+def _is_foreign(text: str, language: str | None) -> bool:
+    likelihoods = dict(py3langid.rank(text))
+    return language in likelihoods and max(likelihoods.values()) - likelihoods[language] > FOREIGN
 
 
 def unseen_real(training: Training, log: Sequence[str], counts: Mapping[str, float]) -> QuerySet:

@@ -54,13 +54,20 @@ class Trial:
     def with_floors(self, floors: Mapping[str, float | None]) -> "Trial":
         return replace(self, systems={name: one.with_floors(floors) for name, one in self.systems.items()})
 
+    def on(self, asked: QuerySet) -> "Trial":
+        """The trial with other grades, for some or all of its queries."""
+        answered = {name: {key: run[key] for key in asked.queries} for name, run in self.answered.items()}
+        return replace(self, asked=asked, answered=answered)
+
     def hits(self, name: str) -> Run:
         queries, hidden = self.asked.queries, self.asked.hidden
         if (run := self.answered.get(name)) is None:
             found = self.backend.search(self.systems[name], list(queries.values()))
             run = {key: ranking.scores for key, ranking in zip(queries, found, strict=True)}
         return {
-            query: {key: score for key, score in hits.items() if key not in hidden.get(query, ())}
+            query: {key: score for key, score in hits.items() if key not in hidden[query]}
+            if hidden.get(query)
+            else hits
             for query, hits in run.items()
         }
 

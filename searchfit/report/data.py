@@ -77,7 +77,7 @@ class _Findings(Decision):
     weights: dict[str, dict[str, float]]
     baseline: str
     comparison: Comparison | None
-    """Of the best new system with `baseline`."""
+    """Of the best new system with `baseline`, if anything was measured. Its change is the rule's estimate."""
     warnings: list[str] = field(default_factory=list)
 
     def stored(self) -> dict[str, Any]:
@@ -110,7 +110,7 @@ class Report(_Findings):
     floors: dict[str, Floor] = field(default_factory=dict)
     pool: Pool | None = None
     wins: list[dict[str, Any]] = field(repr=False)
-    """The queries that tuning helped most, with their hits before and after. `losses` likewise."""
+    """The queries that gain most over `baseline`, with their hits before and after. `losses` likewise."""
     losses: list[dict[str, Any]] = field(repr=False)
     frequent: list[dict[str, Any]] = field(default_factory=list, repr=False)
     """The frequent searches that change most, like `wins`, with how often each is asked (`count`) and the

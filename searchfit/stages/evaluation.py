@@ -13,6 +13,7 @@ from finetune.training.record import Training
 from searchfit.options import Options
 from searchfit.report.data import LabelReport, Metrics, Report
 from searchfit.run_folder import (
+    DECIDED,
     HELD_OUT,
     LAST_QUERIES,
     MODEL,
@@ -24,6 +25,7 @@ from searchfit.run_folder import (
     RunFolder,
 )
 from searchfit.settings import EvaluateSettings
+from searchfit.stages.endpoint import last_examples
 from searchfit.stages.sources import RealQueries, read_real_queries
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
@@ -33,14 +35,17 @@ from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search.decision import verdict_of
 from searchfit_core.search.system import BASE, TUNED, Mode, SearchSystem
 from searchfit_core.settings import ComputeSettings
+from sqg.generators.settings import GenerateSettings
 
 if TYPE_CHECKING:
     from deploy.query.existing import Existing
     from deploy.query.search import ClusterSearch
+    from searchfit.evaluation.measuring import Judges
 
 logger = logging.getLogger(__name__)
 
 QUERY_SETTINGS = ("queries", "qrels")
+ENDPOINT_SETTINGS = ("endpoint", "endpoint_concurrency", "endpoint_requests_per_minute", "endpoint_timeout")
 LABEL_ADVICE = {
     "better": "Use the tuned model.",
     "same": "The evidence does not tell the tuned model from {base}. More labelled rows might.",
@@ -59,24 +64,28 @@ def evaluate_search(
     """`again` goes on from the last evaluation's settings and queries, where none are given."""
     if options[EvaluateSettings].table:
         raise SearchfitError("--table is for a model trained on a labelled table. Use --queries and --qrels.")
+    named = bool(options[EvaluateSettings].endpoint)
     if terms := _terms(folder, options, real, again=again, compares=existing is not None):
         options, real = terms
 
         def make(draft: Path) -> Report:
             from searchfit.evaluation.evaluate import evaluate_systems
+            from searchfit.evaluation.measuring import Given
             from searchfit.evaluation.scoring import Testbed
 
             load = partial(folder.encoder, device=options[ComputeSettings].device)
             training = read_stored(folder / TRAINING, Training)
             bed = Testbed(load_pairs(folder / PAIRS), training, load, folder.cache, existing)
-            report = evaluate_systems(
-                bed, real.judged, real.log, options[EvaluateSettings], draft / WORKBENCH
-            )
+            shown = set(last_examples(folder))  # These shaped the generated queries.
+            given = Given(real.judged, [one for one in real.log if one not in shown], real.counts)
+            report = evaluate_systems(bed, given, _judges(folder, options, named=named), draft)
             write_json(folder.cache / LAST_QUERIES, asdict(real))
             return report
 
         # A cluster's documents and analysers can change unseen, so its answers are never reused.
-        _produce(folder, options, make, [WORKBENCH], [asdict(real), uuid.uuid4() if existing else None])
+        _produce(
+            folder, options, make, [WORKBENCH, DECIDED], [asdict(real), uuid.uuid4() if existing else None]
+        )
     return folder.read_report(Report)
 
 
@@ -132,6 +141,34 @@ def score_deployed(folder: RunFolder, search: "ClusterSearch", real: Judgments |
     return metrics
 
 
+def _judges(folder: RunFolder, options: Options, *, named: bool) -> "Judges":
+    """An endpoint that this command has not `named` is the last one used, and is left out if it is gone."""
+    from searchfit.evaluation.language_judge import LanguageJudge
+    from searchfit.evaluation.measuring import Judges
+    from sqg.generators.chat import ChatClient
+
+    settings = options[EvaluateSettings]
+    if settings.judge or not settings.endpoint:
+        return Judges(settings.judge_queries, settings.judge)
+    wrote = folder.last_settings("generate")
+    if not (model := settings.generator or (wrote.get("endpoint") and wrote["generator"])):
+        raise SearchfitError("--endpoint needs the name of one of its models as --generator.")
+    values = {name: getattr(settings, name) for name in ENDPOINT_SETTINGS} | {"generator": model}
+    try:
+        chat = Options([GenerateSettings], values)[GenerateSettings]
+        client = ChatClient(
+            chat.model_copy(update={"sampling_temperature": 0}), options[ComputeSettings].seed
+        )
+        if not named:
+            client.check()
+    except SearchfitError as error:
+        if named:
+            raise
+        logger.warning("The language model that judged last time is left out. %s", error)
+        return Judges(settings.judge_queries)
+    return Judges(settings.judge_queries, language=partial(LanguageJudge, model, client, folder.cache))
+
+
 def _produce(
     folder: RunFolder,
     options: Options,
@@ -156,7 +193,7 @@ def _produce(
         inputs=[PAIRS, MODEL, TRAINING],
         outputs=[REPORT, PAGE, *outputs],
         settings=options.values(EvaluateSettings),
-        sources=[*sources, settings.judge_queries, named],
+        sources=[*sources, settings.judge_queries, named, settings.endpoint and [settings.generator]],
     )
 
 
@@ -174,8 +211,15 @@ def _terms(
     by_judgments = current and current.judged_by == "real"
     weaker = current and had_queries and not real.judged and (not real or by_judgments)
     given = options.values(EvaluateSettings)
+    # Without a judge of its own, an evaluation goes on with the language model that graded this model.
+    again |= bool(
+        current and current.graded_by == "language model" and not (given["endpoint"] or given["judge"])
+    )
     named = {name: given[name] for name in options[EvaluateSettings].model_fields_set - {*QUERY_SETTINGS}}
-    new_judging = not by_judgments and last | named != last
+    if named.get("endpoint"):
+        named = {"judge": None} | named
+    # Judgments leave nothing for the small judge to do, but a language model can add to a few.
+    new_judging = (not by_judgments and last | named != last) or bool(named.get("endpoint"))
     if current and not (compares or new_judging) and (weaker or (again and not real)):
         if weaker and (real or not again):
             logger.info("The report on this model rests on better evidence than that, so it stands.")

@@ -68,5 +68,7 @@ def check_models(
         check_judgments(real, corpus.passages["doc_id"])
     if any(check_exportable(base.name, base.encoder.model, options[ExportSettings])) and cluster:
         preflight(cluster, options[DeploySettings], prefixed=True)
-    if not real:
-        load_judge(judge_for(options[EvaluateSettings].judge, corpus.profile.language), folder.cache, device)
+    judging = options[EvaluateSettings]
+    has_work = judging.queries is not None or (cluster and options[DeploySettings].index)
+    if not real and (judging.judge or (has_work and not judging.endpoint)):
+        load_judge(judge_for(judging.judge, corpus.profile.language), folder.cache, device)

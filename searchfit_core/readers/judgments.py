@@ -30,7 +30,9 @@ class Judgments:
     queries: dict[str, str]
     qrels: dict[str, dict[str, float]]
     irrelevant: dict[str, list[str]] = field(default_factory=dict, compare=False)
-    """For those queries, the documents that were rated as not relevant. To go unclicked is no rating."""
+    """For a query, the documents that were rated as not relevant. To go unclicked is no rating."""
+    unanswered: dict[str, str] = field(default_factory=dict, compare=False)
+    """The texts of the queries that have only such documents, and so are not among `queries`."""
 
 
 def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
@@ -62,9 +64,10 @@ def read_judgments(queries: Source | None, qrels: Source | None) -> Judgments:
     skipped.log()
     irrelevant: dict[str, list[str]] = {}
     for key, document in dict.fromkeys(() if grades.are_clicks else (one[:2] for one in graded)):
-        if key in relevant and document not in relevant[key]:
+        if document not in relevant.get(key, ()):
             irrelevant.setdefault(key, []).append(document)
-    return Judgments({key: texts[key] for key in relevant}, relevant, irrelevant)
+    unanswered = {key: texts[key] for key in irrelevant if key not in relevant}
+    return Judgments({key: texts[key] for key in relevant}, relevant, irrelevant, unanswered)
 
 
 def holds_judgments(source: Source) -> bool:

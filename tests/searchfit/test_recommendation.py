@@ -13,7 +13,7 @@ import searchfit
 from finetune.training import holdout
 from searchfit import SearchfitError
 from searchfit.commands import _resolve
-from searchfit.evaluation.judge import BI_ENCODERS, ENGLISH_JUDGE, MULTILINGUAL_JUDGE, Judge, judge_for
+from searchfit.evaluation.judge import BI_ENCODERS, ENGLISH_JUDGE, MULTILINGUAL_JUDGE, SmallJudge, judge_for
 from searchfit.evaluation.metrics import summarise
 from searchfit.options import Options
 from searchfit.run_folder import RunFolder
@@ -45,7 +45,9 @@ def agreeing_with(run, **how):
 def test_the_system_that_real_judgments_favour_is_recommended_and_searched(run, how, name):
     report = searchfit.evaluate(run, qrels=agreeing_with(run, **how))
     assert (report.recommended, report.systems[name]["ndcg@10"]) == (name, 1)
-    assert report.comparison["base"] == report.systems["base+bm25"]["ndcg@10"]
+    free = max(report.systems[one]["ndcg@10"] for one in ("bm25", "base", "base+bm25"))
+    assert report.comparison["base"] == free
+    assert report.verdict == ("better" if name == "tuned" else "same")
     assert report.comparison["tuned"] == 1
     assert ranking(run, LOG[0]) == ranking(run, LOG[0], **how)
     exported = json.loads((run / "export" / "searchfit.json").read_text())["model"]
@@ -60,16 +62,24 @@ def test_a_query_that_is_itself_a_document_is_left_out_of_its_own_hits(run):
     assert searchfit.evaluate(run, queries=queries, qrels=qrels).systems["bm25"]["ndcg@10"] == 1
 
 
-def test_too_few_queries_give_the_untuned_system(run):
-    report = searchfit.evaluate(run, qrels=agreeing_with(run, mode="neural")[:5])
-    assert (report.verdict, report.recommended) == ("same", "base+bm25")
+def test_too_few_queries_give_the_safe_default_and_no_gain(run):
+    default = json.loads((run / "report.json").read_text())["recommended"]
+    report = searchfit.evaluate(run, qrels=agreeing_with(run, mode="keyword")[:5])
+    assert (report.verdict, report.recommended, report.comparison) == ("same", default, None)
+
+
+def test_judged_queries_count_as_often_as_the_log_has_them(run):
+    favoured = agreeing_with(run, mode="keyword")[:12] + agreeing_with(run, untuned=True)[12:]
+    log = [*LOG, *LOG[:12] * 100]
+    assert searchfit.evaluate(run, queries=LOG, qrels=favoured).recommended == "base"
+    assert searchfit.evaluate(run, queries=log, qrels=favoured).recommended == "bm25"
 
 
 def test_deploy_serves_the_untuned_base_from_a_run_or_a_copy_and_force_only_skips_the_gate(
     run, cluster, unique_name, tmp_path
 ):
     searchfit.export(run, model_name=unique_name)
-    assert searchfit.evaluate(run, qrels=agreeing_with(run, untuned=True)).verdict == "worse"
+    assert searchfit.evaluate(run, qrels=agreeing_with(run, untuned=True)).model_verdict == "worse"
     deployed = searchfit.deploy(run, client=cluster, index=unique_name)
     for text in LOG[:3]:
         served = ranking(run, text, mode="recommended", client=cluster)
@@ -140,7 +150,7 @@ def test_the_judge_reads_the_passage_that_matched_to_its_end(tiny_encoder, tmp_p
         ("none", filler),
     ]
     collection = Collection(pd.DataFrame(rows, columns=["doc_id", "text"]))
-    judge = Judge(
+    judge = SmallJudge(
         ENGLISH_JUDGE, LocalSearch(collection, lambda _: Encoder(str(tiny_encoder), tmp_path, "cpu"))
     )
     run = {"q": dict.fromkeys(["near", "none", "late"], 1.0)}
@@ -167,7 +177,7 @@ def test_the_judges_bi_encoder_is_never_the_base_under_another_name(
     weights = load_file(other / "model.safetensors")
     save_file({name: 2 * value for name, value in weights.items()}, other / "model.safetensors")
     monkeypatch.setitem(BI_ENCODERS, name := str(tiny_reranker), (str(copy), str(other)))
-    judge = Judge(
+    judge = SmallJudge(
         name,
         LocalSearch(Collection(tiny.pairs().passages), lambda _: Encoder(str(tiny_encoder), tmp_path, "cpu")),
     )

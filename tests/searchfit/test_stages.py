@@ -24,7 +24,7 @@ def test_real_queries_decide_when_given(run, tmp_path):
 
 
 def test_training_on_shuffled_pairs_is_judged_worse_and_not_recommended(tmp_path):
-    """With the real base and the real judge."""
+    """With the real base, and no judge."""
     from searchfit.stages.demonstration import reference_sections
 
     passages = [" ".join(section["text"].split()[:24]) for section in reference_sections()[:200]]
@@ -33,7 +33,7 @@ def test_training_on_shuffled_pairs_is_judged_worse_and_not_recommended(tmp_path
     table = pd.DataFrame({"query": queries, "passage": passages * 2})
     searchfit.train(table, tmp_path)
     report = searchfit.evaluate(tmp_path)
-    assert report.verdict == "worse"
+    assert report.model_verdict == "worse"
     assert "tuned" not in report.weights[report.recommended]
 
 
@@ -48,7 +48,7 @@ def judge_worse(run):
         )
         rows += [{"query": text, "doc_id": base}] * (base != tuned)
     report = searchfit.evaluate(run, qrels=rows)
-    assert (report.verdict, report.judged_by, report.recommended) == ("worse", "real", "base")
+    assert (report.model_verdict, report.judged_by, report.recommended) == ("worse", "real", "base")
 
 
 def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, cluster, tmp_path):
@@ -69,7 +69,7 @@ def test_a_worse_verdict_travels_with_a_copy_of_the_export(run, cluster, tmp_pat
 def test_evaluating_without_queries_leaves_a_verdict_from_real_ones(run, fast):
     judge_worse(run)
     report = searchfit.evaluate(run, **fast["evaluate"])
-    assert (report.verdict, report.judged_by) == ("worse", "real")
+    assert (report.model_verdict, report.judged_by) == ("worse", "real")
 
 
 def test_the_cutoff_changes_without_generating_again(fast, tmp_path):

@@ -8,10 +8,10 @@ import pytest
 
 from searchfit.evaluation.defaults import candidates
 from searchfit.evaluation.examples import workbench_bodies
+from searchfit.evaluation.floors import calibrate_floor
 from searchfit.evaluation.gate import refusal
 from searchfit.evaluation.query_sets import QuerySet, code_queries
 from searchfit.evaluation.scoring import Trial
-from searchfit.evaluation.selection import calibrate_floor
 from searchfit_core.pairs import Pairs
 from searchfit_core.search.decision import Decision
 from searchfit_core.search.local import LocalSearch

@@ -1,16 +1,21 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
+from searchfit.evaluation.checks import AGREED, consensus
 from searchfit.evaluation.metrics import compare, interval, summarise
-from searchfit.evaluation.query_sets import check_judgments
-from searchfit.evaluation.selection import choose, does_no_harm, verdict_without_labels
+from searchfit.evaluation.query_sets import REAL, answered_by, check_judgments
 from searchfit_core.errors import SearchfitError
+from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search.decision import verdict_of
+from searchfit_core.search.local import LocalSearch
+from searchfit_core.search.ranking import Collection
+from tests import tiny
 
 
 def evidence(shift, count=100):
@@ -43,44 +48,21 @@ def test_a_verdict_needs_a_clear_change_over_enough_queries(shift, count, verdic
     assert verdict_of(evidence(shift, count)) == verdict
 
 
-@pytest.mark.parametrize(
-    ("judged", "own", "verdict"),
-    [
-        (0.05, 0, "better"),
-        (0, 0.2, "same"),
-        (-0.05, 0.2, "worse"),
-        (0, -0.1, "worse"),
-        (0.05, -0.1, "worse"),
-        (0.1, -0.05, "same"),
-    ],
-)
-def test_a_check_that_training_raises_counts_only_against_a_model(judged, own, verdict):
-    assert verdict_without_labels(evidence(judged), evidence(0.1), evidence(own)) == verdict
+def test_a_weighted_mean_is_that_of_the_repeated_queries_but_less_sure():
+    values, weights = pd.Series([0.9, 0.1, 0.3, 0.2, 0.4] * 4), dict.fromkeys(range(20), 1) | {0: 10}
+    weighted, repeated = interval(values, weights), interval(values.repeat(list(weights.values())))
+    assert weighted["mean"] == repeated["mean"]
+    assert weighted["low"] < repeated["low"]
 
 
-@pytest.mark.parametrize(
-    ("judged", "check", "harmless"),
-    [
-        (evidence(0), evidence(0), True),
-        (evidence(0, count=12), evidence(0), False),
-        (evidence(0.3, count=5), evidence(0), False),
-        (evidence(-0.02), evidence(0.1), False),
-        (evidence(0), evidence(-0.05), False),
-    ],
-)
-def test_a_model_is_harmless_only_if_the_evidence_rules_out_a_loss(judged, check, harmless):
-    assert does_no_harm(judged, check) is harmless
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "rival", "chosen"),
-    [(0, 0, 0.005, "first"), (-0.04, 0, 0.005, "second"), (0, 0, 0.04, "rival"), (0.04, 0, 0.03, "first")],
-)
-def test_a_preferred_system_gives_way_only_to_one_that_clearly_beats_it(first, second, rival, chosen):
-    noise = pd.DataFrame(
-        np.random.default_rng(0).normal(0, 0.05, (100, 3)), columns=["first", "second", "rival"]
+def test_the_consensus_is_on_the_querys_topic_and_leaves_out_its_own_document(tiny_encoder, tmp_path):
+    search = LocalSearch(
+        Collection(tiny.pairs(72).passages), lambda _: Encoder(str(tiny_encoder), tmp_path, "cpu")
     )
-    assert choose(0.5 + noise - noise.mean() + [first, second, rival], "first", "second") == chosen
+    asked = answered_by(REAL, {tiny.TOPICS["baking"]: ["d0"]})
+    (agreed,) = consensus(replace(asked, hidden=asked.qrels), search).values()
+    assert len(agreed) == AGREED
+    assert set(agreed) <= {one["id"] for one in tiny.documents(72)[1:] if one["title"].startswith("baking")}
 
 
 def test_judgments_for_another_corpus_are_refused_and_a_partial_match_is_reported():
