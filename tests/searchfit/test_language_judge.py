@@ -17,12 +17,12 @@ from tests.cluster.web import Reply, serving
 LOG = list(dict.fromkeys(" ".join(one["title"].split()[3:]) for one in tiny.documents()))[:20]
 
 
-def by_title(query, passages):
-    return "\n".join(f"**{n}**: {3 * (query in text)}" for n, text in enumerate(passages, 1))
+def by_first_word(query, passages):
+    return "\n".join(f"**{n}**: {3 * (query.split()[0] in text)}" for n, text in enumerate(passages, 1))
 
 
 @contextmanager
-def endpoint(answer=by_title):
+def endpoint(answer=by_first_word):
     """Yield the settings that name it, and the query and passages of each request."""
     asked = []
 

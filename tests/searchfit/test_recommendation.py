@@ -71,8 +71,10 @@ def test_too_few_queries_give_the_safe_default_and_no_gain(run):
 def test_judged_queries_count_as_often_as_the_log_has_them(run):
     favoured = agreeing_with(run, mode="keyword")[:12] + agreeing_with(run, untuned=True)[12:]
     log = [*LOG, *LOG[:12] * 100]
-    assert searchfit.evaluate(run, queries=LOG, qrels=favoured).recommended == "base"
-    assert searchfit.evaluate(run, queries=log, qrels=favoured).recommended == "bm25"
+    equal, weighted = (searchfit.evaluate(run, queries=one, qrels=favoured) for one in (LOG, log))
+    assert equal.scores["bm25"] < equal.scores["base"]
+    assert weighted.scores["bm25"] > 0.9 > weighted.scores["base"]
+    assert weighted.system().model_weight < equal.system().model_weight
 
 
 def test_deploy_serves_the_untuned_base_from_a_run_or_a_copy_and_force_only_skips_the_gate(
