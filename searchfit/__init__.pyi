@@ -13,6 +13,7 @@ from deploy.release.deployment import Deployment
 from deploy.release.rollback import Rollback
 from deploy.release.status import Status
 from deploy.release.update import Update
+from searchfit.evaluation.traffic import Traffic
 from searchfit.report.data import LabelReport, Report
 from searchfit.results import Demo, Generated, Hits, Run, Trained
 from searchfit.review.server import Review
@@ -55,9 +56,6 @@ class _GenerateSettings(TypedDict, total=False):
     no_repeat_ngram: int
     generation_batch_size: int | None
     shard_size: int
-    endpoint_concurrency: int
-    endpoint_requests_per_minute: float | None
-    endpoint_timeout: float
     drop_generic: bool
     toxicity_filter: bool
     toxicity_model: str | PathLike[str]
@@ -125,6 +123,7 @@ class _DeploySettings(TypedDict, total=False):
     connector_role: str | PathLike[str] | None
 class _QuerySettings(TypedDict, total=False):
     current_query: Any
+    keep_queries: Any
 class _ReleaseSettings(TypedDict, total=False):
     neural_weight: float | None
     index_fields: str | Sequence[str]
@@ -166,6 +165,9 @@ class _GeneratorTrainingSettings(TypedDict, total=False):
 class _DoctorSettings(TypedDict, total=False): ...
 class _AliasSettings(TypedDict, total=False): ...
 class _RollbackSettings(TypedDict, total=False): ...
+class _TrafficSettings(TypedDict, total=False):
+    searches: Any
+    events: Any
 class _CleanupSettings(TypedDict, total=False):
     keep_rollback: bool
 class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _RecipeSettings, _EncoderSettings, _EvaluateSettings, _ExportSettings, _SystemSettings, _ConnectionSettings, _DeploySettings, _QuerySettings, _ReleaseSettings, _SageMakerSettings, _ConfigSettings, total=False):
@@ -174,6 +176,9 @@ class _run(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettings, _
     generator_passages: int | None
     generator_tokens: int
     endpoint: str | PathLike[str] | None
+    endpoint_concurrency: int
+    endpoint_requests_per_minute: float | None
+    endpoint_timeout: float
     toxic_cutoff: float
     base: str | PathLike[str]
     epochs: int | None
@@ -194,6 +199,9 @@ class _demo(_RunSettings, _ComputeSettings, _GenerateSettings, _RecipeSettings, 
     generator_passages: int | None
     generator_tokens: int
     endpoint: str | PathLike[str] | None
+    endpoint_concurrency: int
+    endpoint_requests_per_minute: float | None
+    endpoint_timeout: float
     toxic_cutoff: float
     base: str | PathLike[str]
     epochs: int | None
@@ -213,6 +221,9 @@ class _generate(_RunSettings, _ComputeSettings, _CorpusSettings, _GenerateSettin
     generator_passages: int | None
     generator_tokens: int
     endpoint: str | PathLike[str] | None
+    endpoint_concurrency: int
+    endpoint_requests_per_minute: float | None
+    endpoint_timeout: float
     toxic_cutoff: float
     yes: bool
     base: str | PathLike[str] | None
@@ -231,6 +242,11 @@ def train(pairs: Any, out: str | Path, **settings: Unpack[_train]) -> 'Trained':
 class _evaluate(_EvaluateSettings, _ComputeSettings, _ConnectionSettings, _IndexSettings, _QuerySettings, _ConfigSettings, total=False):
     queries: Any
     qrels: Any
+    endpoint: str | PathLike[str] | None
+    generator: str | PathLike[str] | None
+    endpoint_concurrency: int
+    endpoint_requests_per_minute: float | None
+    endpoint_timeout: float
     index: str | PathLike[str] | None
 def evaluate(folder: str | Path, *, client: Any=None, **settings: Unpack[_evaluate]) -> 'Report | LabelReport':
     """Compare the tuned model with its base, into report.json and report.html; with --url, on the cluster."""
@@ -288,6 +304,9 @@ class _status(_ConnectionSettings, _AliasSettings, _ConfigSettings, total=False)
     index: str | PathLike[str] | None
 def status(folder: str | Path | None=None, *, client: Any=None, **settings: Unpack[_status]) -> 'Status':
     """Show what is live, what is broken, and the command that mends it."""
+class _traffic(_TrafficSettings, _ConnectionSettings, _ConfigSettings, total=False): ...
+def traffic(*, client: Any=None, **settings: Unpack[_traffic]) -> 'Traffic':
+    """Compare the clicks and purchases of the old and the new search, in a trial on live traffic."""
 class _cleanup(_ConnectionSettings, _AliasSettings, _CleanupSettings, _ConfigSettings, total=False):
     index: str | PathLike[str] | None
     dry_run: bool

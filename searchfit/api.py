@@ -35,6 +35,7 @@ from searchfit.settings import (
     RunSettings,
     SearchSettings,
     SystemSettings,
+    TrafficSettings,
 )
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.settings import ComputeSettings
@@ -53,6 +54,7 @@ if TYPE_CHECKING:  # The stub copies these imports.
     from deploy.release.rollback import Rollback
     from deploy.release.status import Status
     from deploy.release.update import Update
+    from searchfit.evaluation.traffic import Traffic
     from searchfit.report.data import LabelReport, Report
     from searchfit.results import Demo, Generated, Hits, Run, Trained
     from searchfit.review.server import Review
@@ -212,6 +214,16 @@ def status(folder: str | Path | None = None, *, client: Any = None, options: Opt
     from searchfit.stages import deployment
 
     return deployment.report_status(folder, options, client)
+
+
+@command(TrafficSettings, ConnectionSettings)
+def traffic(*, client: Any = None, options: Options) -> "Traffic":
+    """Compare the clicks and purchases of the old and the new search, in a trial on live traffic."""
+    from searchfit.evaluation.traffic import read_traffic
+    from searchfit.stages.sources import optional_cluster, rows_of
+
+    cluster, given = optional_cluster(options, client), options[TrafficSettings]
+    return read_traffic(rows_of(given.searches, cluster), rows_of(given.events, cluster))
 
 
 @command(ConnectionSettings, AliasSettings, CleanupSettings)

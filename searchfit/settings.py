@@ -68,6 +68,8 @@ class QuerySettings(Settings):
 
     current_query: Any = None
     """The application's search body, with %SearchText% for the user's words, or a Workbench configuration."""
+    keep_queries: Any = None
+    """Searches that get exactly the results of --current-query, in any format of --queries."""
 
 
 class SystemSettings(Settings):
@@ -108,6 +110,15 @@ class SearchSettings(Settings):
     """Rank by the model, by BM25, by both, or as deploy serves, which is the default."""
     untuned: bool = False
     """Search with the base model alone, for comparison. Not with --url."""
+
+
+class TrafficSettings(Settings):
+    """What User Behavior Insights recorded of a trial on live traffic."""
+
+    searches: Any = "ubi_queries"
+    """An export of the searches, with old or new as query_attributes.side, or with --url their index."""
+    events: Any = "ubi_events"
+    """An export of the events, or with --url their index."""
 
 
 class IndexSettings(Settings):

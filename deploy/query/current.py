@@ -3,13 +3,13 @@
 import io
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
-from deploy.index.plan import VECTORS
+from deploy.index.plan import KEPT, VECTORS
 from deploy.query.dsl import SEARCH_TEXT, has_text, listed, under
 from deploy.query.shapes import Fixed, check_threshold, has_words, names, nodes, parse, refusal, shown
 from searchfit_core.errors import SearchfitError
@@ -64,6 +64,10 @@ class CurrentQuery:
     """With the search pipeline and the other parameters of the request's URL in it."""
     index: str | None = None
     """What the application searches, if the file says."""
+
+    def keeping(self, texts: Iterable[str]) -> "CurrentQuery":
+        """With searches that it is to answer alone."""
+        return replace(self, body=self.body | {KEPT: sorted({text.strip().lower() for text in texts})})
 
 
 def read_current_query(source: str | Path | Mapping[str, Any]) -> CurrentQuery:

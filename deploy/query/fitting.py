@@ -9,7 +9,7 @@ from deploy.cluster.calls import cluster_settings, cluster_version, search_error
 from deploy.cluster.connection import Client
 from deploy.index.fields import corpus_plan, fitted_plan, with_word_fields
 from deploy.index.mappings import corpus_mappings
-from deploy.index.plan import SearchPlan, ServedPlan
+from deploy.index.plan import KEPT, QueryPlan, SearchPlan, ServedPlan
 from deploy.index.route import Route, beside_alias
 from deploy.index.state import Index, count, look_up
 from deploy.query.body import filters_in, listing, parts_of
@@ -32,6 +32,7 @@ from deploy.query.search_pipeline import published_name, with_pipelines
 from deploy.query.template import template_source
 from deploy.upload.package import Package
 from searchfit_core.errors import SearchfitError
+from searchfit_core.readers import names
 
 logger = logging.getLogger(__name__)
 
@@ -109,6 +110,8 @@ def servable(
         notices.append(
             f"The query that was deployed before had filters that this one lacks: {listing(dropped)}."
         )
+    if released := sorted({*QueryPlan(earlier).kept} - {*plan.query.kept}):
+        notices.append(f"These searches are no longer kept as they were: {names.listed(released)}.")
     return plan.with_query(notices=tuple(notices))
 
 
@@ -165,6 +168,7 @@ def fields_of(index: Index) -> Fields:
 
 
 def try_query(client: Client, index: str, body: dict[str, Any]) -> None:
+    body = {key: one for key, one in body.items() if key != KEPT}
     if error := search_error(client, index, filled(body, TRIAL_TEXT) | {"from": 0}):
         raise SearchfitError(f"--current-query does not work on '{index}' as it stands. {error}") from error
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from deploy.release.rollback import Rollback
     from deploy.release.status import Status
     from deploy.release.update import Update
+    from searchfit.evaluation.traffic import Traffic
     from searchfit.review.server import Review
     from searchfit_core.corpus.corpus import Corpus
 
@@ -218,6 +219,25 @@ def _status(result: "Status") -> Iterator[Any]:
     yield from result.advice or ["Nothing needs doing."]
 
 
+def _traffic(result: "Traffic") -> Iterator[Any]:
+    for side, searches in result.searches.items():
+        yield f"The {side} search had {searches:,} searches by {result.users[side]:,} users."
+    yield Rows(
+        ["measure", "old", "new", "change", "95% interval"],
+        [
+            (
+                one["measure"],
+                f"{one['base']:.1%}",
+                f"{one['tuned']:.1%}",
+                f"{change['mean']:+.1%}",
+                f"{change['low']:+.1%} to {change['high']:+.1%}",
+            )
+            for one in result.comparisons
+            for change in [one["change"]]
+        ],
+    )
+
+
 def _cleaned(result: "Cleanup") -> Iterator[Any]:
     verb = "Would remove" if result.dry_run else "Removed"
     yield from [f"{verb} {line}" for line in result.listing()] or ["There is nothing to remove."]
@@ -277,6 +297,7 @@ SUMMARIES: dict[str, Callable[[Any], Iterator[Any]]] = {
     "Update": _updated,
     "Rollback": _rolled_back,
     "Status": _status,
+    "Traffic": _traffic,
     "Cleanup": _cleaned,
     "Checkup": _checkup,
     "Hits": _hits,

@@ -8,6 +8,7 @@ from searchfit.evaluation.advice import basis, recommendation
 from searchfit.evaluation.defaults import default_system
 from searchfit.evaluation.examples import describe_queries, extremes, workbench_bodies
 from searchfit.evaluation.floors import cosines
+from searchfit.evaluation.frequent import guards, most_changed
 from searchfit.evaluation.gate import IN_WORDS, loss, loss_in_words
 from searchfit.evaluation.measuring import Given, Judges, measure
 from searchfit.evaluation.metrics import interval, per_query
@@ -77,10 +78,15 @@ def evaluate_systems(bed: Testbed, given: Given, judges: Judges, out: Path) -> R
         warnings=warnings,
         queries=describe_queries(bed.pairs, bed.training.toxic_cutoff),
     )
-    return _against_existing(report, bed, [trial, codes] if codes else [trial])
+    if results.frequent:
+        changed = most_changed(
+            results.frequent, results.guarded, bed.baselines[0], best, bed.collection.documents
+        )
+        report = replace(report, frequent=changed)
+    return _against_existing(report, bed, [trial, codes] if codes else [trial], results.guarded)
 
 
-def _against_existing(report: Report, bed: Testbed, trials: list[Trial]) -> Report:
+def _against_existing(report: Report, bed: Testbed, trials: list[Trial], guarded: Trial | None) -> Report:
     """The report with what the gate reads of the cluster's searches. The first trial is the deciding one."""
     if not bed.existing:
         return report
@@ -89,7 +95,13 @@ def _against_existing(report: Report, bed: Testbed, trials: list[Trial]) -> Repo
         name: Standing(
             identity=identities.get(name),
             comparison=trials[0].compare(name, best.name),
-            comparisons={one: [trial.compare(name, one) for trial in trials] for one in bed.candidates},
+            comparisons={
+                one: [
+                    *(trial.compare(name, one) for trial in trials),
+                    *(guards(guarded, name, one) if guarded else ()),
+                ]
+                for one in bed.candidates
+            },
         )
         for name in bed.baselines
     }

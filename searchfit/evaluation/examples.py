@@ -28,6 +28,13 @@ def opening(text: str) -> str:
     return cut if len(cut) > OPENING // 2 else text[:OPENING]
 
 
+def shown_hits(hits: Hits, grades: Mapping[str, float], documents: Mapping[str, str]) -> list[dict[str, Any]]:
+    return [
+        {"id": key, "text": opening(documents[key]), "grade": grades.get(key)}
+        for key in islice(hits, HITS_SHOWN)
+    ]
+
+
 def extremes(
     trial: Trial, baseline: str, system: str, documents: Mapping[str, str]
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
@@ -35,19 +42,13 @@ def extremes(
     before, after = trial.hits(baseline), trial.hits(system)
     change = trial.score(system) - trial.score(baseline)
 
-    def shown(query: str, hits: Hits) -> list[dict[str, Any]]:
-        return [
-            {"id": key, "text": opening(documents[key]), "grade": trial.asked.qrels[query].get(key)}
-            for key in islice(hits, HITS_SHOWN)
-        ]
-
     def described(changes: pd.Series) -> list[dict[str, Any]]:
         return [
             {
                 "query": trial.asked.queries[query],
                 "change": round(value, 4),
-                "before": shown(query, before[query]),
-                "after": shown(query, after[query]),
+                "before": shown_hits(before[query], trial.asked.qrels[query], documents),
+                "after": shown_hits(after[query], trial.asked.qrels[query], documents),
             }
             for query, value in changes.items()
         ]

@@ -8,6 +8,7 @@ from searchfit_core.search.system import CURRENT, LIVE, TUNED, SearchSystem
 IN_WORDS = {CURRENT: "your current query", LIVE: "the model that is live"}
 # By judged_by: a clear loss counts from the first size, and even an uncertain one from the second.
 LOSSES = {"real": (0.005, 0.05), "synthetic": (0.02, 1.0)}
+FREQUENT = "the most frequent searches"
 ANYWAY = "To deploy all the same, pass --force."
 
 
@@ -47,9 +48,12 @@ def loss(decision: Decision, system: SearchSystem, search: str) -> Comparison | 
 
 
 def loss_in_words(lost: Comparison) -> str:
+    remedy = (
+        " --keep-queries keeps chosen searches as they are." if lost["measure"].endswith(FREQUENT) else ""
+    )
     return (
         f"{lost['system']} scores {lost['tuned']:.3f} against {lost['base']:.3f} for "
-        f"{IN_WORDS[lost['baseline']]} ({lost['measure']})."
+        f"{IN_WORDS[lost['baseline']]} ({lost['measure']}).{remedy}"
     )
 
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from finetune.training.holdout import FEWEST_DOCUMENTS
@@ -10,6 +11,7 @@ from searchfit.evaluation.checks import OWN_PASSAGE, agreement
 from searchfit.evaluation.defaults import MODELS
 from searchfit.evaluation.estimate import Evidence
 from searchfit.evaluation.floors import cosines, find_floors
+from searchfit.evaluation.frequent import most_frequent
 from searchfit.evaluation.judge import JUDGED_DEPTH, Judge, SmallJudge, judge_for
 from searchfit.evaluation.language_judge import NoGrades
 from searchfit.evaluation.query_sets import (
@@ -106,6 +108,10 @@ class Results:
     consensus: Trial | None
     floors: dict[str, Floor]
     warnings: list[str]
+    frequent: Trial | None = None
+    """The most frequent searches, with no grades, if a cluster has a search to compare them on."""
+    guarded: Trial | None = None
+    """Those of them that could be graded."""
 
     @property
     def deciding(self) -> Trial:
@@ -130,7 +136,8 @@ def measure(bed: Testbed, given: Given, judges: Judges) -> Results:
             f"{FEWEST_DOCUMENTS} different documents. Add documents, or pass --queries."
         )
     questions = questions.first(judges.most if judges.language else 0)
-    bed = replace(bed, sets=[*labelled, log, questions, own])
+    asked_most = most_frequent(given.counts if bed.baselines else {})
+    bed = replace(bed, sets=[*labelled, log, questions, own, asked_most])
     if bed.pool:
         logger.info(pool_in_words(bed.pool))
     found = [_by_people(bed, asked, asked is given.graded) for asked in labelled]
@@ -144,6 +151,7 @@ def measure(bed: Testbed, given: Given, judges: Judges) -> Results:
 
     warnings, sets = [], [log] if len(log) >= ENOUGH_REAL else [log, questions]
     by_model: list[Measurement] = []
+    judge: Judge | None = None
     if judges.language and judged < ENOUGH_JUDGED:
         try:
             judge = judges.language(bed.search)
@@ -159,10 +167,32 @@ def measure(bed: Testbed, given: Given, judges: Judges) -> Results:
     if not (any(one.is_evidence for one in found) or given.judged) and (
         judges.small or bed.baselines or len(log) >= FEWEST_QUERIES
     ):
-        small = SmallJudge(judge_for(judges.small, bed.pairs.language), bed.search)
-        found.insert(0, by_judge(bed, small, "small judge", unlabelled.first(judges.most), floors))
+        judge = SmallJudge(judge_for(judges.small, bed.pairs.language), bed.search)
+        found.insert(0, by_judge(bed, judge, "small judge", unlabelled.first(judges.most), floors))
     found.sort(key=lambda one: one.error if one.is_evidence else math.inf)
-    return Results(bed, found, own_passage, consensus, floors, warnings)
+    frequent = bed.trial("", asked_most).with_floors(cosines(floors)) if asked_most else None
+    guarded = _guarded(bed, asked_most, found, judge, floors)
+    return Results(bed, found, own_passage, consensus, floors, warnings, frequent, guarded)
+
+
+def _guarded(
+    bed: Testbed,
+    frequent: QuerySet,
+    found: Sequence[Measurement],
+    judge: Judge | None,
+    floors: Mapping[str, Floor],
+) -> Trial | None:
+    """The frequent searches, graded by whatever graded the queries that decide."""
+    if not (frequent and found):
+        return None
+    if found[0].graded_by == "people":
+        trial, texts = found[0].trial, set(frequent.queries.values())
+        keys = [key for key, text in trial.asked.queries.items() if text in texts]
+        return trial.on(trial.asked.only(keys)) if keys else None
+    with suppress(NoGrades):
+        if judge and (trial := by_judge(bed, judge, found[0].graded_by, frequent, floors).trial).asked:
+            return trial
+    return None
 
 
 def _labelled(bed: Testbed, given: Given) -> list[QuerySet]:

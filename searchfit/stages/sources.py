@@ -21,7 +21,7 @@ from searchfit.settings import PassageModelSettings, QuerySettings, RealQuerySet
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.readers.judgments import Judgments, holds_judgments, read_judgments
-from searchfit_core.readers.queries import read_query_counts
+from searchfit_core.readers.queries import read_queries, read_query_counts
 
 if TYPE_CHECKING:
     from searchfit_core.corpus.corpus import Corpus
@@ -108,12 +108,15 @@ def names_an_index(source: Any) -> bool:
 
 
 def given_query(options: Options) -> CurrentQuery | None:
-    source = options[QuerySettings].current_query
-    return None if source is None else read_current_query(source)
+    source, keep = options[QuerySettings].current_query, options[QuerySettings].keep_queries
+    if source is None and keep is not None:
+        raise SearchfitError("--keep-queries needs --current-query, the search whose results they keep.")
+    current = None if source is None else read_current_query(source)
+    return current.keeping(read_queries(keep)) if current and keep is not None else current
 
 
 def read_real_queries(settings: RealQuerySettings, cluster: Any = None) -> RealQueries:
-    queries, qrels = (_rows(source, cluster) for source in (settings.queries, settings.qrels))
+    queries, qrels = (rows_of(source, cluster) for source in (settings.queries, settings.qrels))
     if queries is None and qrels is None:
         return RealQueries()
     if qrels is None and not holds_judgments(queries):
@@ -130,7 +133,7 @@ def _repeated(counts: dict[str, int]) -> dict[str, int]:
     return {text: count for text, count in counts.items() if count > 1}
 
 
-def _rows(source: Any, cluster: Any) -> Any:
+def rows_of(source: Any, cluster: Any) -> Any:
     """A source that can be read twice. With a cluster, a name that is no file is an index, as UBI's are."""
     if cluster and names_an_index(source):
         from deploy.index.scanning import read_index

@@ -158,3 +158,24 @@ def test_a_worse_search_is_refused_though_nobody_evaluated_it(shop, tmp_path):
 
 def test_a_later_deployment_keeps_their_query(shop):
     assert shop.planned(neural_weight=0.7).query == shop.deployed.query
+
+
+def test_a_frequent_search_that_gets_worse_is_refused_though_the_mean_is_up(shop, tmp_path):
+    """Keywords answer it by its one word that they know, which is right, and the model by all the others."""
+    run, ruined = shutil.copytree(shop.run, tmp_path / "run"), "boil water for hot tea, not boots"
+    by_name = {"query": {"match": {"name": SEARCH_TEXT}}}
+    judged = catalogue.judgments()
+    judged += [{"query": ruined, "doc_id": f"p{number}", "grade": 1} for number in range(12, 16)]
+    log = [{"query": text, "count": 2 + (text == ruined)} for text in {one["query"] for one in judged}]
+    given = {"client": shop.client, "index": shop.alias, "current_query": by_name}
+
+    report = searchfit.evaluate(run, queries=log, qrels=judged, **given)
+    assert report.existing["current"]["comparisons"]["tuned"][0]["change"]["mean"] > 0.1
+    assert ruined in [one["query"] for one in report.frequent]
+    assert "Frequent searches that change most" in (run / "report.html").read_text()
+    with pytest.raises(SearchfitError, match=f"{ruined}.*most frequent.*--keep-queries"):
+        shop.planned(run, current_query=by_name, system="tuned")
+
+    kept = shop.planned(run, current_query=by_name, system="tuned", keep_queries=[ruined.upper()]).query
+    assert shop.ids(ruined, kept) == shop.ids(ruined, by_name)
+    assert set(shop.ids("travel backpack", kept)[:4]) == {"p24", "p25", "p26", "p27"}
