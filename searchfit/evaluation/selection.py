@@ -12,6 +12,8 @@ from searchfit_core.search.system import BASE, BM25, CURRENT, EQUAL_WEIGHT, TUNE
 UNTUNED_HYBRID = SearchSystem.weighted(BASE, EQUAL_WEIGHT).name
 FREE = (UNTUNED_HYBRID, BASE, BM25)
 """The searches that a user can have without searchfit."""
+MODEL_COST = 0.003
+"""What a model must add to keywords alone to be worth serving."""
 HARM = 0.02
 """A clear fall of this size in a check shows a harmful model."""
 
@@ -52,6 +54,8 @@ def select(results: Results) -> Selection:
             model_verdict,
             evidence,
         )
+    if not bed.user_query and estimate.change(BM25, best)["mean"] < MODEL_COST:
+        best = BM25
     baseline = CURRENT if bed.user_query else _best_free(estimate, best)
     comparison = telling[0].trial.compare(baseline, best)
     comparison["change"] = estimate.change(baseline, best)
