@@ -20,7 +20,6 @@ from searchfit_core.search.log_sum import (
     NEAREST,
     NGRAM_TERMS,
     Signal,
-    baseline,
     keyword_term,
 )
 from searchfit_core.search.system import CURRENT, Keywords, Model, Ngrams
@@ -36,6 +35,7 @@ BOOST_SLOPE, MOST_BOOST = 0.5, 20
 WANTED = 1e7
 """Above the score of any hit that is not asked for by its id."""
 NAMED = "searchfit_"
+NO_FLOOR = -1e9
 
 # A k-NN score in each space, as the cosine or dot product `s` that the local search ranks by.
 _SIMILARITY = {"cosinesimil": "2 * _score - 1", "innerproduct": "_score < 1 ? 1 - 1 / _score : _score - 1"}
@@ -43,7 +43,7 @@ _BY_DISTANCE = "1.5 - 0.5 / _score"
 _CLOSENESS = (
     f"double near = Math.log1p(1 / ({1 + NEAREST} - Math.min(s, 1))) + {DOT_SLOPE} * "
     "Math.log(Math.max(s, 1)); "
-    f"return params.weight * Math.max({MODEL_SLOPE} * near - params.least, 0);"
+    f"return s < params.floor ? 0 : params.weight * {MODEL_SLOPE} * near;"
 )
 _KEYWORDS = "params.weight * Math.log1p(_score / params.scale) / Math.log(2)"
 _BOOSTS = (
@@ -155,11 +155,21 @@ class LogSum:
         return EXACT * self._stretch
 
     def _model(self, model: Model) -> Query:
+        """Below its floor, it scores only the documents that something else finds."""
         source = f"double s = {_SIMILARITY.get(self.parts.plan.query.space, _BY_DISTANCE)}; {_CLOSENESS}"
-        near = _scripted(
-            self.parts.nearest(), source, weight=float(model.weight), least=float(baseline(model))
-        )
-        return any_of([near], [*self.parts.own_filters, *self.parts.related])
+        parts, weight = self.parts, float(model.weight)
+        nearest = replace(parts, plan=parts.plan.without_floor()).nearest()
+        near = _scripted(nearest, source, weight=weight, floor=NO_FLOOR)
+        if model.floor is not None:
+            ngrams = [parts.clause(one) for one in parts.plan.system.retrievers if isinstance(one, Ngrams)]
+            others = [*self._misspelt(), *self._exact()] if parts.plan.query.current else ngrams
+            found = any_of([without_inner_hits(parts.words), *others])
+            functions = [
+                {"filter": found, "script_score": near["function_score"].pop("script_score")},
+                {"script_score": {"script": _script(source, weight=weight, floor=float(model.floor))}},
+            ]
+            near["function_score"] |= {"functions": functions, "score_mode": "first", "min_score": 1e-9}
+        return any_of([near], [*parts.own_filters, *parts.related])
 
     def _keywords(self, keywords: Keywords) -> Query:
         """Alone beside a model, their hits lead for a text that looks like a code."""

@@ -176,7 +176,7 @@ class Parts:
         by_product = 1 + floor if floor >= 0 else 1 / (1 - floor)
         least = {"min_score": round(by_product if plan.space == "innerproduct" else (1 + floor) / 2, 6)}
         # The pipeline cannot yet name a model inside function_score.
-        if plan.version < (3, 0) and not self.plan.system.adds_up:
+        if plan.version < (3, 0):
             return nearest_passages(least | options)
         return {"function_score": {"query": nearest} | least}
 

@@ -31,7 +31,7 @@ from deploy.query.search_pipeline import inline_pipeline
 from searchfit_core.corpus.documents import most_alike
 from searchfit_core.errors import SearchfitError
 from searchfit_core.progress import progress
-from searchfit_core.search.log_sum import KEYWORD_DEPTH, Signal, Signals, add_up
+from searchfit_core.search.log_sum import Signal, Signals, add_up
 from searchfit_core.search.system import (
     BM25,
     CURRENT,
@@ -227,7 +227,7 @@ class ClusterSearch:
         return fuse(system, found, depth).parts()
 
     def _added_parts(self, system: SearchSystem, query: str, depth: int) -> dict[str, Hits]:
-        plain, found = replace(system, codes_first=False), {}
+        plain, found = replace(system, codes_first=False).with_floors({}), {}
         for one in system.retrievers:
             if isinstance(one, Model):
                 hits = self.retrieve(plain, one, [query], depth)[0]
@@ -235,7 +235,7 @@ class ClusterSearch:
                     key: similarity(score, self.plan.query.space) for key, score in hits.items()
                 }
             elif isinstance(one, Keywords):
-                found[one.name] = self.retrieve(plain, one, [query], max(depth, KEYWORD_DEPTH))[0]
+                found[one.name] = self.retrieve(plain, one, [query], depth)[0]
         wanted = [key for model in system.models for key in found[model.name]]
         signals = self.signals([query], [wanted], depth)[0] if system.has_user_query else None
         scores = self.search(system, [query], depth)[0].scores

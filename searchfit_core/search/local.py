@@ -14,9 +14,10 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import written_whole
 from searchfit_core.progress import progress, unreported
 from searchfit_core.search.expansion import Expansion
-from searchfit_core.search.log_sum import KEYWORD_DEPTH, Signals, add_up
+from searchfit_core.search.log_sum import Signals, above_floor, add_up
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import (
+    BM25,
     DEPTH,
     NGRAMS,
     Hits,
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from searchfit_core.models.cached_encoder import Encoder
 
 ENCODED_AT_ONCE = 2048
-KEPT_ANSWERS, KEPT_SCORES = 64, 8
+KEPT_ANSWERS, KEPT_SCORES = 64, 16
 
 
 class Cluster(Protocol):
@@ -70,7 +71,7 @@ class LocalSearch:
         self.collection, self._cluster, self._store = collection, cluster, store
         self.expansion, self.encoder, self._vectors = expansion, cache(load), cache(self._passage_vectors)
         self._by_keywords = lru_cache(KEPT_ANSWERS)(self._matching)
-        self._ngram_scores = lru_cache(KEPT_SCORES)(self._scored)
+        self._keyword_scores = lru_cache(KEPT_SCORES)(self._scored)
         self._by_model = lru_cache(KEPT_ANSWERS)(self._nearest)
         self.query_vector = lru_cache(KEPT_ANSWERS)(lambda model, text: self.encoder(model).one_query(text))
 
@@ -102,19 +103,20 @@ class LocalSearch:
         return {key: (found.documents[key], matched(rows)) for key, rows in found.rows.items()}
 
     def _added_up(self, system: SearchSystem, queries: tuple[str, ...], depth: int) -> list[Ranking]:
-        each = max(depth, DEPTH)
-        deeper = each if system.has_ngrams else max(depth, KEYWORD_DEPTH)
+        each, bare = max(depth, DEPTH), system.with_floors({})
         lists = {
-            one.name: self._retrieve(system, one, queries, each if isinstance(one, Model) else deeper)
-            for one in system.retrievers
+            one.name: self._retrieve(bare, one, queries, each)
+            for one in bare.retrievers
             if not (isinstance(one, UserQuery | Ngrams) and system.has_user_query)
         }
         found = [dict(zip(lists, hits, strict=True)) for hits in zip(*lists.values(), strict=True)]
+        wanted = tuple(tuple(key for model in system.models for key in hits[model.name]) for hits in found)
         if not system.has_user_query:
-            self._score_ngrams(system, queries, found, [chain(*hits.values()) for hits in found])
+            for own, scores in zip(found, self._keyword_scores(False, False, queries, wanted), strict=True):
+                own[BM25] = own[BM25] | scores
+            self._score_ngrams(system, queries, found, [_hits_in(system, own) for own in found])
             return [add_up(system, *one, None, depth) for one in zip(queries, found, strict=True)]
         cluster, rows = self._require_cluster(), self.collection.rows
-        wanted = [[key for model in system.models for key in hits[model.name]] for hits in found]
         signals = [
             replace(own, documents={key: one for key, one in own.documents.items() if key in rows})
             for own in cluster.signals(queries, wanted, each)
@@ -134,9 +136,10 @@ class LocalSearch:
         hits: Sequence[Iterable[str]],
     ) -> None:
         """Put in `found` what n-grams give each of these hits, whichever retriever found it."""
-        if system.has_ngrams and queries:
+        if system.has_ngrams:
             wanted = tuple(tuple(dict.fromkeys(keys)) for keys in hits)
-            for own, scores in zip(found, self._ngram_scores(system.expanded, queries, wanted), strict=True):
+            scored = self._keyword_scores(system.expanded, True, queries, wanted)
+            for own, scores in zip(found, scored, strict=True):
                 own[NGRAMS] = scores
 
     def _retrieve(
@@ -156,10 +159,9 @@ class LocalSearch:
     def _model_hits(
         self, system: SearchSystem, model: Model, queries: tuple[str, ...], depth: int
     ) -> list[Hits]:
-        floor = -np.inf if model.floor is None else model.floor
         nearest = self._by_model(model.name, system.expanded, queries, depth)
         return [
-            {key: score for key, score in hits.items() if score >= floor} if system.embeds(query) else {}
+            above_floor(model, hits) if system.embeds(query) else {}
             for query, hits in zip(queries, nearest, strict=True)
         ]
 
@@ -167,9 +169,10 @@ class LocalSearch:
         return (self._expanded if expanded else self.collection).by_keywords(queries, depth, ngrams=ngrams)
 
     def _scored(
-        self, expanded: bool, queries: tuple[str, ...], wanted: Sequence[Sequence[str]]
+        self, expanded: bool, ngrams: bool, queries: tuple[str, ...], wanted: Sequence[Sequence[str]]
     ) -> list[Hits]:
-        return (self._expanded if expanded else self.collection).keyword_scores(queries, wanted, ngrams=True)
+        collection = self._expanded if expanded else self.collection
+        return collection.keyword_scores(queries, wanted, ngrams=ngrams) if queries else []
 
     @cached_property
     def _expanded(self) -> Collection:
@@ -220,3 +223,8 @@ class LocalSearch:
                     np.lib.format.write_array_header_1_0(file, header)
                 file.write(vectors.tobytes())
                 advance(len(vectors))
+
+
+def _hits_in(system: SearchSystem, found: dict[str, Hits]) -> Iterable[str]:
+    """What any retriever finds."""
+    return chain(*(found | {one.name: above_floor(one, found[one.name]) for one in system.models}).values())

@@ -17,8 +17,6 @@ KEYWORD_SCALE = 5.0
 """The BM25 score of an ordinary good match."""
 NGRAM_TERMS = 4
 """A word has about this many n-grams, and their score is as many times a word's."""
-KEYWORD_DEPTH = 400
-"""A query scores every keyword match, so the local search must look further than the hits that it shows."""
 MODEL_SLOPE, DOT_SLOPE, NEAREST = 2.4, 4.0, 0.01
 """At this slope, equal weights give the model about as much say as they do in min-max fusion."""
 LEAST_WEIGHT = 0.001
@@ -65,9 +63,9 @@ def closeness(similarity: float) -> float:
     return MODEL_SLOPE * (near + DOT_SLOPE * math.log(max(similarity, 1)))
 
 
-def baseline(model: Model) -> float:
-    """What is taken off `closeness`, so that a hit at the floor gets next to nothing."""
-    return 0 if model.floor is None else closeness(model.floor) - NEAREST
+def above_floor(model: Model, hits: Hits) -> Hits:
+    """The model's own hits. Below its floor, it still scores the documents that something else finds."""
+    return hits if model.floor is None else {key: one for key, one in hits.items() if one >= model.floor}
 
 
 def add_up(
@@ -81,8 +79,9 @@ def add_up(
     hits: dict[str, None] = {}
     for one in system.retrievers:
         if isinstance(one, Model):
-            least, near = baseline(one), islice(found[one.name].items(), signals and signals.nearest)
-            terms = {key: one.weight * (closeness(score) - least) for key, score in near}
+            near = dict(islice(found[one.name].items(), signals and signals.nearest))
+            terms = {key: one.weight * closeness(score) for key, score in near.items()}
+            hits |= dict.fromkeys(above_floor(one, near))
         elif one.name == NGRAMS:
             weight, scale = max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * KEYWORD_SCALE
             terms = {key: weight * keyword_term(score, scale) for key, score in found[NGRAMS].items()}
@@ -93,7 +92,7 @@ def add_up(
         else:
             continue
         parts[one.name] = terms
-        if isinstance(one, Model) or not signals:
+        if not (isinstance(one, Model) or signals):
             hits |= dict.fromkeys(terms)
     if signals:
         hits = _with_signals(system, parts, hits, signals)
