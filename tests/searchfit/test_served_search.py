@@ -54,7 +54,8 @@ SYSTEMS = {
     "a model, then keywords": SearchSystem.weighted("tuned", 1, FLOOR),
     "a hybrid": SearchSystem.weighted("tuned", 0.7, FLOOR),
     "a hybrid with the user's query": SearchSystem.weighted("tuned", 0.3, FLOOR).with_user_query(True),
-    "all three": SearchSystem((Model("tuned", 0.5, FLOOR), UserQuery(0.3), Keywords(0.2))),
+    "the default": SearchSystem.with_ngrams("tuned", 0.6, FLOOR),
+    "all three": SearchSystem.with_ngrams("tuned", 0.6, FLOOR).with_user_query(True),
 }
 # Every brand's product of a kind answers it, so the order of their tied keyword scores does not count.
 JUDGMENTS = [
@@ -92,7 +93,7 @@ def served_ndcg(shop, template):
 
 
 @pytest.mark.parametrize(
-    ("system", "query"), [("tuned+bm25@0.7", None), ("tuned+current@0.6", CURRENT), ("tuned", CURRENT)]
+    ("system", "query"), [("tuned+ngrams@0.6", None), ("tuned+current@0.6", CURRENT), ("tuned", CURRENT)]
 )
 def test_the_reports_score_is_that_of_the_served_search(shop, system, query):
     if query:
@@ -106,7 +107,7 @@ def test_the_reports_score_is_that_of_the_served_search(shop, system, query):
 def backends(shop):
     """The cluster, a local search of every document, and one of those that the application's filter shows."""
     searchfit.evaluate(shop.run, client=shop.client, index=shop.name, current_query=CURRENT)
-    shop.deploy(system="tuned", current_query=CURRENT)
+    shop.deploy(system=SYSTEMS["all three"].name, current_query=CURRENT)
     cluster, folder = ClusterSearch.deployed(shop.client, shop.name), RunFolder(shop.run)
     whole, load = Collection(load_pairs(shop.run).passages, "en"), partial(folder.encoder, device="cpu")
     shown = whole.passages_of(whole.marks(key for key, one in PRODUCTS.items() if one["in_stock"]))
@@ -120,7 +121,10 @@ def test_the_local_search_and_the_cluster_give_the_same_top_ten(backends, system
     local = (filtered if system.has_user_query else whole).search(system, QUERIES)
     for query, ours, theirs in zip(QUERIES, local, cluster.search(system, QUERIES, 10), strict=True):
         up_to_ties = [ours.scores.get(key) for key in theirs.scores]
-        assert up_to_ties == pytest.approx(list(ours.scores.values())[:10], rel=1e-3), query
+        # Lucene rounds the length of a field with many terms, as one of n-grams has.
+        assert up_to_ties == pytest.approx(
+            list(ours.scores.values())[:10], rel=1e-3, abs=0.01 * system.has_ngrams
+        ), query
         for found in (ours, theirs):
             parts = found.parts().values()
             sums = {key: sum(part.get(key, 0) for part in parts) for key in found.scores}
