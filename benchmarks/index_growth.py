@@ -2,8 +2,9 @@
 
     python benchmarks/index_growth.py RUN_FOLDER URL
 
-The run must recommend an expanded system. Its corpus is deployed with that system, and with the same one
-less its queries. Sizes are of the primary shards, merged to one segment. The indexes are removed afterwards.
+The run must have generated queries to index. Its corpus is deployed with vectors and plain keywords, with the
+run's system less its queries, and with them. Sizes are of the primary shards, merged to one segment. The
+indexes are removed afterwards.
 """
 
 import argparse
@@ -28,6 +29,7 @@ from deploy.upload.lifecycle import undeploy_model
 from searchfit.options import Options
 from searchfit.run_folder import EXPORT, RunFolder
 from searchfit.stages.deployment import corpus_of, deploy
+from searchfit_core.search.system import Keywords, Model, SearchSystem
 
 
 def measure(client: Client, run: RunFolder, release: Release, row: dict[str, Any], name: str) -> None:
@@ -54,20 +56,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run_folder", type=RunFolder)
     parser.add_argument("url")
-    parser.add_argument("--system")
     arguments = parser.parse_args()
     run, client = arguments.run_folder, connect(ConnectionSettings(url=arguments.url))
-    release = run.release(run / EXPORT, arguments.system)
-    if not release.system.expanded:
-        sys.exit(f"{release.system.name} indexes no queries. Give another run or --system.")
+    release = run.release(run / EXPORT)
+    if not run.expansion():
+        sys.exit(f"{run.path} has no generated queries to index.")
     rows: list[dict[str, Any]] = []
-    for system in (replace(release.system, expanded=False), release.system):
+    plain = SearchSystem((Model(release.model, 0.5), Keywords(0.5)))
+    for system in (plain, *(replace(release.system, expanded=one) for one in (False, True))):
         rows.append(row := {"system": system.name})
         measured(client, partial(measure, client, run, replace(release, system=system), row))
         model_id = row.pop("model")
         print(json.dumps(row), flush=True)
     undeploy_model(client, model_id)
-    print(json.dumps({"growth": round(rows[1]["bytes"] / rows[0]["bytes"] - 1, 3)}))
+    print(
+        json.dumps(
+            {f"growth over {it['system']}": round(rows[-1]["bytes"] / it["bytes"] - 1, 3) for it in rows[:2]}
+        )
+    )
 
 
 if __name__ == "__main__":
