@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ RESERVED_TOKENS = 8
 TRAIL_SHARE, SMALL_SHARE = 0.25, 0.125
 # No text has longer tokens on average, unless it is mostly spaces.
 CHARACTERS_PER_TOKEN = 16
+REMEMBERED_PIECES, LONGEST_REMEMBERED = 300_000, 100
 
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "text_join"])
 _MAY_HAVE_HEADINGS = re.compile(r"^ {0,3}(?:#{1,6}[ \t]|(?:=+|-+)\s*$)", re.MULTILINE)
@@ -60,6 +62,21 @@ def sections(text: str, title: str = "") -> list[Section]:
     return found if found[0].end else found[1:]
 
 
+class _TokenCounts(dict[str, int]):
+    """The tokens of each piece of text after a space. Short pieces are remembered."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+
+    def __missing__(self, piece: str) -> int:
+        count = len(self._tokenizer.encode(f" {piece}", add_special_tokens=False))
+        if len(self) >= REMEMBERED_PIECES:
+            self.clear()
+        if len(piece) <= LONGEST_REMEMBERED:
+            self[piece] = count
+        return count
+
+
 @dataclass(frozen=True)
 class Splitter:
     tokenizer: Tokenizer
@@ -84,8 +101,8 @@ class Splitter:
         """For each title and text, passages that cover the text, or none if it has no words."""
         texts = [text for _, text in documents]
         few_words = {at for at, text in enumerate(texts) if self._has_few_words(text)}
-        # No token is shorter than a byte.
-        unsure = [at for at in few_words if len(texts[at].encode()) > self._room]
+        long = (at for at in few_words if len(texts[at].encode()) > self._room)  # A token is at least a byte.
+        unsure = [at for at in long if self._tokens(texts[at]) > self._room]
         encoded = self.tokenizer.encode_batch_fast([texts[at] for at in unsure])
         whole = few_words - {
             at for at, one in zip(unsure, encoded, strict=True) if len(one) > self.model_tokens
@@ -103,10 +120,14 @@ class Splitter:
         return min(len(text), most_words(text)) <= self.words or len(word_starts(text)) <= self.words
 
     def _tokens(self, text: str) -> int:
-        """As it follows a space."""
+        """As it follows a space. Counting the pieces between spaces is faster, and finds no fewer."""
         if len(text) > CHARACTERS_PER_TOKEN * self.model_tokens:
             return len(text)
-        return len(self.tokenizer.encode_batch_fast([f" {text}"], add_special_tokens=False)[0]) if text else 0
+        return sum(map(self._counts.__getitem__, text.split(" "))) if text else 0
+
+    @cached_property
+    def _counts(self) -> "_TokenCounts":
+        return _TokenCounts(self.tokenizer)
 
     def _size(self, text: str, room: int) -> float:
         """The text's tokens, or the share of `room` that its words take if that is more."""
