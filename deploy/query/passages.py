@@ -51,7 +51,9 @@ def passage_requests(served: ServedPlan, alias: str, *, infers: bool = True) -> 
     """Store the pipeline that the body names, and the template. Unless it `infers`, words alone choose."""
     plan, name = served.plan, passages_name(alias)
     pipeline = inline_pipeline(served, recommended_search(plan).body["query"])
-    if infers and plan.system.model and plan.reader:
+    if not plan.system.model:  # It would keep a model that has been rolled back from being removed.
+        pipeline = {"description": "searchfit: unused while the search has no model"}
+    elif infers and plan.reader:
         pipeline[REQUEST].append({INFERENCE: _inference(served.model_id, prefixed=plan.reader.prefixed)})
 
     def shaped(body: Body) -> Body:
