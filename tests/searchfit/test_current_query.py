@@ -75,7 +75,7 @@ def test_the_report_scores_their_query_before_the_alias_moves(shop):
     assert report.identifiers["count"] >= 30
     assert report.identifiers["first"][report.recommended] == 1
     page = (shop.run / "report.html").read_text()
-    assert all(words in page for words in ("your current query", "Similarity floor", "Identifiers"))
+    assert all(words in page for words in ("your current query", "Similarity floor", "identifiers"))
     written = json.loads((shop.run / "workbench" / "judgments.json").read_text())["judgmentRatings"]
     assert {one["query"]: {it["docId"] for it in one["ratings"]} for one in written}["tent"] == TENTS
 
@@ -139,7 +139,7 @@ def test_nonsense_finds_next_to_nothing_and_odd_text_stays_text(shop):
 def test_a_worse_search_is_refused_though_nobody_evaluated_it(shop, tmp_path):
     """The judgments favour the one word that keywords know, and the model goes by all the others."""
     run = shutil.copytree(shop.run, tmp_path / "run")
-    by_name = {"query": {"match": {"name": SEARCH_TEXT}}}
+    by_name = {"query": {"multi_match": {"query": SEARCH_TEXT, "fields": ["name", "sku"]}}}
     judged = [
         {"query": f"{other} or {other}, not a {kind}", "doc_id": key}
         for (kind, *_), (*_, other) in permutations(catalogue.KINDS[::2], 2)
@@ -170,12 +170,12 @@ def test_a_frequent_search_that_gets_worse_is_refused_though_the_mean_is_up(shop
     given = {"client": shop.client, "index": shop.alias, "current_query": by_name}
 
     report = searchfit.evaluate(run, queries=log, qrels=judged, **given)
-    assert report.existing["current"]["comparisons"]["tuned"][0]["change"]["mean"] > 0.1
+    assert report.existing["current"]["comparisons"]["base"][0]["change"]["mean"] > 0.1
     assert ruined in [one["query"] for one in report.frequent]
     assert "Frequent searches that change most" in (run / "report.html").read_text()
     with pytest.raises(SearchfitError, match=f"{ruined}.*most frequent.*--keep-queries"):
-        shop.planned(run, current_query=by_name, system="tuned")
+        shop.planned(run, current_query=by_name, system="base")
 
-    kept = shop.planned(run, current_query=by_name, system="tuned", keep_queries=[ruined.upper()]).query
+    kept = shop.planned(run, current_query=by_name, system="base", keep_queries=[ruined.upper()]).query
     assert shop.ids(ruined, kept) == shop.ids(ruined, by_name)
     assert set(shop.ids("travel backpack", kept)[:4]) == {"p24", "p25", "p26", "p27"}
