@@ -192,6 +192,8 @@ def stale_stages(
     report = run.report()
     if not report or (not run.is_labelled() and unmeasured(report, report.system(system), searches)):
         return ["evaluate", "export"]
+    if evaluation.is_regraded(run):
+        return ["evaluate", "export"]
     wanted = run.release(folder / EXPORT, system).model
     return [] if folder.current("export") and open_release(folder / EXPORT).model == wanted else ["export"]
 

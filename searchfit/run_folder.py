@@ -48,7 +48,7 @@ FORMAT = 1
 # Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
 RECIPE_VERSIONS = {"generate": 4, "train": 3, "evaluate": 6, "export": 3}
 RECORD, WORKBENCH, LAST_QUERIES = "run.json", "workbench", "real-queries.json"
-DECIDED = "judged-queries.json"
+DECIDED, GRADES = "judged-queries.json", "review/grades.json"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"
 REPORT, PAGE, DEPLOYMENT, HELD_OUT = "report.json", "report.html", "deployment.json", "held-out.json"
 TITLES = {
@@ -133,8 +133,9 @@ class RunFolder:
         copy = RunFolder(parent / self.path.resolve().name)
         copy.cache.mkdir(parents=True)
         cached = (f"{self.cache.name}/{name}" for name in ("vectors", "relevance", "search", LAST_QUERIES))
-        for name in (RECORD, *self._record()["written"], *cached):
+        for name in (RECORD, GRADES, *self._record()["written"], *cached):
             if (self / name).exists():
+                (copy / name).parent.mkdir(exist_ok=True)
                 (shutil.copytree if (self / name).is_dir() else shutil.copyfile)(self / name, copy / name)
         return copy
 
@@ -215,7 +216,12 @@ class RunFolder:
         return self.read_report(LabelReport) if self.is_labelled() else self.read_report(Report)
 
     def read_report(self, kind: type[R]) -> R:
-        return replace(read_stored(self / REPORT, kind, upgrade_report), path=str(self / PAGE))
+        report = replace(read_stored(self / REPORT, kind, upgrade_report), path=str(self / PAGE))
+        return replace(report, cost=self.evaluated().get("cost")) if isinstance(report, Report) else report
+
+    def evaluated(self) -> dict[str, Any]:
+        """What the last evaluation recorded beside its report."""
+        return (entry["result"] if (entry := self.stages().get("evaluate")) else None) or {}
 
     def release(self, export: Path, system: str | None = None) -> Release:
         """What an export of this run holds, for the recommended system or the one of this name."""

@@ -63,6 +63,10 @@ def basis(results: Results) -> str:
 
 def _source(one: Measurement) -> str:
     asked = one.trial.asked
+    if one.graded_by == "people" and one.graders:
+        graded = sum(map(bool, one.given.qrels.values()))
+        ties = f" (and {len(asked) - graded} with the same hits on both sides)" if len(asked) > graded else ""
+        return f"{graded:,} {asked.origin} that were graded on {one.graders}{ties}"
     queries = f"{len(asked):,} {asked.origin}" + (
         ", weighted by how often they are asked," if asked.weights else ""
     )

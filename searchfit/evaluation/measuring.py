@@ -216,7 +216,8 @@ def _by_people(bed: Testbed, asked: QuerySet, is_sample: bool) -> Measurement:
     own = own_documents(Judgments(asked.queries, asked.qrels), bed.collection.documents)
     asked = replace(asked, hidden={**asked.hidden, **{query: [key] for query, key in own.items()}})
     depth = JUDGED_DEPTH if is_sample else 10
-    return by_people(bed.trial(f"nDCG@{depth} on {asked.origin}", asked, depth), is_sample=is_sample)
+    found = by_people(bed.trial(f"nDCG@{depth} on {asked.origin}", asked, depth), is_sample=is_sample)
+    return replace(found, graders="the review page") if is_sample else found
 
 
 def by_people(trial: Trial, *, is_sample: bool = False) -> Measurement:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 from pydantic import ConfigDict
 
+from searchfit.evaluation.query_sets import REAL, SYNTHETIC, QuerySet
 from searchfit.review.sampling import Draw, weights
-from searchfit.run_folder import PAIRS, RunFolder
+from searchfit.run_folder import GRADES, PAIRS, RunFolder
 from searchfit_core.corpus.documents import documents
 from searchfit_core.corpus.words import words
-from searchfit_core.files import write_json
+from searchfit_core.files import fingerprint, write_json
 from searchfit_core.migrations import FORMAT, read_stored
 from searchfit_core.search.decision import FEWEST_QUERIES
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-GRADES = "review/grades.json"
 SCALE = ("Irrelevant", "Related", "Good", "Perfect")
 """The names of the grades 0 to 3."""
 OPENING_WORDS = 6
@@ -49,6 +49,10 @@ class Graded:
     """Whether the queries are users' own, and not generated."""
     drawn: bool
     """Whether any was picked by chance. If not, they stand for no queries but themselves."""
+
+    def query_set(self) -> QuerySet:
+        origin = REAL if self.real else SYNTHETIC
+        return QuerySet(origin, self.queries, self.qrels, real_grades=True, weights=self.weights)
 
     @property
     def count(self) -> int:
@@ -147,6 +151,12 @@ def openings(passages: "pd.DataFrame", ids: Iterable[str]) -> dict[str, str]:
     """The first words of those of these documents that the corpus has."""
     found = documents(passages[passages["doc_id"].isin(set(ids))])
     return {one["_id"]: " ".join(words(one["text"][:500])[:OPENING_WORDS]) for one in found}
+
+
+def grades_version(folder: RunFolder) -> str | None:
+    """What changes whenever the grades that count do. None if none count."""
+    graded = read_book(folder).graded()
+    return fingerprint(asdict(graded)) if graded else None
 
 
 def read_graded(folder: RunFolder) -> Graded | None:

@@ -4,14 +4,17 @@ import logging
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from deploy.export.release import model_for
 from finetune.training.record import Training
+from searchfit.evaluation.cost import TIMED_QUERIES, measure_cost
 from searchfit.options import Options
 from searchfit.report.data import LabelReport, Metrics, Report
+from searchfit.review.grades import grades_version, read_graded
 from searchfit.run_folder import (
     DECIDED,
     HELD_OUT,
@@ -77,10 +80,13 @@ def evaluate_search(
             training = read_stored(folder / TRAINING, Training)
             bed = Testbed(load_pairs(folder / PAIRS), training, load, folder.cache, existing)
             shown = set(last_examples(folder))  # These shaped the generated queries.
-            given = Given(real.judged, [one for one in real.log if one not in shown], real.counts)
+            log, graded = [one for one in real.log if one not in shown], read_graded(folder)
+            given = Given(real.judged, log, real.counts, graded.query_set() if graded else None)
             report = evaluate_systems(bed, given, _judges(folder, options, named=named), draft)
             write_json(folder.cache / LAST_QUERIES, asdict(real))
-            return report
+            typed = real.log or bed.pairs.queries["query"][:TIMED_QUERIES].tolist()
+            cost = measure_cost(load(model_for(report.system())), typed, len(bed.pairs.passages))
+            return replace(report, cost=cost)
 
         # A cluster's documents and analysers can change unseen, so its answers are never reused.
         _produce(
@@ -141,6 +147,11 @@ def score_deployed(folder: RunFolder, search: "ClusterSearch", real: Judgments |
     return metrics
 
 
+def is_regraded(folder: RunFolder) -> bool:
+    """Whether the review page's grades have changed since the last evaluation."""
+    return grades_version(folder) != folder.evaluated().get("grades")
+
+
 def _judges(folder: RunFolder, options: Options, *, named: bool) -> "Judges":
     """An endpoint that this command has not `named` is the last one used, and is left out if it is gone."""
     from searchfit.evaluation.language_judge import LanguageJudge
@@ -178,13 +189,16 @@ def _produce(
 ) -> None:
     settings, trained, started = options[EvaluateSettings], folder.trained(), time.monotonic()
 
-    def make(draft: Path) -> None:
+    grades = grades_version(folder)
+
+    def make(draft: Path) -> dict[str, object]:
         from searchfit.report.page import write_page
 
         report = evaluate(draft)
         write_json(draft / REPORT, report.stored())
         seconds = folder.seconds() | {"evaluate": time.monotonic() - started}
         write_page(report, vars(trained), seconds, draft / PAGE)
+        return {"grades": grades, "cost": report.cost if isinstance(report, Report) else None}
 
     named = [model_identity(str(name)) for name in (settings.judge, settings.table, trained.base) if name]
     folder.produce(
@@ -193,7 +207,7 @@ def _produce(
         inputs=[PAIRS, MODEL, TRAINING],
         outputs=[REPORT, PAGE, *outputs],
         settings=options.values(EvaluateSettings),
-        sources=[*sources, settings.judge_queries, named, settings.endpoint and [settings.generator]],
+        sources=[*sources, grades, settings.judge_queries, named, settings.endpoint and [settings.generator]],
     )
 
 
@@ -220,7 +234,7 @@ def _terms(
         named = {"judge": None} | named
     # Judgments leave nothing for the small judge to do, but a language model can add to a few.
     new_judging = (not by_judgments and last | named != last) or bool(named.get("endpoint"))
-    if current and not (compares or new_judging) and (weaker or (again and not real)):
+    if current and not (compares or new_judging or is_regraded(folder)) and (weaker or (again and not real)):
         if weaker and (real or not again):
             logger.info("The report on this model rests on better evidence than that, so it stands.")
         return None

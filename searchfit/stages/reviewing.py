@@ -1,23 +1,26 @@
 """review: a run's searches, queries and documents, on a page."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from finetune.training.record import Training
 from searchfit.evaluation.defaults import DEFAULT_WEIGHT, candidates
-from searchfit.evaluation.query_sets import QUESTIONS, held_out, unseen_real
+from searchfit.evaluation.query_sets import held_out, sound_questions, unseen_real
 from searchfit.options import Options
-from searchfit.review.changes import Known
+from searchfit.review.changes import MODEL, Known
 from searchfit.review.grades import read_book
 from searchfit.review.searches import Documents, Searches
 from searchfit.review.server import Review
 from searchfit.review.session import Session
-from searchfit.run_folder import LAST_QUERIES, PAIRS, TRAINING, RunFolder
+from searchfit.run_folder import DECIDED, LAST_QUERIES, PAIRS, TRAINING, RunFolder
 from searchfit.settings import ReviewSettings
+from searchfit.stages.endpoint import last_examples
 from searchfit.stages.searching import open_search
 from searchfit.stages.sources import RealQueries
 from searchfit_core.archive.loading import load_pairs
+from searchfit_core.files import read_json
 from searchfit_core.migrations import read_stored
 from searchfit_core.pairs import Pairs
 from searchfit_core.search.system import BASE, EQUAL_WEIGHT, TUNED, SearchSystem
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     from deploy.query.existing import Existing
 
 ENOUGH_QUESTIONS = 30
+LONGEST_CUT = 8
+"""In words. A whole sentence of a passage is nothing that a user would type."""
 
 
 def serve(folder: RunFolder, options: Options, real: RealQueries, existing: "Existing | None") -> Review:
@@ -57,16 +62,29 @@ def _known(folder: RunFolder, pairs: Pairs, training: Training, real: RealQuerie
     if not real and (folder.cache / LAST_QUERIES).is_file():
         real = read_stored(folder.cache / LAST_QUERIES, RealQueries)
     judged = real.judged.queries if real.judged else {}
-    texts = own = [*judged.values(), *unseen_real(training, real.log, real.counts).queries.values()]
+    shown = set(last_examples(folder))  # These shaped the generated queries.
+    log = [one for one in real.log if one not in shown]
+    texts = own = [*judged.values(), *unseen_real(training, log, real.counts).queries.values()]
     if not own:
-        questions = held_out(pairs, training, QUESTIONS)
-        enough = len(questions) >= ENOUGH_QUESTIONS
-        texts = list((questions if enough else held_out(pairs, training)).queries.values())
+        texts = list(sound_questions(pairs, training, bool(training.query_share)).queries.values())
+    if len(texts) < ENOUGH_QUESTIONS and not own:
+        cut = list(held_out(pairs, training).queries.values())
+        texts += [text for text in cut if len(text.split()) <= LONGEST_CUT] or cut
     frequencies: Counter[str] = Counter()
     for text in dict.fromkeys(texts):
         frequencies[_plain(text)] += real.counts.get(text, 1)
     qrels = {_plain(text): real.judged.qrels[key] for key, text in judged.items()} if real.judged else {}
-    return Known(dict(frequencies), bool(own), qrels)
+    known = Known(dict(frequencies), bool(own), qrels)
+    decided = read_json(folder / DECIDED) if folder.report() and (folder / DECIDED).is_file() else {}
+    if qrels or decided.get("graded_by") in (None, "people"):
+        return known
+    asked = {key: _plain(text) for key, text in decided["queries"].items()}
+    return replace(
+        known,
+        qrels={text: decided["qrels"][key] for key, text in asked.items()},
+        graded_by=MODEL,
+        hidden={text: decided["hidden"].get(key, ()) for key, text in asked.items()},
+    )
 
 
 def _plain(query: str) -> str:

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import searchfit
+from searchfit.pipeline import stale_stages
 from searchfit.review.grades import read_book, read_graded
 from searchfit.run_folder import RunFolder
 from searchfit_core.archive.loading import load_pairs
@@ -157,6 +158,8 @@ def test_grades_settle_the_comparison_list_what_changed_and_reach_evaluate(page,
             page.get_by_role("link", name="CSV").click()
         assert all(query in download.value.path().read_text() for query in graded)
 
+        visit(page, review)
+        baseline = page.input_value("[name=before]")
         visit(page, review, "changes")
         rows = [row.split("\t") for row in page.locator("#gains tr").all_inner_texts()[1:]]
         impacts = [int(count) * float(change) for _, count, change in rows]
@@ -166,8 +169,14 @@ def test_grades_settle_the_comparison_list_what_changed_and_reach_evaluate(page,
         expect(page.locator("#after .graded").first).to_have_text("your grades: perfect")
         assert rows[0][0] == f"{page.input_value('[name=q]')} your grades"
 
-    assert read_graded(RunFolder(run)).count == 16
-    assert estimate > 0
+    folder = RunFolder(run)
+    assert read_graded(folder.copy_to(run.parent / "dry")).count == 16
+    assert stale_stages(folder, folder, None, {}) == ["evaluate", "export"]
+    report = searchfit.evaluate(run, **fast["evaluate"])
+    assert (report.judged_by, report.graded_by) == ("real", "people")
+    assert "16 real queries that were graded on the review page" in report.basis
+    assert report.scores[name] - report.scores[baseline] == pytest.approx(estimate, abs=0.05)
+    assert stale_stages(folder, folder, None, {}) == []
 
 
 def test_text_stays_text_and_a_generated_query_explains_its_hit(page, fast, tmp_path):

@@ -30,6 +30,7 @@ def test_the_first_screen_has_the_whole_answer_works_offline_and_shows_text_as_t
     for text in (first, lines):
         assert report.recommendation in text
         assert report.basis in text
+        assert not report.system().model or re.search(r"took \d+ ms.* 4 MB .* 48 passages about 1 MB", text)
         assert all(one["query"] in text for one in report.losses[:3])
         assert not re.search(r"bm25|\+current|@0", text)
     assert f"searchfit review {tmp_path}" in lines

@@ -17,7 +17,7 @@ from bs4 import BeautifulSoup
 import searchfit
 from searchfit import SearchfitError
 from searchfit.review.exports import EXPORTS
-from searchfit.review.grades import GRADES
+from searchfit.run_folder import GRADES
 from searchfit_core.readers.judgments import read_judgments
 from tests import tiny
 
@@ -59,6 +59,15 @@ def test_bad_requests_are_refused_and_change_nothing(run):
         assert requests.get(f"{review.url}parts/compare?q=a&after_weight=2").status_code == 400
         assert not (run / GRADES).exists()
         assert post() == 200
+
+
+def test_a_models_grades_are_called_model_labelled(run, fast):
+    log = [f"{word} violin" for topic in tiny.TOPICS.values() for word in topic.split()[:3]]
+    assert searchfit.evaluate(run, queries=log, **fast["evaluate"]).graded_by == "small judge"
+    with searchfit.review(run, port=0) as review:
+        changes, hits = part(review, "changes"), part(review, "compare", q=log[0])
+    assert {tag.text for tag in changes.select(".graded")} == {"model-labelled"}
+    assert {tag.text.partition(":")[0] for tag in hits.select(".graded")} == {"model-labelled"}
 
 
 def test_what_stops_the_page_from_starting_is_named(run, tmp_path):
