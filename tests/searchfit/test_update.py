@@ -85,7 +85,8 @@ def test_later_documents_get_queries_and_none_is_paid_for_twice(cluster, unique_
     run, name = served.folder, unique_name
     served.generate(documents(range(30)), text_queries=("sentence",))
     searchfit.train(run.path, run.path, **fast["train"])
-    write_json(run / TRAINING, read_json(run / TRAINING) | {"query_share": 0.4})  # A tiny model earns none.
+    trusted = {"query_share": 0.4, "left_out_generated": False}  # By a tiny model, all queries are poor.
+    write_json(run / TRAINING, read_json(run / TRAINING) | trusted)
     searchfit.export(run.path, model_name=name)
     release = run.release(run / EXPORT)
     release = replace(release, system=replace(release.system, expanded=True))
@@ -96,6 +97,7 @@ def test_later_documents_get_queries_and_none_is_paid_for_twice(cluster, unique_
     def queries(key):
         return cluster.get(index=name, id=key)["_source"][VECTORS][0].get("queries")
 
+    assert sum(bool(queries(f"d{n}")) for n in range(30)) >= 27
     served.paid.clear()
     cluster.index(index=name, id="own", body={"text": "All about item99."})
     assert searchfit.status(run.path, client=cluster).without_queries
