@@ -37,7 +37,8 @@ def fitted_plan(source: Index, plan: SearchPlan) -> SearchPlan:
         )
     fields = dict(mapped_fields(source.mappings))
     if source.state and source.state.joined:
-        return corpus_plan(replace(plan, kept_fields=source.state.plan.kept_fields))
+        had = source.state.plan
+        return corpus_plan(replace(plan, kept_fields=had.kept_fields, dropped_fields=had.dropped_fields))
     if VECTORS in fields and fields.get(VECTOR, {}).get("type") != "knn_vector":
         raise SearchfitError(f"'{source.name}' has a field '{VECTORS}', a name that searchfit needs.")
 

@@ -133,6 +133,8 @@ class SearchPlan:
     query: QueryPlan = field(default_factory=QueryPlan)
     kept_fields: tuple[tuple[str, str], ...] = ()
     """The name and kind of each field that an index made from files has beside its title and text."""
+    dropped_fields: tuple[str, ...] = ()
+    """What `--drop-fields` named. An update leaves them out too, even with no run folder to ask."""
     model_tokens: int | None = None
     """The most tokens in one of the run's passages. None if those are windows of words."""
     tokenizer: str | None = None
@@ -144,6 +146,7 @@ class SearchPlan:
         """The application's query is part of every system that is served with it, so that its filters are."""
         object.__setattr__(self, "system", self.system.with_user_query(bool(self.query.current)))
         object.__setattr__(self, "kept_fields", tuple(map(tuple, self.kept_fields)))
+        object.__setattr__(self, "dropped_fields", tuple(self.dropped_fields))
 
     @property
     def private_fields(self) -> list[str]:

@@ -21,6 +21,7 @@ from searchfit.stages.deployment import confirm, corpus_of, expander_of, loaders
 from searchfit.stages.sources import require_cluster
 from searchfit_core.corpus.corpus import read_corpus
 from searchfit_core.corpus.documents import documents
+from searchfit_core.corpus.kept_fields import DROPPED
 from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.errors import SearchfitError
 from searchfit_core.settings import ComputeSettings
@@ -48,10 +49,10 @@ def update(path: Path, corpus: Any, options: Options, client: Any) -> live.Updat
 def _files(source: Any, run: RunFolder | None, options: Options, state: IndexState) -> Files:
     """The corpus, read as the run read its own, except where a flag says otherwise."""
     values = run.last_settings("generate") if run else {}
-    values = values | options[CorpusSettings].model_dump(exclude_unset=True)
-    corpus = read_corpus(
-        source, Options([CorpusSettings], values)[CorpusSettings], dict(state.plan.kept_fields)
-    )
+    earlier = (*state.plan.dropped_fields, *values.get("drop_fields", ()))
+    values = values | {"drop_fields": ()} | options[CorpusSettings].model_dump(exclude_unset=True)
+    known = dict(state.plan.kept_fields) | dict.fromkeys(earlier, DROPPED)
+    corpus = read_corpus(source, Options([CorpusSettings], values)[CorpusSettings], known)
     return Files(partial(documents, corpus.passages), tuple(corpus.summary.kept_fields.items()))
 
 

@@ -108,6 +108,7 @@ class Corpus:
             "passage_tokens": settings.passage_tokens,
             "passage_overlap": settings.passage_overlap,
             **({"tokenizer": model.model, "model_tokens": model.model_tokens} if model else {}),
+            **({"dropped_fields": list(settings.drop_fields)} if settings.drop_fields else {}),
         } | ({"kept_fields": kept} if kept else {})
 
 

@@ -19,6 +19,7 @@ from searchfit_core.readers.rows import Row, texts
 MOST_FIELDS = 1000
 """Each is an entry in the cluster's state. The rarest of any more are stored under OTHER_FIELDS."""
 OTHER_FIELDS = "other_fields"
+DROPPED = "dropped"
 CURRENCY = "_currency"
 DEEPEST = 10
 MOST_STRAYS = 1000
@@ -99,8 +100,13 @@ class KeptFields:
         settings: CorpusSettings,
         known: Mapping[str, str],
     ) -> "KeptFields":
-        """`known` has the kinds of the fields that an index holds already, which cannot change."""
-        dropped = _dropped(found, settings.drop_fields)
+        """`known` has the kinds of the fields that an index holds already, which cannot change.
+
+        What was left out of it has the kind DROPPED, and need not be in the files any more.
+        """
+        earlier = [name for name, kind in known.items() if kind == DROPPED]
+        known = {name: kind for name, kind in known.items() if kind != DROPPED}
+        dropped = _dropped(found, settings.drop_fields, strict=True) | _dropped(found, earlier, strict=False)
         wanted = [name for name in found if name not in dropped and _is_kept(name, found, fields, known)]
         by_use = sorted(wanted, key=lambda name: (_own_name(name) not in known, -found[name].filled))
         rare = set(by_use[MOST_FIELDS:])
@@ -139,8 +145,8 @@ class KeptFields:
         return json.dumps(document, ensure_ascii=False) if document else ""
 
 
-def _dropped(found: Iterable[str], given: Sequence[str]) -> set[str]:
-    """A name that matches nothing is refused, since a slip in it would publish the field."""
+def _dropped(found: Iterable[str], given: Sequence[str], *, strict: bool) -> set[str]:
+    """If `strict`, a name that matches nothing is refused, since a slip in it would publish the field."""
     dropped = set()
     for one in (part for name in given for part in ([name] if name in found else name.split(","))):
         pattern = names.loose(one).replace("[", "[[]")
@@ -151,7 +157,7 @@ def _dropped(found: Iterable[str], given: Sequence[str]) -> set[str]:
             if fnmatchcase(spelling, pattern) or spelling.startswith(f"{pattern}.")
         }
         dropped |= matching or (
-            {names.named_column(found, one, "--drop-fields")} if "*" not in one else set()
+            {names.named_column(found, one, "--drop-fields")} if strict and "*" not in one else set()
         )
     return dropped
 

@@ -22,7 +22,7 @@ def test_inspect_says_how_each_field_is_used(cli):
 
 
 def test_inspect_gives_the_warnings_that_its_summary_lacks(cli, tmp_path, caplog):
-    (tmp_path / "a.csv").write_bytes("id,text\n1,Привет мир\n2,\n".encode("cp1251"))
+    (tmp_path / "a.csv").write_bytes("id,text\n1,Café crème\n2,\n".encode("cp1252"))
     assert "Skipped 1" in cli("inspect", tmp_path / "a.csv")[1]
     [warning] = caplog.messages
     assert "--encoding" in warning

@@ -120,6 +120,13 @@ def test_fields_can_be_dropped_and_a_slip_in_their_name_is_refused():
         kept(rows, drop_fields=("cots",))
 
 
+def test_what_was_left_out_of_an_index_stays_out_even_if_the_files_lose_some_of_it():
+    settings = CorpusSettings(drop_fields=("owner", "stock"))
+    layout = read_corpus([{"text": "t", "owner": "o", "stock": 1}], settings).layout(settings)
+    known = dict.fromkeys(layout["dropped_fields"], kept_fields.DROPPED)
+    assert kept([{"text": "t", "owner": "o", "lang": "en"}], known)[1] == [{"lang": "en"}]
+
+
 def test_the_fields_of_a_live_index_keep_their_kinds():
     assert column("size", ["40", "XL"], {"size": "number"}) == ("number", [40, "XL"])
     assert column("size", ["40"], {"size": "keyword"}) == ("keyword", ["40"])
