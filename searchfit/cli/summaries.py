@@ -48,6 +48,9 @@ def _corpus(corpus: "Corpus") -> Iterator[Any]:
     yield Rows(
         ["field", "rows filled", "used as"], [(n, c, used.get(n, "")) for n, c in found.fields_found.items()]
     )
+    if found.kept_fields:
+        kept = ", ".join(f"{name} ({kind})" for name, kind in found.kept_fields.items())
+        yield f"A new index keeps these fields for filters: {kept}."
     for verb, items in (("Skipped", found.skipped), ("Kept", found.notes)):
         yield from (
             f"{verb} {item.count:,} ({item.reason}), such as {'; '.join(item.examples)}" for item in items

@@ -28,6 +28,11 @@ def test_inspect_gives_the_warnings_that_its_summary_lacks(cli, tmp_path, caplog
     assert "--encoding" in warning
 
 
+def test_inspect_lists_the_fields_that_an_index_would_keep(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("text,version\ntent,2.10\n")
+    assert "for filters: version (keyword)" in cli("inspect", tmp_path / "a.csv")[1]
+
+
 @pytest.mark.parametrize(("flags", "shown"), [(["--jsonl"], "Палатка"), ([], r"\u0438\u043c\u044f")])
 def test_inspect_prints_any_letters_in_any_locale(cli, tmp_path, monkeypatch, flags, shown):
     (tmp_path / "a.csv").write_bytes("id,имя\n1,Палатка\n".encode())
