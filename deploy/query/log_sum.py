@@ -15,10 +15,13 @@ from deploy.query.parts import IS_IDENTIFIER, Parts, exact_match, keyword_scale,
 from searchfit_core.search.log_sum import (
     ALL_WORDS,
     DOT_SLOPE,
+    LEAST_EMPHASIS,
     LEAST_WEIGHT,
     MODEL_SLOPE,
+    MOST_EMPHASIS,
     NEAREST,
     NGRAM_TERMS,
+    USUAL_WORDS,
     Signal,
     keyword_term,
 )
@@ -46,6 +49,12 @@ _CLOSENESS = (
     f"return s < params.floor ? 0 : params.weight * {MODEL_SLOPE} * near;"
 )
 _KEYWORDS = "params.weight * Math.log1p(_score / params.scale) / Math.log(2)"
+_NGRAMS = (
+    "String t = params.text.trim(); double words = 1; "
+    f"for (int i = t.indexOf(' '); i >= 0 && words < {USUAL_WORDS / LEAST_EMPHASIS}; "
+    "i = t.indexOf(' ', i + 1)) { words++; } "
+    f"return Math.min(Math.max({USUAL_WORDS} / words, {LEAST_EMPHASIS}), {MOST_EMPHASIS}) * {_KEYWORDS};"
+)
 _BOOSTS = (
     f"params.weight * {BOOST_SLOPE} * "
     f"Math.log(Math.max(1, Math.min(_score / params.scale * {MOST_BOOST}, {MOST_BOOST**2})))"
@@ -70,7 +79,9 @@ class LogSum:
                 found.append(self._keywords(one))
             elif isinstance(one, Ngrams):
                 weight, scale = max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * keyword_scale(plan)
-                scoring.append(_scripted(match_ngrams(), _KEYWORDS, weight=weight, scale=scale))
+                scoring.append(
+                    _scripted(match_ngrams(), _NGRAMS, weight=weight, scale=scale, text=SEARCH_TEXT)
+                )
                 if not plan.query.current:
                     found += _step([parts.clause(one)], 0)
         if plan.query.current:
@@ -230,6 +241,6 @@ def _script(source: str, **params: Any) -> dict[str, Any]:
     return {"source": source, "params": params}
 
 
-def _scripted(query: Query, source: str, **params: float) -> Query:
+def _scripted(query: Query, source: str, **params: float | str) -> Query:
     script = {"script": _script(source, **params)}
     return {"function_score": {"query": query, "script_score": script, "boost_mode": "replace"}}

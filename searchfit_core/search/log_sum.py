@@ -17,6 +17,8 @@ KEYWORD_SCALE = 5.0
 """The BM25 score of an ordinary good match."""
 NGRAM_TERMS = 4
 """A word has about this many n-grams, and their score is as many times a word's."""
+USUAL_WORDS, LEAST_EMPHASIS, MOST_EMPHASIS = 4, 0.6, 1.5
+"""A few keywords mean those very words and a question does not, so n-grams count more in a short text."""
 MODEL_SLOPE, DOT_SLOPE, NEAREST = 2.4, 4.0, 0.01
 """At this slope, equal weights give the model about as much say as they do in min-max fusion."""
 LEAST_WEIGHT = 0.001
@@ -57,6 +59,12 @@ def keyword_term(score: float, scale: float = KEYWORD_SCALE) -> float:
     return math.log2(1 + max(score, 0) / scale)
 
 
+def emphasis(query: str) -> float:
+    """What the weight of n-grams is multiplied by."""
+    words = query.strip().count(" ") + 1
+    return min(max(USUAL_WORDS / words, LEAST_EMPHASIS), MOST_EMPHASIS)
+
+
 def closeness(similarity: float) -> float:
     """About the negative logarithm of the distance. A dot product may pass 1, and goes on by its own."""
     near = math.log1p(1 / (1 + NEAREST - min(similarity, 1)))
@@ -83,7 +91,7 @@ def add_up(
             terms = {key: one.weight * closeness(score) for key, score in near.items()}
             hits |= dict.fromkeys(above_floor(one, near))
         elif one.name == NGRAMS:
-            weight, scale = max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * KEYWORD_SCALE
+            weight, scale = emphasis(query) * max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * KEYWORD_SCALE
             terms = {key: weight * keyword_term(score, scale) for key, score in found[NGRAMS].items()}
         elif one.name != CURRENT:
             lift = ALL_WORDS * (not signals and system.codes_first and is_identifier(query))

@@ -3,7 +3,9 @@
 import pytest
 
 from searchfit_core.pairs import Pairs
+from searchfit_core.search.log_sum import add_up
 from searchfit_core.search.ranking import Collection
+from searchfit_core.search.system import SearchSystem
 
 TEXTS = [
     "Bosch dishwasher with three racks",
@@ -45,3 +47,10 @@ def test_generated_queries_are_searched_with_their_document():
     assert collection.by_keywords(["landline"], ngrams=True) == [{}]
     expanded = collection.expanded({TEXTS[1]: ["landline for the desk"]})
     assert list(expanded.by_keywords(["landline"], ngrams=True)[0]) == ["1"]
+
+
+@pytest.mark.parametrize(("words", "factor"), [(1, 1.5), (4, 1), (5, 0.8), (20, 0.6)])
+def test_ngrams_count_for_more_in_a_short_search(words, factor):
+    found = {"tuned": {}, "bm25": {}, "ngrams": {"a": 20.0}}
+    ranking = add_up(SearchSystem.with_ngrams("tuned", 0.6), " ".join(["tent"] * words), found, None, 10)
+    assert ranking.scores == pytest.approx({"a": 0.4 * factor})
