@@ -181,7 +181,7 @@ class Parts:
         return {"function_score": {"query": nearest} | least}
 
 
-def exact_match(fields: Sequence[str], boost: int) -> list[Query]:
+def exact_match(fields: Sequence[str], boost: float) -> list[Query]:
     """A clause, if there are fields for one, that lifts the documents whose code is the whole text."""
     terms = [{"term": {field: {"value": SEARCH_TEXT, "case_insensitive": True}}} for field in fields]
     return [{"constant_score": {"filter": any_of(terms), "boost": boost}}] if terms else []

@@ -47,7 +47,7 @@ def most_changed(
     """The searches of which the system replaces most of the first page. That takes no grades."""
     before, after, asked = trial.hits(baseline), trial.hits(system), trial.asked
     keys = {text: key for key, text in graded.asked.queries.items()} if graded else {}
-    rows = []
+    rows: list[dict[str, Any]] = []
     for key, text in asked.queries.items():
         old, new = (list(islice(run[key], PAGE)) for run in (before, after))
         change, grades = None, {}

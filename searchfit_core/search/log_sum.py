@@ -87,7 +87,7 @@ def add_up(
     hits: dict[str, None] = {}
     for one in system.retrievers:
         if isinstance(one, Model):
-            near = dict(islice(found[one.name].items(), signals and signals.nearest))
+            near = dict(islice(found[one.name].items(), signals.nearest if signals else None))
             terms = {key: one.weight * closeness(score) for key, score in near.items()}
             hits |= dict.fromkeys(above_floor(one, near))
         elif one.name == NGRAMS:
