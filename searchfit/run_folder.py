@@ -203,6 +203,8 @@ class RunFolder:
         from finetune.training.record import Training
         from searchfit_core.archive.loading import load_pairs
 
+        if self.is_labelled():
+            return None
         return load_expansion(load_pairs(self / PAIRS), read_stored(self / TRAINING, Training))
 
     def keep_base(self, encoder: "Encoder") -> None:

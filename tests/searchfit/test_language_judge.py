@@ -48,7 +48,7 @@ def test_it_judges_real_queries_says_the_cost_first_and_pays_for_no_pair_twice(r
     assert report.comparison["count"] == len(LOG)  # Nothing answers the nonsense.
     assert all(words in report.basis for words in ("model-labelled", "large", "20 real queries", "weighted"))
     stored = json.loads((run / "judged-queries.json").read_text())
-    assert sorted(stored["weights"][key] for key in stored["queries"]) == [1] * 19 + [5]
+    assert sorted(stored["weights"][key] for key in stored["queries"]) == [1] * 20 + [5]
     assert {grade for own in stored["qrels"].values() for grade in own.values()} == {0, 3}
     assert searchfit.evaluate(run).graded_by == "language model"
 

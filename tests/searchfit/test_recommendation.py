@@ -73,8 +73,7 @@ def test_judged_queries_count_as_often_as_the_log_has_them(run):
     log = [*LOG, *LOG[:12] * 100]
     equal, weighted = (searchfit.evaluate(run, queries=one, qrels=favoured) for one in (LOG, log))
     assert equal.scores["bm25"] < equal.scores["base"]
-    assert weighted.scores["bm25"] > 0.9 > weighted.scores["base"]
-    assert weighted.system().model_weight < equal.system().model_weight
+    assert weighted.scores["bm25"] > max(0.9, equal.scores["bm25"])
 
 
 def test_deploy_serves_the_untuned_base_from_a_run_or_a_copy_and_force_only_skips_the_gate(

@@ -113,7 +113,7 @@ def test_two_processes_share_the_encoders_training(run, fast):
 def test_results_show_in_a_notebook(run, corpus):
     result = searchfit.run(corpus, run, config=run / "run.json")
     assert result.trained._repr_svg_().startswith("<svg")
-    assert "Verdict" in result._repr_html_()
+    assert "safe default" in result._repr_html_()
     assert "<table" in searchfit.search(run, "<b>bread")._repr_html_()
 
 
