@@ -26,6 +26,29 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("searchfit ")]
 
 
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    targets = [(page.parent / path if path else page, anchor) for path, anchor in links]
+    return [
+        f"{target.name}#{anchor}"
+        for target, anchor in targets
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+
+
+def test_the_changelog_the_notebook_and_the_messages_name_pages_that_exist():
+    assert broken_links(ROOT / "CHANGELOG.md") + broken_links(ROOT / "notebooks" / "demo.ipynb") == []
+    packages = "searchfit", "searchfit_core", "deploy", "finetune", "sqg"
+    source = "".join(file.read_text() for name in packages for file in (ROOT / name).rglob("*.py"))
+    assert [name for name in re.findall(r"docs/[\w-]+\.md", source) if not (ROOT / name).exists()] == []
+
+
 def test_the_settings_page_is_current():
     assert (ROOT / "docs" / "settings.md").read_text() == reference.page(), "Run `make docs`."
 
@@ -33,8 +56,7 @@ def test_the_settings_page_is_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_commands_and_flags_exist(page):
     text, app = page.read_text(), build()
-    links = re.findall(r"\]\((?!http|#)([^)#]+)", text)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    assert broken_links(page) == []
     for arguments in commands(page):
         app.parse_args(arguments, exit_on_error=False)
     known = {flag(name) for command in COMMANDS.values() for name in command.fields()}
@@ -65,7 +87,7 @@ def test_the_readmes_commands_and_the_python_examples_run(
         output = capsys.readouterr().out
         assert status == 0
         assert arguments[0] != "search" or "baking" in output.splitlines()[1]
-    for page in (ROOT / "README.md", ROOT / "docs" / "python.md"):
+    for page in (ROOT / "README.md", ROOT / "docs" / "python.md", ROOT / "docs" / "tuning.md"):
         for code in blocks(page, "python"):
             exec(code, {})
     assert "baking" in capsys.readouterr().out

@@ -127,7 +127,7 @@ def _amazon(serverless: bool) -> Finding:
     if serverless:
         detail = "OpenSearch Serverless takes no uploaded model, and searchfit cannot build its indexes."
         return Finding("service", "blocked", detail, "Use a managed domain, with --sagemaker.")
-    remedy = "Host the model on SageMaker with --sagemaker; docs/deployment.md has the steps."
+    remedy = "Host the model on SageMaker with --sagemaker; docs/aws.md has the steps."
     return Finding("service", "blocked", "Amazon OpenSearch Service takes no uploaded model.", remedy)
 
 

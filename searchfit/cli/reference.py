@@ -48,14 +48,11 @@ def page() -> str:
     headings: dict[str, str] = {}
     commands = {f"`{flag(name)[2:]}`": one for name, one in COMMANDS.items() if name != "demo"}
     for command, declared in commands.items():
-        entries = {
-            _entry(name, field): kind.title()
-            for kind in declared.classes
-            for name, field in kind.model_fields.items()
-        }
-        for entry, heading in entries.items():
-            users[entry].append(command)
-            headings.setdefault(entry, heading)
+        for kind in declared.classes:
+            for name, field in kind.model_fields.items():
+                headings.setdefault(entry := _entry(name, field), kind.title())
+                if command not in users[entry]:
+                    users[entry].append(command)
     lines = [HEAD]
     for heading in dict.fromkeys(headings.values()):
         own = {entry: users[entry] for entry, under in headings.items() if under == heading}

@@ -1,4 +1,4 @@
-"""pairs.zip: a manifest and JSON Lines tables. docs/pairs-archive.md describes it."""
+"""pairs.zip: a manifest and JSON Lines tables. docs/formats.md describes it."""
 
 import json
 from collections.abc import Container, Iterator, Mapping

@@ -1,4 +1,8 @@
-"""Fetching the parts of a test cluster into the user's cache, once. Linux on x86-64 only."""
+"""Fetching the parts of a test cluster into the user's cache, once. Linux on x86-64 only.
+
+The stand-in is used unless Maven has all of `ML_PLUGINS`. Delete `ml-plugins` in the cache to ask again.
+k-NN comes with only its Lucene engine, and a node exits if it indexes a vector for faiss.
+"""
 
 import json
 import platform

@@ -1,4 +1,9 @@
-"""The stand-in's router. What it does not answer goes to the real OpenSearch untouched."""
+"""The stand-in's router. What it does not answer goes to the real OpenSearch untouched.
+
+The stand-in follows the 3.5 source of ml-commons and neural-search, for only what searchfit and
+opensearch-py-ml send. DJL runs the uploaded models, and `java/plugin` gives the real core its ingest
+processors. There is one node, no security plugin and no measured heap: tests get those faults from the proxy.
+"""
 
 import re
 

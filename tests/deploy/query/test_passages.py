@@ -115,7 +115,7 @@ def test_with_no_shared_word_the_passage_is_the_one_that_the_model_found(docs):
 @pytest.mark.parametrize("recipe", [1, 2, 3], ids=["langchain", "llamaindex", "haystack"])
 def test_the_manuals_recipe_retrieves_passages(docs, cluster_url, recipe):
     site, deployed = docs
-    manual = (Path(__file__).parents[3] / "docs" / "passages.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "documentation.md").read_text()
     blocks = re.findall(r"```python\n(.*?)```", manual, re.S)
     code = blocks[0].replace("http://localhost:9200", cluster_url).replace('"docs"', repr(site.name))
     shown = "[[getattr(one, 'page_content', None) or getattr(one, 'content', None) or one.text,"
