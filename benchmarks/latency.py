@@ -31,8 +31,10 @@ from deploy.release.deployment import release
 from deploy.release.settings import DeploySettings
 from deploy.upload.lifecycle import undeploy_request
 from finetune.training.settings import ENGLISH_BASE
+from searchfit.evaluation.defaults import DEFAULT_WEIGHT
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.readers.judgments import read_judgments
+from searchfit_core.search.system import TUNED, SearchSystem
 
 MOST_ADDED_MS, WARMING = 25, 100
 FORMATS = {"torchscript": ExportSettings(format="torchscript"), "onnx": ExportSettings(format="onnx")}
@@ -59,7 +61,8 @@ def main() -> None:
     client = connect(ConnectionSettings(url=arguments.url, request_timeout=600))
     texts = list(read_judgments(arguments.beir_folder, None).queries.values())[: arguments.queries]
     mappings, current = SHAPES["fuzzy"]
-    plan = SearchPlan(("text",), query=QueryPlan(json.dumps(current)))
+    system = SearchSystem.with_ngrams(TUNED, DEFAULT_WEIGHT)
+    plan = SearchPlan(("text",), system=system, query=QueryPlan(json.dumps(current)))
     loaders = [lambda _: partial(Encoder(arguments.model, arguments.cache, "auto").encode, side="document")]
     default, added = ExportSettings().format, {}
     with (
