@@ -14,6 +14,7 @@ from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, without_inner_h
 from deploy.query.parts import IS_IDENTIFIER, Parts, exact_match, keyword_scale, match_ngrams
 from searchfit_core.search.log_sum import (
     ALL_WORDS,
+    CODE_WEIGHT,
     DOT_SLOPE,
     LEAST_EMPHASIS,
     LEAST_WEIGHT,
@@ -79,9 +80,8 @@ class LogSum:
                 found.append(self._keywords(one))
             elif isinstance(one, Ngrams):
                 weight, scale = max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * keyword_scale(plan)
-                scoring.append(
-                    _scripted(match_ngrams(), _NGRAMS, weight=weight, scale=scale, text=SEARCH_TEXT)
-                )
+                scored = _scripted(match_ngrams(), _NGRAMS, weight=weight, scale=scale, text=SEARCH_TEXT)
+                scoring.append(self._for_codes(scored, weight))
                 if not plan.query.current:
                     found += _step([parts.clause(one)], 0)
         if plan.query.current:
@@ -183,16 +183,20 @@ class LogSum:
         return any_of([near], [*parts.own_filters, *parts.related])
 
     def _keywords(self, keywords: Keywords) -> Query:
-        """Alone beside a model, their hits lead for a text that looks like a code."""
         plan = self.parts.plan
         bare = replace(
             self.parts, plan=replace(plan, system=replace(plan.system, codes_first=False)), added=()
         )
         weight = max(keywords.weight, LEAST_WEIGHT)
         scored = _scripted(bare.clause(keywords), _KEYWORDS, weight=weight, scale=keyword_scale(plan))
-        if not plan.system.codes_first:
+        return self._for_codes(scored, weight)
+
+    def _for_codes(self, scored: Query, weight: float) -> Query:
+        """A term of this weight, which has CODE_WEIGHT instead for a text that looks like a code."""
+        if not self.parts.plan.system.codes_first:
             return scored
-        return {"bool": {"must": scored, "should": _step([IS_IDENTIFIER], ALL_WORDS)}}
+        functions = [{"filter": IS_IDENTIFIER, "weight": CODE_WEIGHT / weight}]
+        return {"function_score": {"query": scored, "functions": functions}}
 
     def _theirs(self, weight: float) -> Query:
         scale = self._rules.scale

@@ -23,6 +23,8 @@ MODEL_SLOPE, DOT_SLOPE, NEAREST = 2.4, 4.0, 0.01
 """At this slope, equal weights give the model about as much say as they do in min-max fusion."""
 LEAST_WEIGHT = 0.001
 """Keywords with no share of the score still order the hits that the model lacks."""
+CODE_WEIGHT = 5.0
+"""That of keywords and of n-grams for a text that looks like a code, so that the model only breaks ties."""
 ALL_WORDS = 200.0
 """Above anything that the retrievers add up to."""
 
@@ -90,13 +92,13 @@ def add_up(
             near = dict(islice(found[one.name].items(), signals.nearest if signals else None))
             terms = {key: one.weight * closeness(score) for key, score in near.items()}
             hits |= dict.fromkeys(above_floor(one, near))
-        elif one.name == NGRAMS:
-            weight, scale = emphasis(query) * max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * KEYWORD_SCALE
-            terms = {key: weight * keyword_term(score, scale) for key, score in found[NGRAMS].items()}
         elif one.name != CURRENT:
-            lift = ALL_WORDS * (not signals and system.codes_first and is_identifier(query))
-            weight = max(one.weight, LEAST_WEIGHT)
-            terms = {key: lift + weight * keyword_term(score) for key, score in found[one.name].items()}
+            weight, scale = max(one.weight, LEAST_WEIGHT), KEYWORD_SCALE
+            if system.codes_first and is_identifier(query):
+                weight = CODE_WEIGHT
+            if one.name == NGRAMS:
+                weight, scale = emphasis(query) * weight, NGRAM_TERMS * scale
+            terms = {key: weight * keyword_term(score, scale) for key, score in found[one.name].items()}
         else:
             continue
         parts[one.name] = terms

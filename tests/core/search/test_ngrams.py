@@ -54,3 +54,10 @@ def test_ngrams_count_for_more_in_a_short_search(words, factor):
     found = {"tuned": {}, "bm25": {}, "ngrams": {"a": 20.0}}
     ranking = add_up(SearchSystem.with_ngrams("tuned", 0.6), " ".join(["tent"] * words), found, None, 10)
     assert ranking.scores == pytest.approx({"a": 0.4 * factor})
+
+
+def test_the_model_only_breaks_ties_for_a_code():
+    found = {"tuned": {"alike": 0.9, "named": 0.3}, "bm25": {}, "ngrams": {"alike": 14.0, "named": 24.0}}
+    system = SearchSystem.with_ngrams("tuned", 0.6)
+    assert list(add_up(system, "TN-200", found, None, 10).scores) == ["named", "alike"]
+    assert list(add_up(system, "tent", found, None, 10).scores) == ["alike", "named"]
