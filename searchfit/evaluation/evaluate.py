@@ -16,7 +16,6 @@ from searchfit.evaluation.query_sets import check_judgments, code_queries
 from searchfit.evaluation.scoring import Testbed, Trial
 from searchfit.evaluation.selection import select
 from searchfit.report.data import Identifiers, Report
-from searchfit.run_folder import DECIDED, WORKBENCH
 from searchfit_core.files import write_json
 from searchfit_core.search.decision import FEWEST_QUERIES, Standing
 from searchfit_core.search.system import BASE, BM25, TUNED, WEIGHTS, Model, SearchSystem
@@ -27,8 +26,8 @@ CODE_FIRST = "share of identifier queries with their document first"
 CODES_SHOWN = 3
 
 
-def evaluate_systems(bed: Testbed, given: Given, judges: Judges, out: Path) -> Report:
-    """Score every system and choose one. The queries and grades that decided are written into `out`."""
+def evaluate_systems(bed: Testbed, given: Given, judges: Judges, workbench: Path, decided: Path) -> Report:
+    """Score every system and choose one. The queries and grades that decided are written to the paths."""
     warnings = check_judgments(given.judged, bed.pairs.passages["doc_id"]) if given.judged else []
     results = measure(bed, given, judges)
     bed, found, floors = results.bed, select(results), cosines(results.floors)
@@ -43,8 +42,8 @@ def evaluate_systems(bed: Testbed, given: Given, judges: Judges, out: Path) -> R
         logger.warning(warning)
     shown = first.given if first else trial.asked
     for name, body in workbench_bodies(shown, not by_people).items():
-        write_json(out / WORKBENCH / name, body)
-    write_json(out / DECIDED, asdict(shown if graded_by else shown.first(0)) | {"graded_by": graded_by})
+        write_json(workbench / name, body)
+    write_json(decided, asdict(shown if graded_by else shown.first(0)) | {"graded_by": graded_by})
 
     asked = code_queries(bed.collection.documents, bed.existing.codes() if bed.existing else {})
     codes = bed.trial(CODE_FIRST, asked, depth=1).with_floors(floors) if asked else None

@@ -145,7 +145,8 @@ def measure(bed: Testbed, given: Given, judges: Judges) -> Results:
     unlabelled = log if len(log) >= FEWEST_QUERIES or not own else own
     consensus = agreement(bed, unlabelled.first(CHECKED_QUERIES)) if unlabelled else None
     judged = sum(len(one.trial.asked) for one in found if one.is_evidence)
-    checks = [] if judged >= ENOUGH_REAL else [one for one in (own_passage, consensus) if one]
+    # The consensus has ten results however loosely related, which are just what a floor should drop.
+    checks = [] if judged >= ENOUGH_REAL else [one for one in (own_passage, consensus) if one][:1]
     floors = find_floors(bed, [*(one.trial for one in found), *checks])
     found = [replace(one, trial=one.trial.with_floors(cosines(floors))) for one in found]
 

@@ -82,7 +82,8 @@ def evaluate_search(
             shown = set(last_examples(folder))  # These shaped the generated queries.
             log, graded = [one for one in real.log if one not in shown], read_graded(folder)
             given = Given(real.judged, log, real.counts, graded.query_set() if graded else None)
-            report = evaluate_systems(bed, given, _judges(folder, options, named=named), draft)
+            judges = _judges(folder, options, named=named)
+            report = evaluate_systems(bed, given, judges, draft / WORKBENCH, draft / DECIDED)
             write_json(folder.cache / LAST_QUERIES, asdict(real))
             typed = real.log or bed.pairs.queries["query"][:TIMED_QUERIES].tolist()
             cost = measure_cost(load(model_for(report.system())), typed, len(bed.pairs.passages))

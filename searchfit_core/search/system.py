@@ -79,7 +79,7 @@ class SearchSystem:
     """OpenSearch's weighted mean of min-max scores; the first retriever's hits, and then the others'; or
     `log_sum`. See `adds_up`."""
     codes_first: bool = True
-    """A model puts TN-200 beside TN-300, so keywords decide for a code, and the document that it names leads."""
+    """A model puts TN-200 beside TN-300, so keywords decide for a code, and its own document leads."""
     expanded: bool = False
     """Generated queries are blended into the model's vectors, and `Ngrams` searches them with the text."""
 
