@@ -30,12 +30,13 @@ class CorpusProfile:
     median_words: float
 
     @classmethod
-    def of(cls, texts: pd.Series) -> "CorpusProfile":
-        """Measure passages that are spread evenly over the corpus."""
-        openings = (text[:500] for text in texts.iloc[:: max(1, len(texts) // LANGUAGE_SAMPLE)])
-        languages = Counter(py3langid.classify(opening)[0] for opening in openings)
+    def of(cls, texts: pd.Series, language: str | None = None) -> "CorpusProfile":
+        """Measure passages that are spread evenly over the corpus, whose language may be known already."""
+        if not language:
+            openings = (text[:500] for text in texts.iloc[:: max(1, len(texts) // LANGUAGE_SAMPLE)])
+            language = Counter(py3langid.classify(opening)[0] for opening in openings).most_common(1)[0][0]
         lengths = (len(text.split()) for text in texts.iloc[:: len(texts) // LENGTH_SAMPLE + 1])
-        return cls(languages.most_common(1)[0][0], float(median(lengths)))
+        return cls(language, float(median(lengths)))
 
     @property
     def has_long_passages(self) -> bool:
@@ -82,8 +83,7 @@ class Pairs:
         language, words = self.manifest.get("corpus_language"), self.manifest.get("median_words")
         if language and words is not None:
             return CorpusProfile(language, words)
-        measured = CorpusProfile.of(self.passages["text"])
-        return replace(measured, language=language or measured.language)
+        return CorpusProfile.of(self.passages["text"], language)
 
     @property
     def language(self) -> str:

@@ -92,10 +92,12 @@ class Corpus:
     """Or "index", whose documents a deployment must not take for those of files."""
     splitter: Splitter | None = None
     """What cut the passages, unless they are windows of words."""
+    language: str | None = None
+    """That which chose the splitter's model, so that training chooses the same."""
 
     @cached_property
     def profile(self) -> CorpusProfile:
-        return CorpusProfile.of(self.passages["text"])
+        return CorpusProfile.of(self.passages["text"], self.language)
 
     def layout(self, settings: CorpusSettings) -> dict[str, Any]:
         """How documents became passages, for a cluster to do the same."""
@@ -136,7 +138,8 @@ def read_corpus(
         rows.close()
         windows = Windows(settings.passage_tokens, settings.passage_overlap)
         sample = _sampled_passages(documents, windows) if fit else []
-        splitter = fit(CorpusProfile.of(pd.Series(sample))) if fit and sample else None
+        profile = CorpusProfile.of(pd.Series(sample)) if sample else None
+        splitter = fit(profile) if fit and profile else None
         passages, lengths = _passage_table(
             documents.kept(skipped, notes), documents.mark, splitter or windows
         )
@@ -174,7 +177,7 @@ def read_corpus(
         skipped=skipped.counted(),
         notes=notes.counted(),
     )
-    return Corpus(passages, summary, splitter=splitter)
+    return Corpus(passages, summary, splitter=splitter, language=profile.language if profile else None)
 
 
 def _sampled_passages(documents: SpooledDocuments, windows: Windows) -> list[str]:

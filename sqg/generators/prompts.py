@@ -90,7 +90,6 @@ def around_passage(
 
     `examples` stands for those of --example-queries, and `language` applies unless --language names one.
     """
-    examples = named_examples(settings) if examples is None else examples
     template = settings.prompt or default
     if settings.example_queries and "{examples}" not in template:
         raise SearchfitError(
@@ -102,6 +101,7 @@ def around_passage(
             f"The prompt for '{settings.generator}' has no place for --language. "
             "Use a chat model, or a --prompt with {language}."
         )
+    examples = named_examples(settings) if examples is None else examples
     values = {
         "count": str(count),
         "language": settings.language or language,
