@@ -49,7 +49,8 @@ HIDES_EVERYTHING: Pipeline = {"request_processors": [{"filter_query": {"query": 
 def publish_requests(client: Client, alias: str, state: IndexState) -> list[Request]:
     """What `publish` sends. The record goes first, so that no template has filters that it lacks."""
     state = _checked(client, alias, state)
-    return _requests(client, alias, state) + passage_requests(state, alias)
+    *others, template = _requests(client, alias, state)
+    return [*others, *passage_requests(state, alias), template]
 
 
 def publish(client: Client, alias: str, state: IndexState) -> str | None:

@@ -167,15 +167,16 @@ def test_a_frequent_search_that_gets_worse_is_refused_though_the_mean_is_up(shop
     judged = catalogue.judgments()
     judged += [{"query": ruined, "doc_id": f"p{number}", "grade": 1} for number in range(12, 16)]
     log = [{"query": text, "count": 2 + (text == ruined)} for text in {one["query"] for one in judged}]
-    given = {"client": shop.client, "index": shop.alias, "current_query": by_name}
+    # The index from before the deployment has no live model, which would bar the base for being worse.
+    given = {"client": shop.client, "index": shop.before, "current_query": by_name}
 
     report = searchfit.evaluate(run, queries=log, qrels=judged, **given)
     assert report.existing["current"]["comparisons"]["base"][0]["change"]["mean"] > 0.1
     assert ruined in [one["query"] for one in report.frequent]
     assert "Frequent searches that change most" in (run / "report.html").read_text()
     with pytest.raises(SearchfitError, match=f"{ruined}.*most frequent.*--keep-queries"):
-        shop.planned(run, current_query=by_name, system="base")
+        searchfit.deploy(run, **given, system="base", dry_run=True)
 
-    kept = shop.planned(run, current_query=by_name, system="base", keep_queries=[ruined.upper()]).query
+    kept = searchfit.deploy(run, **given, system="base", dry_run=True, keep_queries=[ruined.upper()]).query
     assert shop.ids(ruined, kept) == shop.ids(ruined, by_name)
     assert set(shop.ids("travel backpack", kept)[:4]) == {"p24", "p25", "p26", "p27"}

@@ -3,6 +3,7 @@
 import json
 import logging
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -155,7 +156,8 @@ def test_a_clusters_hits_join_the_pool_and_it_is_asked_once(site, tmp_path):
     existing = find_existing(site.client, site.name, None, theirs, Release(), ())
     pairs = Pairs.of_texts([f"text {n}" for n in range(200)])
     asked = answered_by(HELD_OUT_REAL, {"tag150": ["7"]})
-    bed = scoring.Testbed(pairs, None, Encoder, tmp_path, existing, [asked], pool_passages=4)
+    training = SimpleNamespace(query_share=0)
+    bed = scoring.Testbed(pairs, training, Encoder, tmp_path, existing, [asked], pool_passages=4)
     before = len(site.proxy.seen("_search$"))
     assert list(bed.trial("", asked).hits("current")["0"]) == ["150"]
     assert len(site.proxy.seen("_search$")) == before + 1

@@ -30,6 +30,7 @@ def base(tmp_path_factory):
 
 def train(base, out, dropped="", **changes):
     queries = pd.DataFrame({"query": list(LESSONS.values()), "passage_id": ["0", "1"], "dropped": dropped})
+    queries["kind"] = "question"
     settings = GeneratorTrainingSettings(base=base, **changes)
     return train_generator([Pairs(untitled(LESSONS), queries)], out, settings, ComputeSettings(device="cpu"))
 
