@@ -9,7 +9,7 @@ import numpy as np
 if TYPE_CHECKING:
     from searchfit_core.models.cached_encoder import Encoder
 
-BLENDED_LENGTH = 0.87
+BLENDED_LENGTH = 0.92
 """Queries draw a vector towards every query, and add keywords. At this length, and by the inner product, a
 passage that has none competes on equal terms."""
 

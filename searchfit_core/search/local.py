@@ -205,7 +205,7 @@ class LocalSearch:
 
         if not self._store:
             return encode(self.collection.texts)
-        path = self._store / f"{encoder.identity}{'-expanded' if expanded else ''}.npy"
+        path = self._store / f"{encoder.identity}{f'-{expansion.share}' if expansion else ''}.npy"
         if not path.exists():
             with written_whole(path) as draft, draft.open("wb") as file:
                 self._write_vectors(encode, file)
