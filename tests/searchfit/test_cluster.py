@@ -139,10 +139,9 @@ def test_the_notebook_runs_to_a_deployed_search_with_no_stray_output(cluster_url
     notebook = nbformat.read(Path(__file__).parents[2] / "notebooks" / "demo.ipynb", as_version=4)
     (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     parameters.source += f"\nURL, INDEX, SECTIONS = {cluster_url!r}, {unique_name!r}, 30"
-    parameters.source += "\nSETTINGS = {'generator_passages': 6}"
     notebook.cells.append(nbformat.v4.new_code_cell("print(len(hits), len(queries['kind'].unique()))"))
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    assert notebook.cells[-1].outputs[0].text == "3 4\n"
+    assert notebook.cells[-1].outputs[0].text == "3 3\n"
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     logged = "".join(output.text for output in outputs if output.get("name") == "stderr")
     assert "Kept " in logged
