@@ -66,8 +66,7 @@ def test_tuning_improves_retrieval_for_queries_that_it_never_saw(tmp_path):
 
     keywords, base, tuned = (report.systems[name]["ndcg@10"] for name in ("bm25", "base", "tuned"))
     assert tuned > max(keywords, base) + LEAST_GAIN
-    assert (report.model_verdict, report.judged_by) == ("better", "real")
-    assert report.comparison["tuned"] >= report.comparison["base"]
+    assert (report.verdict, report.model_verdict, report.judged_by) == ("better", "better", "real")
 
 
 def test_the_lexical_table_starts_with_related_words_together(tiny_encoder, tmp_path):

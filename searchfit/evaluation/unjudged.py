@@ -25,7 +25,8 @@ def completed(trial: Trial) -> tuple[Trial, dict[str, float]] | None:
     """
     qrels = trial.asked.qrels
     for name in (CURRENT, LIVE, BM25, BASE):
-        if name in trial.names and _ends_with_the_page(run := trial.hits(name), qrels):
+        other = trial.hits(BM25 if name == BASE else BASE)
+        if name in trial.names and _ends_with_the_page(run := trial.hits(name), other, qrels):
             qrels = {
                 query: dict.fromkeys(islice(run[query], PAGE), 0.0) | own if own else own
                 for query, own in qrels.items()
@@ -51,17 +52,20 @@ def completed(trial: Trial) -> tuple[Trial, dict[str, float]] | None:
     return trial.on(replace(trial.asked, qrels=filled)), (1 - covered.dropna()).to_dict()
 
 
-def _ends_with_the_page(run: Run, qrels: Qrels) -> bool:
+def _ends_with_the_page(run: Run, other: Run, qrels: Qrels) -> bool:
     """Whether relevant documents fill a search's first page and all but stop there, as clicks on it do.
 
-    With complete judgments, about as many lie beyond the page as on its lower part.
+    With complete judgments, about as many lie beyond the page as on its lower part. If they are on the
+    page of an `other` kind of search too, the queries are merely easy.
     """
-    lower = beyond = 0
+    lower = beyond = shared = total = 0
     for query, grades in qrels.items():
         page, relevant = list(islice(run[query], PAGE)), {key for key, grade in grades.items() if grade > 0}
         lower += len(relevant.intersection(page[3:]))
         beyond += len(relevant.difference(page))
-    return lower >= FEWEST * max(1, beyond)
+        shared += len(relevant.intersection(islice(other[query], PAGE)))
+        total += len(relevant)
+    return lower >= FEWEST * max(1, beyond) and shared < FULLY_JUDGED * total
 
 
 def _ranks(trial: Trial) -> pd.DataFrame:

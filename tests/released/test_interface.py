@@ -23,10 +23,7 @@ def test_every_command_flag_and_choice_remains():
 
 
 def test_every_result_field_and_report_key_remains(stored, tiny_reranker):
-    now = interface.results(tiny_reranker)
-    # Wins have the shape of losses, and a random model may have none.
-    now = {name: [*keys, *(key.replace(".losses.", ".wins.") for key in keys)] for name, keys in now.items()}
-    assert lost("results", now) == []
+    assert lost("results", interface.results(tiny_reranker)) == []
 
 
 def test_every_field_of_a_clusters_results_remains(stored, cluster_url, unique_name):
