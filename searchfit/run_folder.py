@@ -218,8 +218,8 @@ class RunFolder:
         return self.read_report(LabelReport) if self.is_labelled() else self.read_report(Report)
 
     def read_report(self, kind: type[R]) -> R:
-        report = replace(read_stored(self / REPORT, kind, upgrade_report), path=str(self / PAGE))
-        return replace(report, cost=self.evaluated().get("cost")) if isinstance(report, Report) else report
+        unstored: dict[str, Any] = {"cost": self.evaluated().get("cost")} if kind is Report else {}
+        return replace(read_stored(self / REPORT, kind, upgrade_report), path=str(self / PAGE), **unstored)
 
     def evaluated(self) -> dict[str, Any]:
         """What the last evaluation recorded beside its report."""

@@ -86,7 +86,8 @@ def _judge_model(results: Results) -> tuple[Verdict, list[Comparison]]:
     bed = results.bed
     bare = [replace(one, trial=one.trial.with_floors({})) for one in results.measurements]
     measured = [one.trial.compare(BASE, TUNED) for one in bare]
-    own, agreed = (one and one.compare(BASE, TUNED) for one in (results.own_passage, results.consensus))
+    trials = results.own_passage, results.consensus
+    own, agreed = (one.compare(BASE, TUNED) if one else None for one in trials)
     evidence = [*measured, *filter(None, (agreed, own))]
     if telling := [one for one in bare if one.is_evidence]:
         change = (

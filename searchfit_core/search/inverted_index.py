@@ -93,7 +93,8 @@ class InvertedIndex:
     def _weights(self, terms: np.ndarray) -> Iterator[tuple[int, sparse.csr_array]]:
         """For each block, its first document's position, and what each term (a row) adds to each score."""
         places = [block.find(terms) for block in self._blocks]
-        rarity, start = idf(sum(sizes for _, sizes in places), self.total).astype(np.float32), 0
+        holders = np.sum([sizes for _, sizes in places], axis=0)
+        rarity, start = idf(holders, self.total).astype(np.float32), 0
         for block, (firsts, sizes) in zip(self._blocks, places, strict=True):
             ends = np.cumsum(sizes)
             postings = np.arange(sizes.sum()) + (firsts - ends + sizes).repeat(sizes)
