@@ -167,7 +167,8 @@ def clean_up(path: str | Path | None, options: Options, client: Any) -> Cleanup:
         def find() -> Cleanup:
             found = find_leftovers(cluster, aliases, history, keep_rollback=settings.keep_rollback)
             if folder and folder.current("train"):  # Otherwise a training that was stopped goes on from them.
-                found.caches = sorted(str(one) for name in CACHES for one in folder.cache.glob(name))
+                caches = (one for name in CACHES for one in folder.cache.glob(name))
+                found.caches = sorted(str(one) for one in caches if not one.is_symlink())
             found.dry_run = settings.dry_run
             return found
 
