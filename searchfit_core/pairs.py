@@ -12,6 +12,8 @@ import py3langid
 
 LANGUAGE_SAMPLE, LENGTH_SAMPLE = 200, 40_000
 LONG_WORDS = 100
+GENERATED = "question"
+"""The kind of every query that a generator wrote."""
 PASSAGE_COLUMNS = ["id", "doc_id", "title", "text"]
 QUERY_COLUMNS = ["query", "passage_id", "kind", "toxicity", "probability", "dropped"]
 NEGATIVE_COLUMNS = ["query", "passage_id"]
@@ -48,7 +50,7 @@ class Query(NamedTuple):
     """A query as a generator gives it."""
 
     query: str
-    kind: str = "question"
+    kind: str = GENERATED
     probability: float = float("nan")
 
 

@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 
 from finetune.training import holdout
 from finetune.training.record import Training
-from searchfit_core.pairs import Pairs
+from searchfit_core.pairs import GENERATED, Pairs
 from searchfit_core.search.expansion import Expansion
 from searchfit_core.search.keywords import KeywordIndex
 
@@ -58,6 +58,6 @@ def load_expansion(pairs: Pairs, training: Training) -> Expansion | None:
     if not training.query_share:
         return None
     queries, _ = holdout.of_run(pairs, training)
-    queries = queries[queries["kind"] == holdout.GENERATED]
+    queries = queries[queries["kind"] == GENERATED]
     texts = queries["passage_id"].map(pairs.asked_passages().set_index("id")["text"])
     return Expansion(queries["query"].groupby(texts).unique().map(list).to_dict(), training.query_share)

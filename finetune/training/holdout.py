@@ -6,10 +6,8 @@ import pandas as pd
 
 from finetune.training.record import Training
 from searchfit_core.files import fingerprint
-from searchfit_core.pairs import Pairs
+from searchfit_core.pairs import GENERATED, Pairs
 
-GENERATED = "question"
-"""The kind of every query that a generator wrote."""
 SHARE = 0.1
 MOST_DOCUMENTS = 200
 FEWEST_DOCUMENTS = 3

@@ -21,7 +21,7 @@ from finetune.training.base_model import set_length
 from finetune.training.data import TrainingSet, sample_passages, usable_passages, with_log, with_real_pairs
 from finetune.training.distillation import EncoderTeacher, cluster_batches, distil_encoder, judged_share
 from finetune.training.expansion import LEAST_RELEVANCE, QUERY_SHARE, relevance_of_new_words
-from finetune.training.holdout import GENERATED, choose_documents, hold_out_whole, split, with_documents
+from finetune.training.holdout import choose_documents, hold_out_whole, split, with_documents
 from finetune.training.record import Training, write_card
 from finetune.training.settings import RecipeSettings
 from searchfit_core.cache import cached_folder
@@ -29,6 +29,7 @@ from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint, model_identity, read_json, write_json
 from searchfit_core.models.cached_encoder import Encoder, store_vectors
 from searchfit_core.models.embedding import lasting_name
+from searchfit_core.pairs import GENERATED
 from searchfit_core.processes import launched, together
 
 logger = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from searchfit.report.data import Pool
 from searchfit_core.corpus.words import words
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import fingerprint
-from searchfit_core.pairs import Pairs
+from searchfit_core.pairs import GENERATED, Pairs
 from searchfit_core.readers.judgments import Judgments
 from searchfit_core.search.ranking import Collection
 from searchfit_core.search.system import codes_in
@@ -102,7 +102,7 @@ def sound_questions(pairs: Pairs, training: Training, are_good: bool) -> QuerySe
 
     A generator's count only if they `are_good`, since nonsense is no evidence.
     """
-    if not are_good and (pairs.queries["kind"] == "question").any():
+    if not are_good and (pairs.queries["kind"] == GENERATED).any():
         return QuerySet(QUESTIONS, {}, {})
     asked = held_out(pairs, training, QUESTIONS)
     return asked.only(key for key, text in asked.queries.items() if not _is_foreign(text, pairs.language))

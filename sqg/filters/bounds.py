@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from searchfit_core.pairs import GENERATED
+
 # A document may have as many queries as this many passages may.
 PASSAGES_IN_DOCUMENT = 100
 CHARACTERS_PER_TOKEN, FEWEST_TOKENS = 8, 32
@@ -14,7 +16,7 @@ def bounded(queries: pd.DataFrame, passages: pd.DataFrame, most: int, tokens: in
     passage, then the second of each, and so on.
     """
     reasons = queries["dropped"].copy()
-    left = queries[(queries["kind"] == "question") & (reasons == "")]
+    left = queries[(queries["kind"] == GENERATED) & (reasons == "")]
     is_long = left["query"].str.len() > CHARACTERS_PER_TOKEN * max(tokens, FEWEST_TOKENS)
     reasons[left.index[is_long]] = "long"
     left = left[~is_long]

@@ -6,6 +6,7 @@ import pandas as pd
 
 from searchfit_core.corpus.vocabulary import STOP_WORDS
 from searchfit_core.corpus.words import words
+from searchfit_core.pairs import GENERATED
 
 # What an exam question says about any text.
 EXAM_WORDS = STOP_WORDS["en"] | frozenset(
@@ -25,7 +26,7 @@ def drop_reasons(queries: pd.DataFrame, passages: pd.DataFrame) -> pd.Series:
     A generic question could be asked of any text. A shared query is boilerplate that was cut from the text of
     many documents. A generated query is never that: "garden hose" rightly belongs to many products.
     """
-    generated = queries["kind"] == "question"
+    generated = queries["kind"] == GENERATED
     cut = queries[~generated]
     rows = cut["row"].to_numpy(int)
     owners = pd.DataFrame(

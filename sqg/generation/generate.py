@@ -14,7 +14,7 @@ from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
 from searchfit_core.devices import resolve_device
 from searchfit_core.files import fingerprint
-from searchfit_core.pairs import QUERY_COLUMNS, Pairs, Query
+from searchfit_core.pairs import GENERATED, QUERY_COLUMNS, Pairs, Query
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.bounds import bounded
@@ -62,7 +62,7 @@ def generate_pairs(
     found = [_text_queries(passages, vocabulary, settings, compute.seed, work)]
     if given is not None:
         rows = pd.Index(passages["id"]).get_indexer(pd.Index(given["passage_id"]))
-        found.insert(0, given[["query"]].assign(row=rows, kind="question"))
+        found.insert(0, given[["query"]].assign(row=rows, kind=GENERATED))
     if generator:
         bare = passages["text"].reset_index(drop=True).drop(found[0]["row"] if given is not None else [])
         found.append(_questions(bare, generator, settings, compute.seed, work))

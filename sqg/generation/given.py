@@ -9,7 +9,7 @@ import pandas as pd
 from searchfit_core.archive.loading import load_pairs
 from searchfit_core.errors import SearchfitError
 from searchfit_core.files import table_rows
-from searchfit_core.pairs import Pairs
+from searchfit_core.pairs import GENERATED, Pairs
 from searchfit_core.readers import names
 from searchfit_core.readers.file import Reading
 from searchfit_core.readers.inputs import Source, inside, read_rows, source_name
@@ -112,7 +112,7 @@ def _check_placed(given: pd.DataFrame, found: pd.DataFrame, passages: pd.DataFra
 def questions_by_text(pairs: Pairs, *, dropped: bool = True) -> dict[str, list[str]]:
     """The generated queries of each passage that has any, under its text, which outlasts its id."""
     queries = pairs.queries if dropped else pairs.kept()
-    lists = queries[queries["kind"] == "question"].groupby("passage_id")["query"].agg(list).to_dict()
+    lists = queries[queries["kind"] == GENERATED].groupby("passage_id")["query"].agg(list).to_dict()
     asked = pairs.asked_passages()
     return {text: lists[key] for key, text in zip(asked["id"], asked["text"], strict=True) if key in lists}
 
