@@ -104,7 +104,7 @@ def _measured(client: Client, name: str, state: IndexState, old: str | None, dim
         old=Latency.of([one for one, _ in seconds]),
         new=Latency.of([one for _, one in seconds]),
         vectors=vectors,
-        memory_bytes=round(OVERHEAD * vectors * (dimension * (1 if state.quantised else 4) + GRAPH_BYTES)),
+        memory_bytes=vector_bytes(vectors, dimension, quantised=state.quantised),
         disk_bytes=_disk_bytes(client, name),
         old_disk_bytes=_disk_bytes(client, old) if old else None,
     )
@@ -132,3 +132,8 @@ def _disk_bytes(client: Client, index: str) -> int:
 
 def _megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
+
+
+def vector_bytes(vectors: int, dimension: int, *, quantised: bool = False) -> int:
+    """The memory that k-NN needs for so many vectors and their graph."""
+    return round(OVERHEAD * vectors * (dimension * (1 if quantised else 4) + GRAPH_BYTES))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import TYPE_CHECKING
 
+from deploy.query.cost import vector_bytes
 from searchfit.report.data import Cost
 
 if TYPE_CHECKING:
@@ -12,8 +13,6 @@ if TYPE_CHECKING:
 
 TIMED_QUERIES = 9
 FLOAT_BYTES = 4
-# OpenSearch puts a graph's memory at 1.1 * (4 * dimension + 8 * m) bytes a vector, and m is 16 by default.
-LINK_BYTES, OVERHEAD = 8 * 16, 1.1
 
 
 def measure_cost(encoder: "Encoder", queries: Sequence[str], passages: int) -> Cost:
@@ -26,5 +25,5 @@ def measure_cost(encoder: "Encoder", queries: Sequence[str], passages: int) -> C
         query_ms=round(1000 * median(seconds), 1),
         model_bytes=FLOAT_BYTES * sum(weights.numel() for weights in encoder.model.parameters()),
         passages=passages,
-        vector_bytes=round(passages * OVERHEAD * (FLOAT_BYTES * dimension + LINK_BYTES)),
+        vector_bytes=vector_bytes(passages, dimension),
     )
