@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import IO, Any, Literal
 
+import chardet
 from bs4.dammit import UnicodeDammit
 
 from searchfit_core.errors import SearchfitError
@@ -26,7 +27,7 @@ BLOCK = 2**16
 HEAD_LINES = 30
 OTHER_ENCODING = "Save it as UTF-8 or, for a corpus, name its encoding with --encoding."
 _LATIN_1 = ["iso-8859-1", "latin1"]  # On the web these names mean Windows-1252.
-_ACCENTS = re.compile(rb"[\x80-\xff]+")
+_ACCENTED_WORD = re.compile(rb"[A-Za-z\x80-\xff][\x80-\xff]|[\x80-\xff][A-Za-z]")
 
 
 class EncodingError(SearchfitError):
@@ -139,12 +140,14 @@ class File:
             exclude_encodings=_LATIN_1,
         ).original_encoding
         name = codecs.lookup(found or "utf-8").name
-        if name == "cp1252" and _is_gibberish(sample):
+        if name.startswith("utf") or self.declared in (found, *_LATIN_1):
+            return name
+        if (likely := _likelier_than_western(sample) if name == "cp1252" else name) is not None:
             raise EncodingError(
-                f"{self.name} is not in UTF-8, and makes no sense as Windows-1252. {OTHER_ENCODING} "
-                "Cyrillic is often cp1251."
+                f"{self.name} is not in UTF-8, and reads more like {likely} than Windows-1252. "
+                f"{OTHER_ENCODING}"
             )
-        if self.guessed and not name.startswith("utf") and self.declared not in (found, *_LATIN_1):
+        if self.guessed:
             self.guessed.add(name, self.name)
         return name
 
@@ -191,10 +194,13 @@ class Reading:
     guessed: Tally = field(default_factory=Tally)
 
 
-def _is_gibberish(sample: bytes) -> bool:
-    """Whether most accented letters would stand in long runs, as in no language of Windows-1252."""
-    runs = _ACCENTS.findall(sample)
-    return 2 * sum(len(run) for run in runs if len(set(run)) > 3) > sum(map(len, runs))
+def _likelier_than_western(sample: bytes) -> str | None:
+    """An encoding that suits the lines with accented words at least twice as well as Windows-1252."""
+    lines = b"\n".join(filter(_ACCENTED_WORD.search, sample.splitlines()))
+    found = {one["encoding"]: one["confidence"] for one in chardet.detect_all(lines, ignore_threshold=True)}
+    best, western = next(iter(found)), lines.decode("cp1252")
+    alike = (fit for name, fit in found.items() if not name or lines.decode(name, "replace") == western)
+    return best if found[best] > 2 * max(alike, default=0) else None
 
 
 def numbered(label: str, values: Iterable[Any]) -> Iterator[Record]:

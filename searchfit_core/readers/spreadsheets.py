@@ -21,6 +21,7 @@ from searchfit_core.readers.rows import Tally, texts
 
 SEPARATORS = "\t;,|"
 _ALL_QUOTED = re.compile(r'("[^"]*"\t)+"[^"]*"')
+_ID_FIRST = re.compile(r"[\w-]*\d[\w-]*\t")
 _ROW_START = re.compile(r"\n[\w-]*\d[\t;,|]")
 
 # How a workbook spells a control character, such as a tab.
@@ -91,10 +92,24 @@ def _is_well_quoted(file: File, most_lines: int | None) -> bool:
         rows = csv.reader(
             islice(file.lines(), most_lines), delimiter="\t", strict=True, skipinitialspace=True
         )
-        may_be_stray = not _ALL_QUOTED.fullmatch(file.first_line)
-        return not any(may_be_stray and _holds_rows(cells, "\t") for cells in rows)
+        doubtful = [(rows.line_num, cells) for cells in rows if _holds_rows(cells, "\t")]
     except csv.Error:
         return False
+    if not doubtful or _ALL_QUOTED.fullmatch(file.first_line):
+        return True
+    # Only the ids at the starts of its lines can tell a quoted cell from rows between two stray quotes.
+    ids = [
+        [bool(_ID_FIRST.match(line)) for line in "\t".join(cells).split("\n") if line]
+        for _, cells in doubtful
+    ]
+    if all(map(all, ids)):
+        return False
+    if most_lines or all(first and not any(others) for first, *others in ids):
+        return True
+    raise SearchfitError(
+        f"{file.name} line {doubtful[0][0]} ends a cell with tabs and line breaks in double quotes, or else "
+        "several rows that have stray quotes. Save the file as CSV or JSON Lines, where that is clear."
+    )
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:

@@ -130,7 +130,18 @@ def test_a_folder_of_shards_is_one_table(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "text"), [("cp1251", "Привет мир"), ("cp1253", "Σκηνή για δύο άτομα"), ("gbk", "双人帐篷")]
+    ("encoding", "text"),
+    [
+        ("cp1250", "Czajnik na kuchenkę gazową"),
+        ("cp1250", "Síť proti hmyzu pro dvě osoby"),
+        ("cp1250", "Kétszemélyes sátor erős esőben"),
+        ("cp1251", "Привет мир"),
+        ("cp1253", "Σκηνή για δύο άτομα"),
+        ("cp1254", "Kamp için çaydanlık"),
+        ("cp1257", "Palapinė dviem žmonėms"),
+        ("mac_roman", "Größe für Männer"),
+        ("gbk", "双人帐篷"),
+    ],
 )
 def test_another_encoding_must_be_named(tmp_path, caplog, encoding, text):
     (path := tmp_path / "other.csv").write_bytes(("text\n" + "plain\n" * 200 + text).encode(encoding))
@@ -170,7 +181,9 @@ def test_utf_16_with_no_byte_order_mark_must_be_named(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
-@pytest.mark.parametrize("text", ["é", "Crème brûlée – 5 €", "Größe “Ñandú” œuvre Åse"])
+@pytest.mark.parametrize(
+    "text", ["é", "Price £5", "jalapeño piñata", "Crème brûlée – 5 €", "Größe “Ñandú” œuvre Åse"]
+)
 def test_the_usual_encodings_need_no_flag_however_short_the_file(tmp_path, encoding, text):
     mark = "\ufeff" if encoding == "utf-16-be" else ""
     (path := tmp_path / "note.txt").write_bytes(f"{mark}{text}\r\nend".encode(encoding))

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from searchfit_core.errors import SearchfitError
@@ -123,12 +123,25 @@ CELLS = st.text(st.sampled_from("ab1 ,;\t|\"'\né中\u2028"), max_size=12).map(l
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_whatever_csv_writes_is_read_back(tmp_path_factory, rows, separator, encoding):
-    # A TSV's cell with both a tab and a line break is the same bytes as rows between two stray quotes.
-    assume(separator != "\t" or not any("\t" in cell and "\n" in cell for row in rows for cell in row))
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", newline="", encoding=encoding) as file:
         csv.writer(file, delimiter=separator).writerows([("id", "text"), *rows])
-    assert [tuple(row.values.values()) for row in read_rows(path)] == rows
+    try:
+        found = [tuple(row.values.values()) for row in read_rows(path)]
+    except SearchfitError as error:
+        found = str(error)
+    may_be_rows = separator == "\t" and any("\t" in cell and "\n" in cell for row in rows for cell in row)
+    assert found == rows or (may_be_rows and "several rows that have stray quotes" in found)
+
+
+def test_a_tsv_cell_with_a_tab_and_a_line_break_is_read_whole_or_refused(read):
+    table = 'id\ttext\n%s\t"Sizes\nS\t36"\np2\tA lamp\n'
+    assert read("a.tsv", table % "p1") == [
+        {"id": "p1", "text": "Sizes\nS\t36"},
+        {"id": "p2", "text": "A lamp"},
+    ]
+    with pytest.raises(SearchfitError, match=r"a\.tsv line 3 ends a cell .* Save the file as CSV"):
+        read("a.tsv", table % "boots")
 
 
 @given(records=st.lists(st.fixed_dictionaries({"id": st.integers() | st.text(), "text": st.text()})))
