@@ -31,6 +31,11 @@ _MDX = re.compile(
 )
 
 _UNREAD_TAGS = ["script", "style", "template", "noscript", "iframe", "nav", "svg", "xml"]
+_HEADING_TAGS = [f"h{level}" for level in range(1, 7)]
+_HEADING_MARK = "\ud800"
+"""No decoded text has half a character."""
+# Text that Markdown would take for a heading, or for a block that hides the headings after it.
+_BLOCK_START = re.compile(r"^(?:#|```|~~~|<)")
 # A browser takes these for comments, and Python's parser refuses most of them.
 _MARKED_SECTION = re.compile(r"<!\[(?!CDATA\[|endif\]--)[^<>]*>")
 
@@ -111,7 +116,32 @@ def read_html(file: File, reading: Reading) -> list[Record]:
     title = next(filter(None, map(_visible_text, [*titles[:1], *page.find_all("h1", limit=1)])), "")
     link = page.select_one('link[rel="canonical" i][href]')
     address = {"url": link["href"]} if link else {}
-    return _document(file, title, f"{_visible_text(page)} ".removeprefix(f"{title} "), **address)
+    return _document(file, title, _with_headings(page, title), **address)
+
+
+def _with_headings(page: Tag, title: str) -> str:
+    """A page's text with its headings as Markdown has them, so that it is cut and linked at its sections."""
+    tags = [tag for tag in page.find_all(_HEADING_TAGS) if not tag.find_parent(_HEADING_TAGS)]
+    headings = []
+    for tag in tags:
+        name = _visible_text(tag).rstrip(
+            "¶#\u200b "
+        )  # Site generators end a heading with a sign that links to it.
+        if name and not (tag.name == "h1" and name == title):
+            headings.append(f"{'#' * int(tag.name[1])} {name}{_anchor(tag, name)}")
+            tag.replace_with(_HEADING_MARK)
+    first, *bodies = _visible_text(page).split(_HEADING_MARK)
+    blocks = [f"{first} ".removeprefix(f"{title} ").strip()]
+    for heading, body in zip(headings, bodies, strict=True):
+        blocks += [heading, _BLOCK_START.sub(r"\\\g<0>", body.strip())]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _anchor(heading: Tag, name: str) -> str:
+    """Its id or its section's, where the name does not give it."""
+    section = heading.parent if heading.parent and heading.parent.name == "section" else heading
+    key = heading.get("id") or section.get("id")
+    return f" {{#{key}}}" if key and key != name.lower().replace(" ", "-") else ""
 
 
 def _visible_text(tag: Tag) -> str:

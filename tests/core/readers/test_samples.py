@@ -10,6 +10,7 @@ import pytest
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NumberObject, StreamObject
 
 from searchfit_core.corpus.corpus import read_corpus
+from searchfit_core.corpus.splitter import sections
 from searchfit_core.readers import limits
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -196,3 +197,18 @@ def test_what_a_run_wrote_among_the_documents_is_not_read(tmp_path, out):
     (tmp_path / out / "run.json").write_text(json.dumps({"written": {"model": []}}))
     assert len(before) == 4
     assert read(tmp_path) == before
+
+
+def test_a_page_keeps_its_sections_and_their_anchors(saved):
+    page = (
+        "<title>Tents</title><h1>Tents</h1><p>Ours are light.</p>"
+        '<section id="pitching"><h2>Pitching<a href="#pitching">¶</a></h2><pre># peg first</pre>'
+        '<h3 id="s-2">In <b>wind</b></h3><pre>```</pre></section><h2></h2><h2>Care</h2>Dry it.'
+    )
+    (text,) = read(saved("a.html", page)).values()
+    assert [(one.headings, text[one.body : one.end].strip()) for one in sections(text, "Tents")] == [
+        ((), "Ours are light."),
+        (("Pitching",), r"\# peg first"),
+        (("Pitching", "In wind {#s-2}"), r"\```"),
+        (("Care",), "Dry it."),
+    ]
