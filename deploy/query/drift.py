@@ -7,10 +7,13 @@ from deploy.cluster.calls import ClusterError, cluster_version, get_if_there, se
 from deploy.cluster.connection import Client
 from deploy.index.state import Index
 from deploy.query.dsl import TRIAL_TEXT
+from deploy.query.passages import passage_template
 from deploy.query.published import Published, has_our_template, is_withheld, read_published, stored_script
 from deploy.query.publishing import pipeline_requests
 from deploy.query.search_pipeline import (
     DEFAULT_PIPELINE,
+    is_ours,
+    passages_name,
     pipeline_in_use,
     published_name,
     search_pipeline_request,
@@ -77,6 +80,8 @@ def _missing(client: Client, alias: str, serving: Index, published: Published) -
     for request in pipeline_requests(client, published):
         if list((get_if_there(client, request.path) or {}).values()) != [request.body]:
             yield f"The search pipeline at {request.path} is gone or has been changed."
+    if published.passages:
+        yield from _missing_passages(client, alias)
     if not published.template:
         return
     if not has_our_template(client, alias):
@@ -84,6 +89,14 @@ def _missing(client: Client, alias: str, serving: Index, published: Published) -
             yield f"The template '{name}' is gone."
     elif published.digest not in (None, fingerprint(stored_script(client, alias))):
         yield f"The template '{name}' does not hold the query that was last deployed."
+
+
+def _missing_passages(client: Client, alias: str) -> Iterator[str]:
+    name = passages_name(alias)
+    if not is_ours(stored_pipeline(client, name)):
+        yield f"The search pipeline '{name}' is gone."
+    if not (passage_template(client, alias) or is_withheld(client, alias)):
+        yield f"The template '{name}' is gone."
 
 
 def _failure(client: Client, alias: str) -> ClusterError | None:

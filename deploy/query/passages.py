@@ -67,14 +67,14 @@ def passage_requests(served: ServedPlan, alias: str, *, infers: bool = True) -> 
     ]
 
 
-def publish_passages(client: Client, alias: str, served: ServedPlan) -> None:
-    """A cluster that refuses them still serves the usual search."""
+def publish_passages(client: Client, alias: str, served: ServedPlan) -> bool:
+    """Gives whether they were stored. A cluster that refuses them still serves the usual search."""
     name = passages_name(alias)
     pipeline, template = passage_requests(served, alias)
     found = stored_pipeline(client, name), _stored_template(client, alias)
     if (found[0] and not is_ours(found[0])) or (found[1] and not found[1].startswith(MARK)):
         logger.warning("The pipeline or script '%s' is not searchfit's, so no passages are served.", name)
-        return
+        return False
     try:
         try:
             send(client, pipeline)
@@ -84,13 +84,15 @@ def publish_passages(client: Client, alias: str, served: ServedPlan) -> None:
             logger.info("This cluster has no %s processor, so words alone choose a passage.", INFERENCE)
             pipeline, template = passage_requests(served, alias, infers=False)
             send(client, pipeline)
-        if found[1] or not is_withheld(client, alias):
+        if may_store := bool(found[1]) or not is_withheld(client, alias):
             send(client, template)
+        return may_store
     except ClusterError as error:
         if error.status not in (400, 403):
             raise
         stays = " The earlier one stays, with its own filters." if any(found) else ""
         logger.warning("The passage search '%s' was not stored. %s%s", name, error, stays)
+        return False
 
 
 def passage_template(client: Client, alias: str) -> str | None:

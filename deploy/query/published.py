@@ -20,6 +20,8 @@ from searchfit_core.errors import SearchfitError
 class Published(ServedPlan):
     template: bool = True
     """False if the cluster would not store one."""
+    passages: bool = False
+    """Whether the passage search was stored too."""
     digest: str | None = None
     """Of the template as it was stored, whose form may differ from release to release."""
 

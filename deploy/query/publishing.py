@@ -59,7 +59,8 @@ def publish(client: Client, alias: str, state: IndexState) -> str | None:
     *others, template = _requests(client, alias, state)
     for request in others:
         send(client, request)
-    publish_passages(client, alias, state)
+    if not (passages := publish_passages(client, alias, state)):
+        send(client, _record(alias, state, passages=False))
     found = stored_script(client, alias)
     if found and not found.startswith(MARK):
         logger.warning("The stored script '%s' is not searchfit's, so no template was stored.", name)
@@ -76,7 +77,7 @@ def publish(client: Client, alias: str, state: IndexState) -> str | None:
             logger.warning("The search template '%s' was not stored. %s%s", name, error, stays)
             if found:
                 return None
-    send(client, _record(alias, state, template=False))
+    send(client, _record(alias, state, template=False, passages=passages))
     return None
 
 
@@ -141,9 +142,11 @@ def _requests(client: Client, alias: str, state: IndexState) -> list[Request]:
     ]
 
 
-def _record(alias: str, state: IndexState, *, template: bool = True) -> Request:
+def _record(alias: str, state: IndexState, *, template: bool = True, passages: bool = True) -> Request:
     digest = fingerprint(template_source(state))
-    published = Published(model_id=state.model_id, plan=state.plan, template=template, digest=digest)
+    published = Published(
+        model_id=state.model_id, plan=state.plan, template=template, passages=passages, digest=digest
+    )
     return record_request(record_name(alias), published.model_dump(mode="json"))
 
 

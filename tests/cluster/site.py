@@ -33,19 +33,25 @@ CHANGE = (
 )
 RECORDS = ("-record", "-searchfit-query")
 COMMAND = """
+import json
 import signal
 import sys
 from pathlib import Path
 from opensearchpy import OpenSearch
 from deploy.index.plan import SearchPlan
 from deploy.release.deployment import release
+from deploy.release.following import Files
 from deploy.release.rollback import rollback
 from deploy.release.settings import DeploySettings
+from deploy.release.update import Sources, update
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with Ctrl-C ignored.
 command, url, folder, name = sys.argv[1:]
 if command == "rollback":
     rollback(OpenSearch(url), None, name)
+elif command == "update":
+    files = Files(lambda: json.loads(Path(folder, "corpus.json").read_text()))
+    update(OpenSearch(url), name, lambda _: Sources(None), lambda _: files, lambda _: False)
 else:
     files = Path(folder, "export"), Path(folder, "deployment.json")
     release(OpenSearch(url), *files, DeploySettings(index=name), SearchPlan(("title", "text")), None, bool)
@@ -110,7 +116,7 @@ class Site:
         return top_hits(backend, backend.plan.system.in_mode(mode), text, k)
 
     def process(self, command, folder=None):
-        """Start `deploy`, or `rollback` with no folder, in a process of its own."""
+        """Start `deploy`, `rollback` with no folder, or `update` to corpus.json, as a process."""
         arguments = [command, self.proxy.url, folder or self.folder, self.name]
         return subprocess.Popen(
             [sys.executable, "-c", COMMAND, *arguments], stderr=subprocess.PIPE, text=True

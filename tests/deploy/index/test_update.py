@@ -8,6 +8,7 @@ from deploy.release.following import Files
 from deploy.release.update import Order, Sources, update
 from deploy.upload.package import open_package
 from searchfit_core.errors import SearchfitError
+from searchfit_core.files import write_json
 from tests.cluster.site import EXPORT, corpus
 from tests.deploy.index.expanded import PLAN, asked, expander_for, with_queries
 
@@ -105,6 +106,21 @@ def test_the_index_follows_the_files_beside_the_application(site, exported_head)
         with pytest.raises(SearchfitError, match="Nothing was changed"):
             updating(wrong)
     assert not site.changed_paths()
+
+
+def test_an_update_that_is_killed_at_any_write_is_finished_by_the_next(site):
+    files = corpus(20)
+    site.deploy(files, index=site.name)
+    site.cluster.index(index=site.name, id="own", body={"text": "ours"})
+    for turn, (moment, skipping) in enumerate([("POST .*/_bulk", 0), ("POST .*/_bulk", 1)]):
+        new = {"_id": f"new{turn}", "title": "", "text": "a page"}
+        files = [files[1] | {"text": f"revision {turn}"}, *files[2:], new]
+        write_json(site.folder / "corpus.json", files)
+        site.killed_after("update", moment, skipping)
+        errors = (again := site.process("update")).communicate()[1]
+        assert again.returncode == 0, errors
+        assert site.documents() == {one["_id"]: one for one in [*files, {"_id": "own", "text": "ours"}]}
+        assert site.status().ok
 
 
 def refuse():

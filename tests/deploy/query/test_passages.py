@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from deploy.cluster.calls import call
 from deploy.index.plan import VECTOR, VECTORS, QueryPlan, SearchPlan
 from deploy.query.dsl import filled
 from searchfit_core.corpus.corpus import read_corpus
@@ -15,7 +16,7 @@ from searchfit_core.corpus.settings import CorpusSettings
 from searchfit_core.corpus.splitter import Splitter
 from tests import tiny
 from tests.cluster.fixtures import own_name
-from tests.cluster.site import Site, weighted
+from tests.cluster.site import Site, corpus, weighted
 
 PROSE = [one["text"] for one in tiny.documents(24)]
 OWN = SearchPlan(("title", "text", "notes"), repeated_title="title", model_tokens=512)
@@ -42,13 +43,13 @@ def docs(cluster_url, exported_head, tmp_path_factory):
     for number in range(6):
         (folder / f"{number}.md").write_text(page(number))
     splitter = Splitter.for_model(tiny.TOKENIZER, CorpusSettings(), 110)
-    corpus = read_corpus(folder, fit=lambda _: splitter)
-    assert len(corpus.passages) == 24
+    pages = read_corpus(folder, fit=lambda _: splitter)
+    assert len(pages.passages) == 24
     with own_name(cluster) as name:
         direct = type("Direct", (), {"client": cluster})
         site = Site(direct, cluster, name, tmp_path_factory.mktemp("run"), exported_head(prefixed=True))
-        plan = SearchPlan(**corpus.layout(CorpusSettings()))
-        yield site, site.deploy(list(documents(corpus.passages)), plan, index=name)
+        plan = SearchPlan(**pages.layout(CorpusSettings()))
+        yield site, site.deploy(list(documents(pages.passages)), plan, index=name)
 
 
 def search(site, body, text):
@@ -159,3 +160,13 @@ def test_no_passage_shows_a_hidden_field_or_text_that_was_removed(site):
 
     site.rollback()
     assert passages(from_template(site, text="salary"))["1"]["text"] == "Pay Rate 1 hunter2"
+
+
+def test_status_misses_the_passage_search_and_deploy_stores_it_again(site):
+    site.deploy(corpus(3), index=site.name)
+    for kind, path in (("template", "_scripts"), ("search pipeline", "_search/pipeline")):
+        call(site.cluster, "DELETE", f"/{path}/{site.name}-searchfit-passages")
+        (fault,) = site.status().advice
+        assert fault.startswith(f"The {kind} '{site.name}-searchfit-passages' is gone. Run `searchfit deploy")
+        site.deploy(corpus(3), index=site.name)
+        assert site.status().ok
