@@ -3,8 +3,9 @@
     python benchmarks/verdicts.py BEIR_FOLDER... [--only TABLE...] [--split dev] [--draws 200]
 
 default    The search that a run with no labels serves, against the better of the base and its equal hybrid.
-judged     The rule on 20 and 50 judged queries, scored on the others; and on 50 that were judged only where
-           BM25 ranks a document in its top ten.
+weights    Its lead at each weight, and at the weight that the other sets of its kind would choose.
+judged     The rule on 20 and 50 judged queries, scored on the others; on 50 that were judged only where
+           BM25 ranks a document in its top ten; and on all.
 harmful    Damaged copies of the run's model, with no labels and with 50 judged queries.
 judge      A judge's grades for real queries: the small judge's, or with --set 'endpoint="URL"' and
            --set 'generator="NAME"' a language model's. It prints the error that `ERRORS` should hold.
@@ -24,7 +25,7 @@ from scoring import bed_of, judgments_of, parser, query_set, settings_for
 from sklearn.metrics import roc_auc_score
 
 import searchfit
-from searchfit.evaluation.defaults import MODELS
+from searchfit.evaluation.defaults import MODELS, NGRAM_WEIGHTS, default_systems
 from searchfit.evaluation.floors import cosines
 from searchfit.evaluation.judge import SmallJudge, judge_for
 from searchfit.evaluation.language_judge import LanguageJudge
@@ -102,6 +103,11 @@ class Case:
             rows.append(self.outcome(self.choose(judged), keys[size:]))
         return pd.DataFrame(rows).astype(float).mean().to_dict()
 
+    def whole(self) -> Row:
+        """The outcome with every query judged, which leaves no others to score it on."""
+        row = self.outcome(self.choose(by_people(self.served)), list(self.asked.queries))
+        return {name: float(value) for name, value in row.items() if name.endswith("better")}
+
     def judged_where_found(self, asked: QuerySet) -> Measurement:
         """As if raters saw only BM25's first page."""
         pages = {query: list(hits)[:10] for query, hits in self.bare.on(asked).hits(BM25).items()}
@@ -136,11 +142,27 @@ def default(case: Case, _: argparse.Namespace) -> Iterator[Row]:
     }
 
 
+def weights(case: Case, _: argparse.Namespace) -> Iterator[Row]:
+    usual, scores = default_systems(case.bed)[0], case.scores.mean()
+    (model,), free = usual.models, case.free[[BASE, UNTUNED_HYBRID]].max()
+    names = {one: usual.reweighted(replace(model, weight=one)).name for one in NGRAM_WEIGHTS}
+    yield {"case": usual.name} | {weight: scores[name] - free for weight, name in names.items()}
+
+
+def left_out(frame: pd.DataFrame) -> pd.Series:
+    """Each set's lead at the best weight of the others that have its default, if there are any."""
+    leads = frame[list(NGRAM_WEIGHTS)]
+    others = leads.groupby(frame["case"]).transform("sum") - leads
+    chosen = leads.to_numpy()[np.arange(len(leads)), others.to_numpy().argmax(1)]
+    return pd.Series(chosen).where(frame["case"].duplicated(keep=False))
+
+
 def judged(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
     few = max(1, arguments.draws // 4)
     yield {"case": "50 queries"} | case.draws(50, arguments.draws)
     yield {"case": "20 queries"} | case.draws(20, few)
     yield {"case": "50, BM25's hits"} | case.draws(50, few, case.judged_where_found)
+    yield {"case": "all"} | case.whole()
 
 
 def harmful(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
@@ -153,7 +175,7 @@ def harmful(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
             "real change": alone[TUNED] - alone[BASE],
             "caught with no labels": found.model_verdict == "worse",
             "lead with no labels": scores[found.system.name] - case.free[[BASE, UNTUNED_HYBRID]].max(),
-        } | damaged.draws(50, max(1, arguments.draws // 4))
+        } | damaged.draws(50, max(1, arguments.draws // 8))
 
 
 def judge(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
@@ -186,12 +208,14 @@ def judge(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
     } | case.outcome(case.choose(measured), list(case.asked.queries))
 
 
-TABLES = {one.__name__: one for one in (default, judged, harmful, judge)}
+TABLES = {one.__name__: one for one in (default, weights, judged, harmful, judge)}
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=TABLES, default=["default", "judged", "harmful"])
+    options.add_argument(
+        "--only", nargs="+", choices=TABLES, default=["default", "weights", "judged", "harmful"]
+    )
     options.add_argument("--split", choices=("dev", "test"), default="test")
     options.add_argument("--draws", type=int, default=200)
     arguments = options.parse_args()
@@ -211,6 +235,8 @@ def main() -> None:
                 print(table[-1], flush=True)
     for name, table in rows.items():
         frame = pd.DataFrame(table)
+        if name == "weights":
+            frame["chosen on the others"] = left_out(frame)
         means = frame.groupby("case" if name != "default" else lambda _: "mean").mean(numeric_only=True)
         print(name, *(one.to_markdown(floatfmt=".4f") for one in (frame, means)), sep="\n\n")
 

@@ -1,5 +1,6 @@
 """Queries with their passages, which generation makes and training reads, and the profile of their corpus."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,9 @@ import py3langid
 
 LANGUAGE_SAMPLE, LENGTH_SAMPLE = 200, 40_000
 LONG_WORDS = 100
+# Calls, assignments and the ends of statements. Source code has 0.16 to 0.56 of them a word, a manual with
+# many examples 0.03, and prose none.
+_SYNTAX, SYNTAX_PER_WORD = re.compile(r"\w\(|\s[-+*/|&!=<>:]?=\s|[;{]$|->|::", re.MULTILINE), 0.1
 GENERATED = "question"
 """The kind of every query that a generator wrote."""
 PASSAGE_COLUMNS = ["id", "doc_id", "title", "text"]
@@ -90,6 +94,14 @@ class Pairs:
     @property
     def language(self) -> str:
         return self.profile.language
+
+    @cached_property
+    def is_source_code(self) -> bool:
+        """Whether most passages are. People describe what code does in other words than it holds."""
+        texts = self.passages["text"].iloc[:: max(1, len(self.passages) // LANGUAGE_SAMPLE)]
+        return (
+            median(len(_SYNTAX.findall(text)) > SYNTAX_PER_WORD * len(text.split()) for text in texts) > 0.5
+        )
 
     def with_profile(self, profile: CorpusProfile) -> "Pairs":
         """These pairs, with the profile recorded in their manifest."""

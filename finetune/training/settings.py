@@ -48,8 +48,8 @@ class RecipeSettings(Settings):
     """Train the head on a varied sample of at most this many passages."""
     model_tokens: int | None = Field(None, ge=8, le=512)
     """Tokens that a model with a head reads. By default the base's limit, or 512 for long documents."""
-    lexical_weight: float = Field(0.1, ge=0, lt=1)
-    """How much a text's own words count in its vector, beside the encoder's. 0 leaves them out."""
+    lexical_weight: float | None = Field(None, ge=0, lt=1)
+    """How much a text's own words count in its vector (default: 0.1, or 0 for code with no good queries)."""
     neighbour_weight: float = Field(0.4, ge=0, le=1)
     """How far the head moves each passage's scores towards those of the passages nearest to it."""
     symmetric_weight: float = Field(0.02, ge=0)

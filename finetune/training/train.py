@@ -2,8 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ logger = logging.getLogger(__name__)
 
 # Short passages are quick to train on, and queries with a known answer go on teaching after the first pass.
 EPOCHS_FOR_KNOWN_ANSWERS = 3
+LEXICAL_WEIGHT = 0.1
 LEXICAL_NOTE = "\nIts lexical component holds statistics of the corpus's words.\n"
 
 
@@ -51,6 +53,22 @@ class EncoderPlan:
 
 
 @dataclass(frozen=True)
+class ChosenQueries:
+    """What is trained on. The fields that `Training` has too are described there."""
+
+    passages: pd.DataFrame
+    queries: pd.DataFrame
+    held_out: list[str]
+    held_out_queries: dict[str, list[str]]
+    tunes_encoder: bool
+    relevance: float | None
+    share: float
+    are_good: bool
+    """They are generated queries that need no teacher."""
+    left_out_generated: bool
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Trains the job's base on a corpus and its queries."""
 
@@ -61,36 +79,12 @@ class Recipe:
 
     def train(self, out: Path) -> Training:
         """Hold out some queries, train on the rest, and save the model at `out`."""
-        recipe, data, pairs, seed = self.settings, self.data, self.data.pairs, self.job.compute.seed
-        cutoff = pairs.cutoff(recipe.toxic_cutoff)
-        kept = with_documents(pairs, cutoff)
-        corpus = usable_passages(pairs, data.real, recipe.head_passages, seed)
-        real_input = bool((kept["kind"] == REAL).any() or data.negatives())
-        tunes = recipe.tunes_encoder(self.encoder_settings, real_pairs=real_input)
-        relevance, share = self._judge_generated(corpus, kept[kept["kind"] == GENERATED])
-        others = kept[kept["kind"] != GENERATED]
-        poor = relevance is not None and relevance < LEAST_RELEVANCE and not share
-        left_out = poor and not tunes and others["passage_id"].nunique() > 1
-        kept = others if left_out else kept
-        held_out = choose_documents(kept, seed)
-        queries = split(kept, held_out, share > 0)[0]
-        if in_batch := relevance is not None and not poor:
-            queries = queries[queries["kind"].isin([GENERATED, REAL])]
-        passages, queries = with_real_pairs(corpus, queries, data.real, recipe.real_weight)
-        queries, held_out_queries = hold_out_whole(queries, corpus, seed)
-        asked = passages[passages["id"].isin(queries["passage_id"])]
-        if not tunes and not recipe.head:
-            raise SearchfitError(
-                "--no-head with --no-tune-encoder leaves nothing to train. Drop one of them."
-            )
-        if asked["text"].nunique() < 2:
-            raise SearchfitError(
-                f"Training needs queries for two different passages, and {len(kept)} of the "
-                f"{len(pairs.queries)} queries pass the filters. Add documents, or raise --toxic-cutoff."
-            )
-
+        recipe, pairs, seed = self.settings, self.data.pairs, self.job.compute.seed
+        chosen = self._choose_queries()
+        passages, queries = chosen.passages, chosen.queries
         encoder, curves, losses, lexical = self.job.base, {}, [], False
-        if tunes:
+        if chosen.tunes_encoder:
+            asked = passages[passages["id"].isin(queries["passage_id"])]
             plan = self._plan_encoder(
                 passages, *sample_passages(asked, queries, recipe.encoder_passages, seed)
             )
@@ -99,26 +93,58 @@ class Recipe:
         elif self.encoder_settings.tracker != "none":
             logger.warning("--tracker records the encoder's training, and there is none. See --tune-encoder.")
         if recipe.head:
-            tokens = encoder.model.max_seq_length
-            sample = sample_passages(passages, queries, recipe.head_passages, seed)
-            fitted = self._fit_head(encoder, *sample, distil=not in_batch)
-            save_with_head(encoder.model, fitted.head, fitted.terms, out)
-            if encoder.model.max_seq_length != tokens:  # Evaluation goes on with the base as it came.
-                encoder.model.max_seq_length = tokens
+            fitted = self._add_head(encoder, chosen, out)
             lexical = fitted.terms is not None
             curves |= {"head": fitted.losses} if fitted.losses else {}
             distilled = "distillation and symmetric in-batch" if recipe.symmetric_weight else "distillation"
-            losses.append(f"{'symmetric in-batch' if in_batch else distilled} for the head")
+            losses.append(f"{'symmetric in-batch' if chosen.are_good else distilled} for the head")
         else:
             shutil.copytree(encoder.name, out)
 
         base, loss = lasting_name(self.job.base.name), "; ".join(losses)
-        used_log = bool(data.log) and not in_batch
-        examples = len(queries) + (len(set(data.log)) if recipe.head and used_log else 0)
+        used_log = bool(self.data.log) and not chosen.are_good
+        examples = len(queries) + (len(set(self.data.log)) if recipe.head and used_log else 0)
         summary = f"{examples:,} queries for a corpus of {len(pairs.passages):,} passages. Loss: {loss}"
         write_card(out, base, summary, LEXICAL_NOTE if lexical else "")
-        made = Training(base, loss, examples, held_out, cutoff, lexical, curves, held_out_queries, used_log)
-        return replace(made, query_share=share, query_relevance=relevance, left_out_generated=left_out)
+        return Training(
+            *(base, loss, examples, chosen.held_out, pairs.cutoff(recipe.toxic_cutoff), lexical, curves),
+            held_out_queries=chosen.held_out_queries,
+            used_log=used_log,
+            query_share=chosen.share,
+            query_relevance=chosen.relevance,
+            left_out_generated=chosen.left_out_generated,
+        )
+
+    def _choose_queries(self) -> ChosenQueries:
+        """Good generated queries take the place of those cut from the text, and poor ones are left out."""
+        recipe, data, pairs, seed = self.settings, self.data, self.data.pairs, self.job.compute.seed
+        kept = with_documents(pairs, pairs.cutoff(recipe.toxic_cutoff))
+        corpus = usable_passages(pairs, data.real, recipe.head_passages, seed)
+        real_input = bool((kept["kind"] == REAL).any() or data.negatives())
+        tunes = recipe.tunes_encoder(self.encoder_settings, real_pairs=real_input)
+        if not tunes and not recipe.head:
+            raise SearchfitError(
+                "--no-head with --no-tune-encoder leaves nothing to train. Drop one of them."
+            )
+        relevance, share = self._judge_generated(corpus, kept[kept["kind"] == GENERATED])
+        others = kept[kept["kind"] != GENERATED]
+        good = relevance is not None and (relevance >= LEAST_RELEVANCE or share > 0)
+        left_out = relevance is not None and not (good or tunes) and others["passage_id"].nunique() > 1
+        kept = others if left_out else kept
+        held_out = choose_documents(kept, seed)
+        queries = split(kept, held_out, share > 0)[0]
+        if good:
+            queries = queries[queries["kind"].isin([GENERATED, REAL])]
+        passages, queries = with_real_pairs(corpus, queries, data.real, recipe.real_weight)
+        queries, held_out_queries = hold_out_whole(queries, corpus, seed)
+        if passages["text"][passages["id"].isin(queries["passage_id"])].nunique() < 2:
+            raise SearchfitError(
+                f"Training needs queries for two different passages, and {len(kept)} of the "
+                f"{len(pairs.queries)} queries pass the filters. Add documents, or raise --toxic-cutoff."
+            )
+        return ChosenQueries(
+            passages, queries, held_out, held_out_queries, tunes, relevance, share, good, left_out
+        )
 
     def _judge_generated(self, corpus: pd.DataFrame, queries: pd.DataFrame) -> tuple[float | None, float]:
         """How relevant the generated queries are, and the share of a vector that they get in the index."""
@@ -130,10 +156,9 @@ class Recipe:
         if queries.empty or not recipe.head:
             return None, 0.0
         passages, asked = sample_passages(corpus, queries, recipe.head_passages, self.job.compute.seed)
-        texts, tokens = passages["text"].tolist(), base.model.max_seq_length
-        self._encode_passages(base, passages)
-        vectors = base.for_search(texts, "document")
-        base.model.max_seq_length = tokens
+        texts = passages["text"].tolist()
+        with self._reading(base, passages):
+            vectors = base.for_search(texts, "document")
         relevance = round(relevance_of_new_words(texts, vectors, asked, self.data.pairs.language), 3)
         good = relevance >= LEAST_RELEVANCE
         share = QUERY_SHARE * good if recipe.query_share is None else recipe.query_share
@@ -147,31 +172,42 @@ class Recipe:
         )
         return relevance, share
 
-    def _encode_passages(self, encoder: Encoder, passages: pd.DataFrame) -> None:
-        """Set the length that the encoder reads, and have any other processes share the encoding."""
-        job = self.job
+    @contextmanager
+    def _reading(self, encoder: Encoder, passages: pd.DataFrame) -> Iterator[None]:
+        """Give the encoder the length for these passages, and have any other processes share their encoding.
+
+        Its own length comes back afterwards, since evaluation goes on with the base as it came.
+        """
+        job, tokens = self.job, encoder.model.max_seq_length
         set_length(encoder, passages, self.settings.model_tokens)
         if job.processes > 1 and not launched():  # Under a launcher, all encoding is shared already.
             model = encoder.name, encoder.cache, encoder.device, encoder.model.max_seq_length
             together(partial(store_vectors, *model, passages["text"].tolist()), job.processes, encoder.device)
+        yield
+        if encoder.model.max_seq_length != tokens:  # A static model's cannot be set.
+            encoder.model.max_seq_length = tokens
 
-    def _fit_head(
-        self, encoder: Encoder, passages: pd.DataFrame, queries: pd.DataFrame, *, distil: bool
-    ) -> FittedHead:
-        recipe, job = self.settings, self.job
-        self._encode_passages(encoder, passages)
-        return fit_head(
-            encoder,
-            passages,
-            with_log(queries, self.data.log, recipe.real_weight) if distil else queries,
-            self.data.pairs.language,
-            steps=recipe.head_steps,
-            lexical_weight=recipe.lexical_weight,
-            neighbour_weight=recipe.neighbour_weight,
-            symmetric_weight=recipe.symmetric_weight,
-            seed=job.compute.seed,
-            distil=distil,
-        )
+    def _add_head(self, encoder: Encoder, chosen: ChosenQueries, out: Path) -> FittedHead:
+        recipe, pairs, seed = self.settings, self.data.pairs, self.job.compute.seed
+        passages, queries = sample_passages(chosen.passages, chosen.queries, recipe.head_passages, seed)
+        # Only queries that people might type can teach which of a program's words they use.
+        typed = chosen.are_good or (queries["kind"] == REAL).any()
+        by_default = LEXICAL_WEIGHT if typed or not pairs.is_source_code else 0.0
+        with self._reading(encoder, passages):
+            fitted = fit_head(
+                encoder,
+                passages,
+                queries if chosen.are_good else with_log(queries, self.data.log, recipe.real_weight),
+                pairs.language,
+                steps=recipe.head_steps,
+                lexical_weight=by_default if recipe.lexical_weight is None else recipe.lexical_weight,
+                neighbour_weight=recipe.neighbour_weight,
+                symmetric_weight=recipe.symmetric_weight,
+                seed=seed,
+                distil=not chosen.are_good,
+            )
+            save_with_head(encoder.model, fitted.head, fitted.terms, out)
+        return fitted
 
     def _plan_encoder(self, corpus: pd.DataFrame, sample: pd.DataFrame, queries: pd.DataFrame) -> EncoderPlan:
         """Plain pairs, or with --distil-encoder, batches of similar passages that the teacher has ranked."""

@@ -19,13 +19,13 @@ from searchfit_core.search.decision import Interval
 from searchfit_core.search.system import BASE, BM25, TUNED, SearchSystem
 
 # What a system is expected to lose against the default, in nDCG@10.
-OTHER_WEIGHT, OTHER_MODEL, OTHER_KIND, NOT_EXPANDED = 0.12, 0.005, 0.01, 0.03
+OTHER_WEIGHT, OTHER_MODEL, OTHER_KIND, NOT_EXPANDED = 0.12, 0.005, 0.025, 0.03
 USUAL_WEIGHT = 0.7
 # How much collections differ in what each part of a system is worth, as standard deviations.
-KEYWORDS, WEIGHT, KIND, TUNING, EXPANSION, UNKNOWN = 0.11, 0.02, 0.01, 0.04, 0.035, 0.1
+KEYWORDS, WEIGHT, KIND, TUNING, EXPANSION, UNKNOWN = 0.11, 0.012, 0.006, 0.03, 0.035, 0.1
 ALIKE_WEIGHTS = 0.35
 # Systems that differ more from query to query also differ more on average. This is the ratio of variances.
-SPREAD = 0.03
+SPREAD = 0.008
 # A few queries often miss the rare large differences, so a few imaginary ones with this deviation are added.
 IMAGINARY_QUERIES, IMAGINARY_DEVIATION = 3, 0.2
 UNJUDGED = 0.2

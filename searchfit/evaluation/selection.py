@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from searchfit.evaluation.defaults import default_system
+from searchfit.evaluation.defaults import default_systems
 from searchfit.evaluation.estimate import Estimate
 from searchfit.evaluation.measuring import Measurement, Results
 from searchfit.evaluation.scoring import Testbed
@@ -71,8 +71,7 @@ def estimate_from(bed: Testbed, measurements: list[Measurement]) -> Estimate:
     if measurements:
         trial = measurements[0].trial
         systems = {name: trial.systems.get(name) for name in trial.names}
-    defaults = [default_system(bed, model) for model in (TUNED, BASE)]
-    return Estimate(systems, defaults, [one.evidence(bed) for one in measurements])
+    return Estimate(systems, default_systems(bed), [one.evidence(bed) for one in measurements])
 
 
 def _best_free(estimate: Estimate, system: str) -> str:
@@ -100,6 +99,12 @@ def _judge_model(results: Results) -> tuple[Verdict, list[Comparison]]:
         if telling[0].graded_by == "people" and change["mean"] >= 0:
             return "same", evidence
     # Good queries rightly move a model away from what untrained methods and the small judge would find.
-    checks = [own] if bed.expansion else evidence
-    harmful = any(one and verdict_of(one) == "worse" and one["change"]["mean"] <= -HARM for one in checks)
+    harmful = any(map(_falls, [own] if bed.expansion else [*measured, own]))
+    if results.consensus and not bed.expansion:
+        # The base has most of the votes, so a sound model may trail it. A harmful one trails BM25 too.
+        harmful |= _falls(agreed) and _falls(results.consensus.compare(BM25, TUNED))
     return "worse" if harmful else "same", evidence
+
+
+def _falls(check: Comparison | None) -> bool:
+    return check is not None and verdict_of(check) == "worse" and check["change"]["mean"] <= -HARM

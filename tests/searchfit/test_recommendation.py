@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,22 @@ from safetensors.torch import load_file, save_file
 
 import searchfit
 from finetune.training import holdout
+from finetune.training.record import Training
 from searchfit import SearchfitError
 from searchfit.commands import _resolve
+from searchfit.evaluation import scoring
+from searchfit.evaluation.defaults import default_systems
 from searchfit.evaluation.judge import BI_ENCODERS, ENGLISH_JUDGE, MULTILINGUAL_JUDGE, SmallJudge, judge_for
-from searchfit.evaluation.metrics import summarise
+from searchfit.evaluation.measuring import Results
+from searchfit.evaluation.metrics import compare, summarise
+from searchfit.evaluation.selection import select
 from searchfit.options import Options
-from searchfit.run_folder import RunFolder
+from searchfit.run_folder import PAIRS, TRAINING, RunFolder
 from searchfit.settings import EvaluateSettings, RealQuerySettings
 from searchfit.stages import evaluation
 from searchfit.stages.sources import RealQueries, read_real_queries
+from searchfit_core.archive.loading import load_pairs
+from searchfit_core.migrations import read_stored
 from searchfit_core.models.cached_encoder import Encoder
 from searchfit_core.search.local import LocalSearch
 from searchfit_core.search.ranking import Collection
@@ -248,3 +256,34 @@ def test_a_run_deploys_on_the_device_of_its_deploy_table(run, corpus, fast, clus
 def test_an_unknown_system_is_refused_with_the_names_that_there_are(run):
     with pytest.raises(SearchfitError, match=r"no system 'best'.*tuned\+bm25@0.7"):
         searchfit.export(run, system="best")
+
+
+def test_the_default_suits_source_code_and_other_languages(run, fast, tmp_path):
+    def default_for(name, form):
+        documents = [form(*one["text"].split()[:6]) for one in tiny.documents()]
+        generated = searchfit.generate(documents, folder := tmp_path / name, **fast["generate"])
+        searchfit.train(generated, folder, **fast["train"])
+        return default_systems(bed := bed_of(folder))[0].name, bed.training.lexical
+
+    assert default_systems(bed_of(run))[0].name == "tuned+ngrams@0.6"
+    code = "def {}({}):\n    {} = {}({})\n    return {}".format
+    assert default_for("code", code) == ("base+ngrams@0.85", False)
+    german = "Das ist eine kurze Beschreibung (für {}, {} und {}), die auch {} {} {} erwähnt.".format
+    assert default_for("german", german) == ("tuned+ngrams@0.45", True)
+
+
+@pytest.mark.parametrize(("tuned", "verdict"), [(0.7, "same"), (0.4, "worse")])
+def test_a_model_is_harmful_only_if_it_strays_further_from_the_consensus_than_bm25(run, tuned, verdict):
+    noise = np.random.default_rng(0).normal(0, 0.05, (3, 50))
+    scores = {
+        name: pd.Series(mean + one)
+        for (name, mean), one in zip({"base": 0.8, "bm25": 0.55, "tuned": tuned}.items(), noise, strict=True)
+    }
+    consensus = SimpleNamespace(compare=lambda old, new: compare("", scores[old], scores[new]))
+    assert select(Results(bed_of(run), [], None, consensus, {}, [])).model_verdict == verdict
+
+
+def bed_of(path):
+    folder = RunFolder(path)
+    training = read_stored(folder / TRAINING, Training)
+    return scoring.Testbed(load_pairs(folder / PAIRS), training, folder.encoder, folder.cache)
