@@ -37,6 +37,8 @@ from searchfit_core.readers.judgments import read_judgments
 from searchfit_core.search.system import TUNED, SearchSystem
 
 MOST_ADDED_MS, WARMING = 25, 100
+FLOOR = 0.6
+"""A run usually gives its model a similarity floor, which adds clauses to the query."""
 FORMATS = {"torchscript": ExportSettings(format="torchscript"), "onnx": ExportSettings(format="onnx")}
 
 
@@ -61,7 +63,7 @@ def main() -> None:
     client = connect(ConnectionSettings(url=arguments.url, request_timeout=600))
     texts = list(read_judgments(arguments.beir_folder, None).queries.values())[: arguments.queries]
     mappings, current = SHAPES["fuzzy"]
-    system = SearchSystem.with_ngrams(TUNED, DEFAULT_WEIGHT)
+    system = SearchSystem.with_ngrams(TUNED, DEFAULT_WEIGHT, FLOOR)
     plan = SearchPlan(("text",), system=system, query=QueryPlan(json.dumps(current)))
     loaders = [lambda _: partial(Encoder(arguments.model, arguments.cache, "auto").encode, side="document")]
     default, added = ExportSettings().format, {}

@@ -4,6 +4,7 @@
 """
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 
 from deploy.index.plan import Rules
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, without_inner_hits
-from deploy.query.parts import IS_IDENTIFIER, Parts, exact_match, keyword_scale, match_ngrams
+from deploy.query.parts import CODE_RULE, Parts, exact_match, keyword_scale, match_ngrams
 from searchfit_core.search.log_sum import (
     ALL_WORDS,
     CODE_WEIGHT,
@@ -40,6 +41,9 @@ WANTED = 1e7
 """Above the score of any hit that is not asked for by its id."""
 NAMED = "searchfit_"
 NO_FLOOR = -1e9
+FOUND = 256.0
+"""Marks a hit, in the score of each clause that may find one. Under a floor, the model scores but finds none.
+A filter could say the same, but would run the other clauses a second time."""
 
 # A k-NN score in each space, as the cosine or dot product `s` that the local search ranks by.
 _SIMILARITY = {"cosinesimil": "2 * _score - 1", "innerproduct": "_score < 1 ? 1 - 1 / _score : _score - 1"}
@@ -47,14 +51,22 @@ _BY_DISTANCE = "1.5 - 0.5 / _score"
 _CLOSENESS = (
     f"double near = Math.log1p(1 / ({1 + NEAREST} - Math.min(s, 1))) + {DOT_SLOPE} * "
     "Math.log(Math.max(s, 1)); "
-    f"return s < params.floor ? 0 : params.weight * {MODEL_SLOPE} * near;"
+    f"return (s < params.floor ? 0 : params.found) + params.weight * {MODEL_SLOPE} * near;"
 )
-_KEYWORDS = "params.weight * Math.log1p(_score / params.scale) / Math.log(2)"
+_UNMARKED = f"_score < {FOUND} ? 0 : _score < {0.9 * APART:e} ? Math.max(_score % {FOUND}, 1e-8) : _score"
+_TERM = f"Math.log1p(_score / (double) params.scale) * {1 / math.log(2)}"
+_THEIRS = f"params.found + params.weight * {_TERM}"
+# These run for every hit, so the rule for codes is part of them and not a filter of its own.
+_WEIGHT = (
+    f"{CODE_RULE}String t = ((String) params.text).trim(); "
+    "double weight = isCode(t) ? params.for_code : params.weight; "
+)
+_KEYWORDS = f"{_WEIGHT}return params.found + weight * {_TERM};"
 _NGRAMS = (
-    "String t = params.text.trim(); double words = 1; "
+    f"{_WEIGHT}double words = 1; "
     f"for (int i = t.indexOf(' '); i >= 0 && words < {USUAL_WORDS / LEAST_EMPHASIS}; "
     "i = t.indexOf(' ', i + 1)) { words++; } "
-    f"return Math.min(Math.max({USUAL_WORDS} / words, {LEAST_EMPHASIS}), {MOST_EMPHASIS}) * {_KEYWORDS};"
+    f"return Math.min(Math.max({USUAL_WORDS} / words, {LEAST_EMPHASIS}), {MOST_EMPHASIS}) * weight * {_TERM};"
 )
 _BOOSTS = (
     f"params.weight * {BOOST_SLOPE} * "
@@ -79,16 +91,15 @@ class LogSum:
             if isinstance(one, Keywords):
                 found.append(self._keywords(one))
             elif isinstance(one, Ngrams):
-                weight, scale = max(one.weight, LEAST_WEIGHT), NGRAM_TERMS * keyword_scale(plan)
-                scored = _scripted(match_ngrams(), _NGRAMS, weight=weight, scale=scale, text=SEARCH_TEXT)
-                scoring.append(self._for_codes(scored, weight))
+                scoring.append(self._by_words(match_ngrams(), _NGRAMS, one.weight, NGRAM_TERMS))
                 if not plan.query.current:
-                    found += _step([parts.clause(one)], 0)
+                    found += _step([parts.clause(one)], self._found)
         if plan.query.current:
             weight = plan.system.weights.get(CURRENT, 0)
-            found += [self._theirs(max(weight, LEAST_WEIGHT)), *self._misspelt()]
+            found += [self._theirs(max(weight, LEAST_WEIGHT)), *self._misspelt(self._found)]
             scoring += [*self._all_words(), *self._boosts(1 - weight)]
-        whole = {"bool": {"must": any_of(found), "should": scoring}} if scoring else any_of(found)
+        whole = self._hits(found)
+        whole = {"bool": {"must": whole, "should": scoring}} if scoring else whole
         if self._settled:
             whole = _scripted(whole, _FINAL, scale=self.unit, offset=self._offset, stretch=self._stretch)
         queries = [any_of([whole, *self._exact()], parts.added)]
@@ -165,21 +176,22 @@ class LogSum:
     def _exact_step(self) -> float:
         return EXACT * self._stretch
 
+    @cached_property
+    def _found(self) -> float:
+        return FOUND if any(one.floor is not None for one in self.parts.plan.system.models) else 0.0
+
+    def _hits(self, clauses: list[Query]) -> Query:
+        """The sum of these clauses, for the documents that one of them marks."""
+        if not self._found:
+            return any_of(clauses)
+        marked = _scripted(any_of([*clauses, *_step(self._exact(), FOUND)]), _UNMARKED)
+        return {"function_score": marked["function_score"] | {"min_score": 1e-9}}
+
     def _model(self, model: Model) -> Query:
-        """Below its floor, it scores only the documents that something else finds."""
         source = f"double s = {_SIMILARITY.get(self.parts.plan.query.space, _BY_DISTANCE)}; {_CLOSENESS}"
-        parts, weight = self.parts, float(model.weight)
+        parts, floor = self.parts, NO_FLOOR if model.floor is None else float(model.floor)
         nearest = replace(parts, plan=parts.plan.without_floor()).nearest()
-        near = _scripted(nearest, source, weight=weight, floor=NO_FLOOR)
-        if model.floor is not None:
-            ngrams = [parts.clause(one) for one in parts.plan.system.retrievers if isinstance(one, Ngrams)]
-            others = [*self._misspelt(), *self._exact()] if parts.plan.query.current else ngrams
-            found = any_of([without_inner_hits(parts.words), *others])
-            functions = [
-                {"filter": found, "script_score": near["function_score"].pop("script_score")},
-                {"script_score": {"script": _script(source, weight=weight, floor=float(model.floor))}},
-            ]
-            near["function_score"] |= {"functions": functions, "score_mode": "first", "min_score": 1e-9}
+        near = _scripted(nearest, source, weight=float(model.weight), floor=floor, found=self._found)
         return any_of([near], [*parts.own_filters, *parts.related])
 
     def _keywords(self, keywords: Keywords) -> Query:
@@ -187,28 +199,32 @@ class LogSum:
         bare = replace(
             self.parts, plan=replace(plan, system=replace(plan.system, codes_first=False)), added=()
         )
-        weight = max(keywords.weight, LEAST_WEIGHT)
-        scored = _scripted(bare.clause(keywords), _KEYWORDS, weight=weight, scale=keyword_scale(plan))
-        return self._for_codes(scored, weight)
+        return self._by_words(bare.clause(keywords), _KEYWORDS, keywords.weight)
 
-    def _for_codes(self, scored: Query, weight: float) -> Query:
+    def _by_words(self, query: Query, source: str, weight: float, terms_per_word: int = 1) -> Query:
         """A term of this weight, which has CODE_WEIGHT instead for a text that looks like a code."""
-        if not self.parts.plan.system.codes_first:
-            return scored
-        functions = [{"filter": IS_IDENTIFIER, "weight": CODE_WEIGHT / weight}]
-        return {"function_score": {"query": scored, "functions": functions}}
+        plan, weight = self.parts.plan, float(max(weight, LEAST_WEIGHT))
+        for_code, scale = (
+            CODE_WEIGHT if plan.system.codes_first else weight,
+            terms_per_word * keyword_scale(plan),
+        )
+        return _scripted(
+            query, source, weight=weight, for_code=for_code, scale=scale, found=self._found, text=SEARCH_TEXT
+        )
 
     def _theirs(self, weight: float) -> Query:
         scale = self._rules.scale
-        functions = [{"script_score": {"script": _script(_KEYWORDS, weight=weight, scale=scale)}}]
+        functions = [
+            {"script_score": {"script": _script(_THEIRS, weight=weight, scale=scale, found=self._found)}}
+        ]
         if self._settled:
             apart = {"script": _script(_SET_APART, scale=scale)}
             functions.insert(0, {"filter": any_of(self._settled), "script_score": apart})
         options = {"query": self.parts.words, "functions": functions, "score_mode": "first"}
         return {"function_score": options | {"boost_mode": "replace"}}
 
-    def _misspelt(self) -> list[Query]:
-        steps = _step(json.loads(self._rules.misspelt), MISSPELT)
+    def _misspelt(self, found: float = 0) -> list[Query]:
+        steps = _step(json.loads(self._rules.misspelt), found + MISSPELT)
         return [any_of([one], self.parts.own_filters) for one in steps]
 
     def _all_words(self) -> list[Query]:

@@ -29,14 +29,21 @@ VECTOR_QUERIES = ("neural", "knn")
 ROOT_FILTERS_VERSION = (3, 5)
 """From here on, k-NN reads any filter as one on whole documents."""
 # `is_identifier`, by character codes because a cluster may forbid regular expressions.
-_RULE = (
-    "String t = params.text.trim(); boolean code = false, capitals = true; "
+CODE_RULE = (
+    "boolean isCode(String t) { boolean code = false, capitals = true; "
     "for (int i = 0; i < t.length(); i++) { int c = t.charAt(i); "
     "if (c < 33 || c > 126) { return false; } "
     "code |= c >= 48 && c <= 57 || c == 95; capitals &= c >= 65 && c <= 90; } "
-    f"return code && t.length() >= {SHORTEST_CODE} || capitals && t.length() >= {SHORTEST_IN_CAPITALS};"
+    f"return code && t.length() >= {SHORTEST_CODE} || capitals && t.length() >= {SHORTEST_IN_CAPITALS}; }} "
 )
-IS_IDENTIFIER: Query = {"script": {"script": {"source": _RULE, "params": {"text": SEARCH_TEXT}}}}
+IS_IDENTIFIER: Query = {
+    "script": {
+        "script": {
+            "source": f"{CODE_RULE}return isCode(params.text.trim());",
+            "params": {"text": SEARCH_TEXT},
+        }
+    }
+}
 """Matches every document if the search text looks like an identifier, and otherwise none."""
 
 # Far above any score of that side of the search, and in the ratio of the two sides' usual ranges.

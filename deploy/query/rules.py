@@ -64,7 +64,7 @@ def fitted_rules(client: Client, plan: SearchPlan, fields: Fields, index: Index 
     whole = _plain(reader.holding(tree, None))
     rules = Rules(
         scale=scale or reader.scale,
-        all_words=json.dumps(whole),
+        all_words=json.dumps(_plain(replace(reader, fuzzy=False).holding(tree, None))),
         misspelt=json.dumps(_misspelt(tree, fields, plan)),
         faceted="aggs" in body or "aggregations" in body,
     )
@@ -87,6 +87,8 @@ def fitted_rules(client: Client, plan: SearchPlan, fields: Fields, index: Index 
 class _Reader:
     fields: Fields
     scale: float
+    fuzzy: bool = True
+    """Whether copies of a clause keep its fuzziness, which takes milliseconds to expand each time."""
 
     def is_exact(self, node: Node) -> bool:
         """Whether a clause looks for the whole text as a value, such as a code or a pinned search."""
@@ -170,7 +172,9 @@ class _Reader:
         operator = "operator" if kind in BY_OPERATOR else "default_operator"
         options = {key: one for key, one in options.items() if key != "minimum_should_match"}
         options |= {operator: "or", "minimum_should_match": least} if least else {operator: "and"}
-        if "fuzziness" in options and kind in BY_OPERATOR:
+        if not self.fuzzy:
+            options = {key: one for key, one in options.items() if not key.startswith("fuzz")}
+        elif "fuzziness" in options and kind in BY_OPERATOR:
             options["max_expansions"] = min(int(options.get("max_expansions", EXPANSIONS)), EXPANSIONS)
         if kind not in MANY_FIELDS:
             return {kind: {leaf.fields[0]: options}}
