@@ -120,6 +120,10 @@ def tracer() -> Callable[..., "torch.jit.ScriptModule"]:
 def to_torchscript(model: SentenceTransformer) -> bytes:
     trace = partial(tracer(), strict=False, check_trace=False)
     with recording(model) as (pipeline, example):
+        # A CPU multiplies faster by a matrix that is stored column by column.
+        for layer in pipeline.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.weight.data = layer.weight.data.T.contiguous().T
         weights = {f"weight_{n}": it for n, it in enumerate([*pipeline.parameters(), *pipeline.buffers()])}
         # Only the weights that are read are kept. An unread pooler may be drawn at random at each load.
         read = set(re.findall(r"self\.(\w+)", trace(Embedder(pipeline, weights), (example,)).code))
