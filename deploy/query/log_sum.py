@@ -12,7 +12,7 @@ from typing import Any
 
 from deploy.index.plan import Rules
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, without_inner_hits
-from deploy.query.parts import CODE_RULE, Parts, exact_match, keyword_scale, match_ngrams
+from deploy.query.parts import CODE_RULE, Parts, exact_match, keyword_scale, score_ngrams
 from searchfit_core.search.log_sum import (
     ALL_WORDS,
     CODE_WEIGHT,
@@ -91,7 +91,7 @@ class LogSum:
             if isinstance(one, Keywords):
                 found.append(self._keywords(one))
             elif isinstance(one, Ngrams):
-                scoring.append(self._by_words(match_ngrams(), _NGRAMS, one.weight, NGRAM_TERMS))
+                scoring.append(self._by_words(score_ngrams(plan.system), _NGRAMS, one.weight, NGRAM_TERMS))
                 if not plan.query.current:
                     found += _step([parts.clause(one)], self._found)
         if plan.query.current:

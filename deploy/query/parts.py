@@ -12,7 +12,7 @@ from deploy.index.plan import VECTOR, VECTORS, SearchPlan
 from deploy.index.scanning import mapped_fields
 from deploy.query.dsl import SEARCH_TEXT, Query, any_of, listed, under, without_inner_hits
 from searchfit_core.search.log_sum import KEYWORD_SCALE
-from searchfit_core.search.ngrams import MINIMUM_SHOULD_MATCH
+from searchfit_core.search.ngrams import CLOSE_BOOST, CLOSE_MISSING_PERCENT, MINIMUM_SHOULD_MATCH
 from searchfit_core.search.system import (
     BEHIND,
     DEPTH,
@@ -22,6 +22,7 @@ from searchfit_core.search.system import (
     Model,
     Ngrams,
     Retriever,
+    SearchSystem,
     UserQuery,
 )
 
@@ -54,8 +55,15 @@ def default_keywords(plan: SearchPlan) -> Query:
     return json.loads(plan.query.keyword) if plan.query.keyword else match_words(plan.text_fields)
 
 
-def match_ngrams(**options: str) -> Query:
+def match_ngrams(**options: str | float) -> Query:
     return {"match": {KEYWORDS: {"query": SEARCH_TEXT} | options}}
+
+
+def score_ngrams(system: SearchSystem) -> Query:
+    if not system.boosts_close_matches:
+        return match_ngrams()
+    close = match_ngrams(minimum_should_match=f"-{CLOSE_MISSING_PERCENT}%", boost=CLOSE_BOOST)
+    return {"bool": {"must": match_ngrams(), "should": close}}
 
 
 def keyword_scale(plan: SearchPlan) -> float:

@@ -25,7 +25,7 @@ from deploy.query.body import (
 )
 from deploy.query.dsl import Query, any_of, filled
 from deploy.query.log_sum import LogSum, similarity
-from deploy.query.parts import match_ngrams, nearest_passages
+from deploy.query.parts import nearest_passages, score_ngrams
 from deploy.query.publishing import served_state
 from deploy.query.search_pipeline import inline_pipeline
 from searchfit_core.corpus.documents import most_alike
@@ -240,7 +240,7 @@ class ClusterSearch:
         signals = self.signals([query], [wanted], depth)[0] if system.has_user_query else None
         scores = self.search(system, [query], depth)[0].scores
         if system.has_ngrams:
-            ngrams = any_of([match_ngrams()], [{"ids": {"values": list(scores)}}])
+            ngrams = any_of([score_ngrams(system)], [{"ids": {"values": list(scores)}}])
             body = {"size": len(scores), "_source": False, "query": filled(ngrams, query)}
             found[NGRAMS] = {hit["_id"]: hit["_score"] for hit in self.hits(body, RAW_SEARCH)}
         words = CURRENT if signals else BM25

@@ -17,7 +17,7 @@ from searchfit_core.cache import cached_folder
 from searchfit_core.progress import progress
 from searchfit_core.scratch import batched
 from searchfit_core.search.keywords import K1, B, count_matrix, idf, tokenizer
-from searchfit_core.search.ngrams import needed, ngram_counts
+from searchfit_core.search.ngrams import CLOSE_BOOST, needed, needed_to_be_close, ngram_counts
 
 logger = logging.getLogger(__name__)
 
@@ -76,18 +76,24 @@ class InvertedIndex:
                 scores[rows] = np.take_along_axis(both, best, 1)
         return [(row[own > 0], own[own > 0]) for row, own in zip(found, scores, strict=True)]
 
-    def scores(self, queries: Sequence[str], wanted: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def scores(
+        self, queries: Sequence[str], wanted: Sequence[np.ndarray], *, boost_close: bool = False
+    ) -> list[np.ndarray]:
         """For each query, the scores of the documents at these positions, hits or not."""
         sizes = [len(one) for one in wanted]
         owners, positions = np.repeat(np.arange(len(queries)), sizes), np.concatenate(wanted).astype(int)
         terms, asked = self._term_counts(queries, queries=True)
-        scores = np.zeros(len(positions), np.float32)
+        scores, close = np.zeros(len(positions), np.float32), needed_to_be_close(asked.sum(axis=1))
         for start, weights in self._weights(terms):
-            inside = (positions >= start) & (positions < start + weights.shape[1])
-            for rows in score_blocks(len(queries), weights.shape[1]):
-                here = np.flatnonzero(inside & (owners >= rows.start) & (owners < rows.stop))
-                own = (asked[rows] @ weights).toarray()
-                scores[here] = own[owners[here] - rows.start, positions[here] - start]
+            inside = np.flatnonzero((positions >= start) & (positions < start + weights.shape[1]))
+            columns, places = np.unique(positions[inside] - start, return_inverse=True)
+            chosen = weights[:, columns]
+            for rows in score_blocks(len(queries), max(len(columns), 1)):
+                own = (asked[rows] @ chosen).toarray()
+                if boost_close:
+                    own *= 1 + CLOSE_BOOST * ((asked[rows] @ chosen.sign()).toarray() >= close[rows, None])
+                here = (owners[inside] >= rows.start) & (owners[inside] < rows.stop)
+                scores[inside[here]] = own[owners[inside[here]] - rows.start, places[here]]
         return np.split(scores, np.cumsum(sizes)[:-1])
 
     def _weights(self, terms: np.ndarray) -> Iterator[tuple[int, sparse.csr_array]]:

@@ -138,7 +138,7 @@ class LocalSearch:
         """Put in `found` what n-grams give each of these hits, whichever retriever found it."""
         if system.has_ngrams:
             wanted = tuple(tuple(dict.fromkeys(keys)) for keys in hits)
-            scored = self._keyword_scores(system.expanded, True, queries, wanted)
+            scored = self._keyword_scores(system.expanded, True, queries, wanted, system.boosts_close_matches)
             for own, scores in zip(found, scored, strict=True):
                 own[NGRAMS] = scores
 
@@ -169,10 +169,19 @@ class LocalSearch:
         return (self._expanded if expanded else self.collection).by_keywords(queries, depth, ngrams=ngrams)
 
     def _scored(
-        self, expanded: bool, ngrams: bool, queries: tuple[str, ...], wanted: Sequence[Sequence[str]]
+        self,
+        expanded: bool,
+        ngrams: bool,
+        queries: tuple[str, ...],
+        wanted: Sequence[Sequence[str]],
+        boost_close: bool = False,
     ) -> list[Hits]:
         collection = self._expanded if expanded else self.collection
-        return collection.keyword_scores(queries, wanted, ngrams=ngrams) if queries else []
+        return (
+            collection.keyword_scores(queries, wanted, ngrams=ngrams, boost_close=boost_close)
+            if queries
+            else []
+        )
 
     @cached_property
     def _expanded(self) -> Collection:

@@ -24,6 +24,8 @@ MOST_IN_QUERY = 256
 """OpenSearch refuses a search of over 1,024 clauses."""
 ALL_NEEDED, MISSING_PERCENT = 3, 40
 MINIMUM_SHOULD_MATCH = f"{ALL_NEEDED}<-{MISSING_PERCENT}%"
+CLOSE_MISSING_PERCENT, CLOSE_BOOST = 20, 0.5
+"""A document that lacks no more of a query's n-grams is a close match, and scores that much more."""
 
 _DROPPED, _DOUBLED, _WORD = map(regex.compile, (DROPPED, DOUBLED, WORD))
 
@@ -35,6 +37,10 @@ def ngrams(text: str) -> list[str]:
 def needed(counts: np.ndarray) -> np.ndarray:
     """Of so many n-grams in a query, how many a document must have to be a hit: MINIMUM_SHOULD_MATCH."""
     return np.where(counts <= ALL_NEEDED, counts, counts - counts * MISSING_PERCENT // 100)
+
+
+def needed_to_be_close(counts: np.ndarray) -> np.ndarray:
+    return counts - counts * CLOSE_MISSING_PERCENT // 100
 
 
 def ngram_counts(texts: Sequence[str], *, queries: bool) -> tuple[list[str], sparse.csr_array]:

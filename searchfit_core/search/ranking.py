@@ -73,11 +73,17 @@ class Collection:
         return [dict(zip(whole.names(rows), scores.tolist(), strict=True)) for rows, scores in found]
 
     def keyword_scores(
-        self, queries: Sequence[str], wanted: Sequence[Sequence[str]], *, ngrams: bool = False
+        self,
+        queries: Sequence[str],
+        wanted: Sequence[Sequence[str]],
+        *,
+        ngrams: bool = False,
+        boost_close: bool = False,
     ) -> list[Hits]:
         """For each query, the scores of these documents, wherever they rank. Those of 0 are left out."""
         whole = self.whole or self
-        found = whole._index(ngrams).scores(queries, [whole._positions.get_indexer(keys) for keys in wanted])
+        positions = [whole._positions.get_indexer(keys) for keys in wanted]
+        found = whole._index(ngrams).scores(queries, positions, boost_close=boost_close)
         return [
             {key: score for key, score in zip(keys, scores.tolist(), strict=True) if score}
             for keys, scores in zip(wanted, found, strict=True)

@@ -148,6 +148,11 @@ class SearchSystem:
         return any(isinstance(one, Ngrams) for one in self.retrievers)
 
     @property
+    def boosts_close_matches(self) -> bool:
+        """Whether n-grams do. Beside the application's query, the hits with all of its words lead already."""
+        return not self.has_user_query
+
+    @property
     def adds_up(self) -> bool:
         """Whether it is fused by `log_sum`. The application's rules survive no other fusion."""
         return len(self.retrievers) > 1 and (self.fusion == "sum" or self.has_user_query)

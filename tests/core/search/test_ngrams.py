@@ -42,6 +42,15 @@ def test_a_document_that_is_no_hit_still_has_a_score():
     assert list(collection.keyword_scores(["tent"], [["0", "5"]], ngrams=True)[0]) == ["5"]
 
 
+def test_a_document_with_nearly_all_of_the_ngrams_scores_half_as_much_again():
+    collection = Collection(Pairs.of_texts(["steel kettles", "kettle", "lamp"]).passages)
+    plain, boosted = (
+        collection.keyword_scores(["steel kettle"], [["0", "1"]], ngrams=True, boost_close=one)[0]
+        for one in (False, True)
+    )
+    assert boosted == pytest.approx({"0": 1.5 * plain["0"], "1": plain["1"]})
+
+
 def test_generated_queries_are_searched_with_their_document():
     collection = Collection(Pairs.of_texts(TEXTS).passages)
     assert collection.by_keywords(["landline"], ngrams=True) == [{}]
