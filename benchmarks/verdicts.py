@@ -201,6 +201,8 @@ def judge(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
     ]
     yield {
         "case": kind,
+        "pairs": len(pairs),
+        "agreement": np.mean([(grade > max(pairs)[0] / 2) == relevant for grade, relevant in pairs]),
         "AUC of pairs": roc_auc_score([one[1] for one in pairs], [one[0] for one in pairs]),
         "correlation of systems": seen.corr(real),
         "error": (seen - real).std() / real.std(),

@@ -138,7 +138,9 @@ def _version(about: dict[str, Any], prefixed: bool) -> Iterator[Finding]:
     remedy = "Use OpenSearch 2.19 or newer, with compatibility.override_main_response_version off."
     detail = f"The cluster is version {number}."
     if supported and version < (3, 10):
-        detail += " Its hybrid query can fail on a shard that an alias's filter rules out."
+        detail += (
+            " Its `hybrid` query, which the default search does not use, can fail behind a filtered alias."
+        )
     if supported and (3, 1) <= version < (3, 9):
         detail += " It may also score wrongly under document-level security."
     yield _finding("version", supported, detail, remedy)

@@ -42,6 +42,8 @@ class Changes:
     """As the files have them, but loaded by an earlier release or written again by the application."""
     taken: set[str] = field(default_factory=set)
     """Those of `changed` that are the application's own documents."""
+    renumbered: set[str] = field(default_factory=set)
+    """Those of `changed` that would become what another is now, as when ids are row numbers."""
     loaded: int = 0
     """How many of the index's documents searchfit loaded."""
 
@@ -64,6 +66,12 @@ class Changes:
                 f"loaded into '{alias}', such as {_some(hit['_id'] for hit in self.deleted)}. Check that it "
                 "is the right one. Delete them?"
             )
+        if len(self.renumbered) > max(2, DELETED_UNASKED * self.loaded):  # Two may just change places.
+            yield (
+                f"{len(self.renumbered):,} ids of '{alias}', such as {_some(self.renumbered)}, would go to "
+                "other documents, so links and clicks would name the wrong ones. For ids that last, give "
+                "the corpus a column of them and `searchfit run` it with --id-field. Renumber them?"
+            )
         if self.taken:
             yield (
                 f"The application wrote {len(self.taken):,} documents of '{alias}' under ids that the corpus "
@@ -81,6 +89,7 @@ def compare(
     """`hits` are all the index's documents. `earlier` is a corpus that it was loaded from, if known."""
     wanted = {one["_id"]: _hash(one, _outline(one)) for one in documents()}
     changes, doubtful = Changes(added=set(wanted)), {}
+    replaced: set[str] = set()
     for hit in hits:
         key, fields = hit["_id"], _loaded_fields(hit)
         changes.added.discard(key)
@@ -90,9 +99,11 @@ def compare(
             doubtful[key] = bare, _hash(hit["_source"], TEXT_FIELDS), bool(untouched)
         elif key not in wanted:
             changes.deleted.append(bare)
-        elif wanted[key] != _hash(hit["_source"], fields):
+        elif wanted[key] != (held := _hash(hit["_source"], fields)):
             changes.changed.add(key)
+            replaced.add(held)
         changes.loaded += bool(fields)
+    changes.renumbered = {key for key in changes.changed if wanted[key] in replaced}
     before, now = (_texts(source, doubtful) for source in (earlier, documents))
     for key, (bare, text, untouched) in doubtful.items():
         ours = untouched or text in (before.get(key), now.get(key))

@@ -20,7 +20,7 @@ from searchfit_core.corpus.words import words
 
 logger = logging.getLogger(__name__)
 
-FEWEST_SEARCHES, MOST_SEARCHES, DOCUMENTS_A_SEARCH = 2, 100, 100
+FEWEST_SEARCHES, MOST_SEARCHES, DOCUMENTS_A_SEARCH = 2, 100, 20
 SEARCH_WORDS = 3
 GRAPH_BYTES, OVERHEAD = 8 * 16, 1.1
 """k-NN's estimate of the memory for each vector beside its numbers, in a graph of the default 16 links."""
@@ -62,7 +62,7 @@ class Cost:
         before = "" if self.old_disk_bytes is None else f", against {_megabytes(self.old_disk_bytes)} before"
         return (
             f"Over {self.searches} searches, the new query took a median of {new.median:.0f} ms and a 95th "
-            f"percentile of {new.p95:.0f} ms, against {old.median:.0f} and {old.p95:.0f} ms for the old one. "
+            f"percentile of {new.p95:.0f} ms, against {old.median:.0f} and {old.p95:.0f} ms with no model. "
             f"Each copy of the index needs about {_megabytes(self.memory_bytes)} of memory outside the heap "
             f"for its {self.vectors:,} vectors, and takes {_megabytes(self.disk_bytes)} of disk{before}."
         )

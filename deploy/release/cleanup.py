@@ -146,7 +146,10 @@ def _reason_to_keep(
             client, holder.name, index.name
         ):
             return None
-    return "it holds documents or writes that the live index lacks"
+    holds = (
+        "documents or writes that the live index lacks" if serving else "what may be the last copy of a write"
+    )
+    return f"it holds {holds}. If you need none of it, send DELETE /{index.name} and run cleanup again"
 
 
 def _heirs(client: Client, index: Index, state: IndexState, family: list[Index]) -> set[str]:

@@ -41,7 +41,7 @@ def _corpus(corpus: "Corpus") -> Iterator[Any]:
     yield f"{found.rows:,} rows give {found.documents:,} documents and {found.passages:,} passages."
     yield f"{found.split_documents:,} documents are split. Ids come from {found.id_field or 'position'}."
     yield f"Characters a passage: {lengths.shortest:,} to {lengths.longest:,}, median {lengths.median:,}."
-    used = dict.fromkeys(found.fields_unused, "not used") | dict.fromkeys(found.fields_used, "text")
+    used = dict.fromkeys(found.fields_unused, "not searched") | dict.fromkeys(found.fields_used, "text")
     used |= {found.title_field: "title"} if found.title_field else {}
     used |= {name: f"{used[name]}, without its HTML" for name in found.markup_fields}
     used |= {found.id_field: "id and text" if found.id_field in used else "id"} if found.id_field else {}
@@ -142,11 +142,12 @@ def _pause(result: "Deployment | Rollback") -> Iterator[Any]:
 
 def _new_query(result: "Deployment") -> Iterator[Any]:
     if result.query:
-        yield "\nThe search for your application, with the user's words, escaped for JSON, for %SearchText%:"
+        yield "\nThe search's body, with %SearchText% for the user's words, escaped for JSON:"
         yield f"\nGET /{result.alias}/_search\n{json.dumps(result.query)}"
     if result.template:
         stored = {"id": result.template, "params": {"text": "your query"}}
-        yield f"\nOr as a stored template:\n\nGET /{result.alias}/_search/template\n{json.dumps(stored)}"
+        yield "\nYour application need only call the stored template, which holds that body:"
+        yield f"\nGET /{result.alias}/_search/template\n{json.dumps(stored)}"
     if result.passage_template:
         yield f"\nFor each hit's best passage in place of its text, the id is {result.passage_template}."
     if result.changes:

@@ -80,7 +80,11 @@ def side_by_side(query: str, pair: Sequence[Search], searches: Searches, documen
         ids, ranks = list(islice(ranking.scores, SHOWN)), {key: n for n, key in enumerate(other.scores, 1)}
         texts, shares = search.backend.texts(search.system, query, ids), _shares(ranking, ids)
         lifted = _lifted(query, texts, search, searches, matcher) if search.system.expanded else {}
-        passages = {key: titled(passage, titles[key]) for key, (_, passage) in texts.items()}
+        # The titles are the run's, and a cluster's document may have changed since.
+        passages = {
+            key: titled(passage, titles[key] if whole.startswith(tuple(titles[key][:1])) else ())
+            for key, (whole, passage) in texts.items()
+        }
         rows = [
             Row(
                 id=key,

@@ -30,7 +30,7 @@ _KINDS = ("category", "categories", "subcategory", "department", "product_type",
 _TRAITS = ("color", "colour", "material", "subtitle")
 _CODES = (
     *("model_number", "model_no", "sku", "mpn", "part_number", "part_no", "product_code"),
-    *("barcode", "item_code", "item_number", "article_number", "error_code", "gtin", "ean", "upc", "isbn"),
+    *("barcode", *names.STOCK_NUMBER, "error_code", "gtin", "ean", "upc", "isbn"),
 )
 _LABELS = (*_BRANDS, *_KINDS, *_TRAITS, "model", *_CODES, "code")
 _BLURBS = ("short_description", "features", "bullet_point", "bullet_points", "highlights")
@@ -164,7 +164,16 @@ def _id_field(
             return last
     keys = (names.find_column(found, name) for name in names.KEY)
     usual = names.find_column(found, *names.ID) or handle_column(found)
-    return usual or next((key for key in keys if key and is_unique(key)), None)
+    if chosen := usual or next((key for key in keys if key and is_unique(key)), None):
+        return chosen
+    first, *others = found
+    if others and found[first].has_letters and not found[first].has_spaces and is_unique(first):
+        logger.warning(
+            "Ids are the rows' positions, which change when a row is removed. If %r is the id, give it as "
+            "--id-field.",
+            first,
+        )
+    return None
 
 
 def _is_unnamed(found: Mapping[str, FieldSurvey]) -> bool:

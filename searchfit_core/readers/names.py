@@ -9,8 +9,12 @@ from searchfit_core.errors import SearchfitError
 
 DOC_ID = ("doc_id", "corpus_id", "document_id", "docno", "passage_id", "pid")
 ID = ("_id", "id", *DOC_ID)
+STOCK_NUMBER = (
+    *(f"{thing}_{number}" for thing in ("article", "item", "product") for number in ("number", "no", "no.")),
+    *("item_code", "artikelnummer"),
+)
 # These identify a row only where no two rows share a value.
-KEY = ("product_id", "item_id", "sku", "asin", "product_code", "article_id", "uuid")
+KEY = ("product_id", "item_id", "sku", "asin", "product_code", "article_id", "uuid", *STOCK_NUMBER)
 TITLE = ("title", "headline", "heading", "subject", "question", "name")
 BODY = (
     *("text", "body", "content", "contents", "passage", "passage_text", "page_content", "document"),

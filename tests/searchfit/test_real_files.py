@@ -18,7 +18,7 @@ def test_inspect_says_how_each_field_is_used(cli):
     status, output, _ = cli("inspect", SAMPLES / "products.csv", "--fields", "name,sku,description")
     lines = [" ".join(line.replace("│", " ").split()) for line in output.splitlines()]
     assert status == 0
-    assert {"sku 3 id and text", "brand 3 not used", "description 3 text, without its HTML"} <= set(lines)
+    assert {"sku 3 id and text", "brand 3 not searched", "description 3 text, without its HTML"} <= set(lines)
 
 
 def test_inspect_gives_the_warnings_that_its_summary_lacks(cli, tmp_path, caplog):

@@ -108,6 +108,16 @@ def test_the_index_follows_the_files_beside_the_application(site, exported_head)
     assert not site.changed_paths()
 
 
+def test_ids_that_would_pass_to_other_documents_need_a_yes(site, exported_head):
+    updating = Updating(site, exported_head())
+    before = site.documents()
+    shifted = [one | {"_id": f"d{row}"} for row, one in enumerate(updating.loaded[1:])]
+    with pytest.raises(SearchfitError, match="Nothing was changed"):
+        updating(shifted)
+    assert site.documents() == before
+    assert updating(shifted, agree=True).changed == 19
+
+
 def test_an_update_that_is_killed_at_any_write_is_finished_by_the_next(site):
     files = corpus(20)
     site.deploy(files, index=site.name)

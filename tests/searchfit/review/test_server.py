@@ -110,6 +110,10 @@ def test_the_cluster_answers_through_the_applications_query(run, cluster, unique
         page = part(review, "compare", q="sailing")
         weighted = part(review, "compare", q="sailing", after_weight=0.4)
         cards = ids(part(review, "grade", q="sailing"), ".card")
+        renamed = {"doc": {"title": "zebrawood", "text": "A grinder."}}
+        cluster.update(index=unique_name, id="d1", body=renamed, refresh=True)
+        changed = part(review, "compare", q="zebrawood").select_one("#before .hit").text
+    assert ("zebrawood" in changed, documents[1]["title"] in changed) == (True, False)
     visible = {one["id"] for one in documents if one["open"]}
     assert page.select_one("#before h2").text == f"Your current search answered by {unique_name}"
     assert set(ids(page, "#before .hit")) == {"d1", "d13", "d25", "d37"} <= set(cards) <= visible
