@@ -7,6 +7,8 @@ import sys
 import zipfile
 from functools import partial
 
+from pydantic import TypeAdapter
+
 from deploy.cluster.calls import ML, call
 from deploy.index.embedding import run_export
 from deploy.index.plan import VECTORS, SearchPlan
@@ -25,6 +27,8 @@ from searchfit_core.search.system import TUNED, SearchSystem
 from tests import tiny
 
 PLAN = SearchPlan(("title", "text"))
+DEFAULT = SearchSystem.with_ngrams(TUNED, 0.6, floor=-0.5)
+"""As a run recommends it, with a floor that a tiny model clears."""
 EXPORT = partial(run_export, device="cpu")
 # Everything but the POSTs that only read, and the lease, which a command gives back.
 CHANGE = (
@@ -38,6 +42,7 @@ import signal
 import sys
 from pathlib import Path
 from opensearchpy import OpenSearch
+from pydantic import TypeAdapter
 from deploy.index.plan import SearchPlan
 from deploy.release.deployment import release
 from deploy.release.following import Files
@@ -46,7 +51,7 @@ from deploy.release.settings import DeploySettings
 from deploy.release.update import Sources, update
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with Ctrl-C ignored.
-command, url, folder, name = sys.argv[1:]
+command, url, folder, name, plan = sys.argv[1:]
 if command == "rollback":
     rollback(OpenSearch(url), None, name)
 elif command == "update":
@@ -54,7 +59,8 @@ elif command == "update":
     update(OpenSearch(url), name, lambda _: Sources(None), lambda _: files, lambda _: False)
 else:
     files = Path(folder, "export"), Path(folder, "deployment.json")
-    release(OpenSearch(url), *files, DeploySettings(index=name), SearchPlan(("title", "text")), None, bool)
+    plan = TypeAdapter(SearchPlan).validate_json(plan)
+    release(OpenSearch(url), *files, DeploySettings(index=name), plan, None, bool)
 """
 
 
@@ -74,7 +80,7 @@ class Site:
 
     def __init__(self, proxy, cluster, name, folder, source):
         self.proxy, self.cluster, self.name, self.folder = proxy, cluster, name, folder
-        self.client = proxy.client
+        self.client, self.plan = proxy.client, PLAN
         self.record = folder / "deployment.json"
         self.export = folder / "export"
         self.use(source)
@@ -95,12 +101,14 @@ class Site:
         write_json(self.export / "ml-commons_model_config.json", config)
 
     def deploy(
-        self, documents=None, plan=PLAN, loaders=(EXPORT,), confirm=lambda _: True, expander=None, **settings
+        self, documents=None, plan=None, loaders=(EXPORT,), confirm=lambda _: True, expander=None, **settings
     ):
         source = documents and (lambda: documents)
         settings = DeploySettings(**settings)
         files = self.export, self.record
-        return release(self.client, *files, settings, plan, source, confirm, None, loaders, expander)
+        return release(
+            self.client, *files, settings, plan or self.plan, source, confirm, None, loaders, expander
+        )
 
     def rollback(self, **options):
         return rollback(self.client, self.record, **options)
@@ -117,7 +125,13 @@ class Site:
 
     def process(self, command, folder=None):
         """Start `deploy`, `rollback` with no folder, or `update` to corpus.json, as a process."""
-        arguments = [command, self.proxy.url, folder or self.folder, self.name]
+        arguments = [
+            command,
+            self.proxy.url,
+            folder or self.folder,
+            self.name,
+            TypeAdapter(SearchPlan).dump_json(self.plan),
+        ]
         return subprocess.Popen(
             [sys.executable, "-c", COMMAND, *arguments], stderr=subprocess.PIPE, text=True
         )

@@ -7,9 +7,11 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 from deploy.cluster.calls import ClusterError, call_once
 from deploy.index.plan import VECTORS
+from tests.cluster.site import DEFAULT
 
 WRITERS, KEYS = 4, 6
 COUNTING = {"source": "ctx._source.count = (ctx._source.count ?: 0) + 1"}
@@ -147,6 +149,7 @@ def race(site, command, folders):
 
 
 def test_the_index_equals_the_acknowledged_writes(site, exported_head, tmp_path_factory):
+    site.plan = replace(site.plan, system=DEFAULT)
     source = site.create_source(settings={"number_of_shards": 2})
     site.cluster.index(index=source, id="shared", body={"count": 0})
     usual, application = site.settings(source), Application(site)

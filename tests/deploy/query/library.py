@@ -55,8 +55,8 @@ def documents():
     return made
 
 
-def plan(body=None, weight=0.5, fields=("title", "text")):
-    return SearchPlan(fields, system=weighted(weight), query=QueryPlan(body and json.dumps(body)))
+def plan(body=None, weight=0.5, fields=("title", "text"), system=None):
+    return SearchPlan(fields, system=system or weighted(weight), query=QueryPlan(body and json.dumps(body)))
 
 
 def ids(answer):
@@ -89,9 +89,9 @@ def returnable(site, source, body):
 class Candidate:
     """The search that deploying a query to the live index would publish, without publishing it."""
 
-    def __init__(self, site, body, weight=0.5):
+    def __init__(self, site, body, weight=0.5, system=None):
         self.site, live = site, look_up(site.cluster, site.name)
-        self.plan = servable(site.cluster, plan(body, weight), site.name, live, live)
+        self.plan = servable(site.cluster, plan(body, weight, system=system), site.name, live, live)
         self.index, self.state = live.name, live.state.model_copy(update={"plan": self.plan})
 
     def hits(self, text):

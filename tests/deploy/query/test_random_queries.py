@@ -11,6 +11,7 @@ from collections import Counter
 
 from deploy.query.rehearsal import search_fault
 from searchfit_core.errors import SearchfitError
+from tests.cluster.site import DEFAULT, weighted
 from tests.deploy.query import library
 from tests.deploy.query.library import CODE, TENANT, UNSEEN, WORDS, T
 
@@ -123,14 +124,14 @@ def test_each_query_is_refused_or_shows_no_hidden_document(site):
     source = site.create_source(
         library.documents(), mappings=library.MAPPINGS, settings={"number_of_shards": 2}
     )
-    site.deploy(plan=library.plan(), index=site.name)
+    site.deploy(plan=library.plan(system=DEFAULT), index=site.name)
     grammar, seen = Grammar(SEED), Counter()
     for number in range(QUERIES):
-        body, weight = grammar.body(), grammar.choice([0.5, 0.5, 1])
-        told = f"query {number} of seed {SEED}, at weight {weight}: {json.dumps(body)}"
+        body, system = grammar.body(), grammar.choice([DEFAULT, weighted(0.5), weighted(1)])
+        told = f"query {number} of seed {SEED}, with {system.name}: {json.dumps(body)}"
         allowed = library.returnable(site, source, body)
         try:
-            candidate = library.Candidate(site, body, weight)
+            candidate = library.Candidate(site, body, system=system)
         except SearchfitError:
             continue
         for text in (UNSEEN, "tent wool", "SK-30"):
