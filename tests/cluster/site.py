@@ -33,7 +33,7 @@ EXPORT = partial(run_export, device="cpu")
 # Everything but the POSTs that only read, and the lease, which a command gives back.
 CHANGE = (
     r"^(PUT|DELETE|POST)(?! /_ingest/pipeline/searchfit-lease-)"
-    r"(?!.*/_(search(\?|$|/scroll)|count|mget|refresh|predict|index_template/_simulate))"
+    r"(?!.*/_(search(\?|$|/scroll)|count|mget|refresh|predict|update/[-0-9a-f]{36}|index_template/_simulate))"
 )
 RECORDS = ("-record", "-searchfit-query")
 COMMAND = """

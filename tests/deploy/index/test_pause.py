@@ -164,10 +164,10 @@ def test_after_a_kill_status_names_the_pause_and_the_same_command_lifts_it(site,
 
 
 def test_a_deployment_after_a_killed_rollback_gives_the_old_index_its_settings_back(site):
-    source = site.create_source(corpus(2))
+    source = site.create_source(corpus(2), settings={"number_of_replicas": 0})
     usual, live = site.settings(source), site.deploy(index=site.name).index
     site.cluster.index(index=site.name, id="added", body={"text": "keel"})
-    site.killed_after("rollback", "PUT .*/_settings", skipping=3)
+    site.killed_after("rollback", f"PUT /{source}/_settings", skipping=2)
     assert site.settings(source) != usual
     assert site.deploy(index=site.name).index == live
     assert (site.settings(source), site.status().ok) == (usual, True)

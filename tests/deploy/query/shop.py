@@ -16,10 +16,11 @@ BRANDS = ("Fellwick", "Norrow", "Askel", "Tarn", "Ulmer", "Brisa")
 COLOURS = ("black", "white", "steel", "red", "blue", "grey")
 RULES = [f"{word}, {kind}" for word, kind in SYNONYMS.items()]
 SETTINGS = {
+    "number_of_replicas": 0,  # Each copy has its own order for tied hits.
     "analysis": {
         "filter": {"alike": {"type": "synonym_graph", "synonyms": RULES}},
         "analyzer": {"asking": {"tokenizer": "standard", "filter": ["lowercase", "alike"]}},
-    }
+    },
 }
 TEXT = {"type": "text", "analyzer": "standard", "search_analyzer": "asking"}
 MAPPINGS = {
