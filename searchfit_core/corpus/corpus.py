@@ -158,7 +158,7 @@ def read_corpus(
         summarised.warning(
             "The text is made of %s, and leaves out %s. --fields chooses.",
             listed(fields.text),
-            listed(worded),
+            listed(worded, 8),
         )
     is_first = passages["start"].to_numpy() == 0
     summary = CorpusSummary(

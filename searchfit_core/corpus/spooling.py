@@ -51,9 +51,9 @@ class SpooledRows:
         return (Row(*row) for row in self.spool)
 
     def is_unique(self, name: str) -> bool:
-        """Whether every row has a value of its own in this field."""
+        """Whether no two rows share a value in this field, and only one row or a tenth of them lack one."""
         hashes = array("q", (hash(key) for row in self if (key := row.id(name))))
-        return len(hashes) == len(self) and bool(_is_first(hashes).all())
+        return len(hashes) >= max(1, min(len(self) - 1, 0.9 * len(self))) and bool(_is_first(hashes).all())
 
 
 class SpooledDocuments:

@@ -154,6 +154,7 @@ def test_a_shops_article_number_is_the_id_and_another_unique_column_is_pointed_o
     table = "%s;Name;Description\nA-1;Tent;Sleeps two\nA-2;Lamp;Lasts a night\n"
     for name in ("Article No", "Item No.", "product_number"):
         assert read("a.csv", table % name) == {"A-1": "Tent A-1 Sleeps two", "A-2": "Lamp A-2 Lasts a night"}
+    assert list(read("a.csv", table % "SKU" + ";Stool;Has no number yet\n")) == ["A-1", "A-2", "row-2"]
     assert "--id-field" not in caplog.text
     assert list(read("a.csv", table % "Ref")) == ["0", "1"]
     assert "If 'Ref' is the id, give it as --id-field" in caplog.text
