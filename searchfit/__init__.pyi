@@ -74,7 +74,7 @@ class _RecipeSettings(TypedDict, total=False):
     head_steps: int
     head_passages: int
     model_tokens: int | None
-    lexical_weight: float
+    lexical_weight: float | None
     neighbour_weight: float
     symmetric_weight: float
     query_share: float | None
