@@ -14,7 +14,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from deploy.cluster.connection import Client
-from deploy.index.bulk import Hit
+from deploy.index.bulk import Hit, batches
 from deploy.index.chunking import spans_of, splitter_for
 from deploy.index.fields import document_text, document_title, text_digest
 from deploy.index.ingest_pipeline import DIGEST
@@ -38,6 +38,7 @@ Loader = Callable[[Package], Encode | None]
 MIN_COSINE, MAX_LENGTH_ERROR = 0.99, 0.03
 SAMPLED_PASSAGES = 8
 DIGITS = 6
+PREDICTED_AT_ONCE = 16
 
 
 @dataclass
@@ -48,11 +49,13 @@ class Embedder:
     plan: SearchPlan
     loaders: Iterable[Loader]
     """In order of preference. None is called until there is something to embed."""
+    few: int = 0
+    """So many passages are left to the cluster's model, in case that spares this machine loading its own."""
     _sampled = False
 
     def __call__(self, hits: list[Hit]) -> list[Hit]:
         """The hits, with an offer of vectors where this machine can make one."""
-        if not hits or not self._encode:
+        if not hits or not (self.few or self._encode):
             return hits
         texts = [document_text(hit["_source"], self.plan) for hit in hits]
         cuts = [self._cuts(text, hit) for hit, text in zip(hits, texts, strict=True)]
@@ -95,6 +98,10 @@ class Embedder:
 
         An encoder may lower its precision for a large batch, so a sample of the first one is compared too.
         """
+        if len(passages) <= self.few:
+            self.few -= len(passages)
+            return self._in_cluster(passages)
+        self.few = 0
         from searchfit_core.models.fast_encoding import FEWEST_TEXTS
 
         while self._encode:
@@ -110,7 +117,7 @@ class Embedder:
         return None
 
     def _in_cluster(self, passages: list[str]) -> np.ndarray:
-        return embed(self.client, self.model_id, passages, "passage" if self.package.prefixed else None)
+        return predicted(self.client, self.model_id, self.package, passages)
 
     @cached_property
     def _untried(self) -> Iterator[Loader]:
@@ -130,6 +137,14 @@ class Embedder:
                 logger.warning("One way to run the model on this machine failed: %s", first_line(error))
         logger.warning("The cluster embeds the documents, which is slower.")
         return None
+
+
+def predicted(client: Client, model_id: str, package: Package, passages: list[str]) -> np.ndarray:
+    """The vectors that the cluster's own model gives."""
+    kind = "passage" if package.prefixed else None
+    return np.concatenate(
+        [embed(client, model_id, some, kind) for some in batches(passages, PREDICTED_AT_ONCE)]
+    )
 
 
 def _agree(theirs: np.ndarray, ours: np.ndarray) -> bool:

@@ -10,13 +10,12 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from deploy.cluster.connection import Client
-from deploy.index.bulk import Hit, batches
-from deploy.index.embedding import Embedder, Encode, Loader, shortened
+from deploy.index.bulk import Hit
+from deploy.index.embedding import Embedder, Loader, predicted, shortened
 from deploy.index.keywords import QUERIES
 from deploy.index.plan import SearchPlan
 from deploy.index.reindex import OFFER, Embed, on_the_cluster
 from deploy.index.state import IndexState
-from deploy.upload.lifecycle import embed
 from deploy.upload.package import Package
 from searchfit_core.progress import unreported
 from searchfit_core.search.expansion import Expansion
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
 
 Queries = Mapping[str, Sequence[str]]
 """Generated queries, by their passage's text."""
-
-PREDICTED_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -84,11 +81,5 @@ def embedder_for(
     client: Client, package: Package, model_id: str, plan: SearchPlan, loaders: Sequence[Loader]
 ) -> Embedder:
     """For an expanded plan. Its vectors are blended here, so the last resort is to fetch the cluster's."""
-
-    def ask_the_cluster(_: Package) -> Encode:
-        kind = "passage" if package.prefixed else None
-        return lambda texts: np.concatenate(
-            [embed(client, model_id, some, kind) for some in batches(texts, PREDICTED_AT_ONCE)]
-        )
-
-    return Embedder(client, package, model_id, plan, [*loaders, ask_the_cluster])
+    ask_the_cluster = partial(predicted, client, model_id, package)
+    return Embedder(client, package, model_id, plan, [*loaders, lambda _: ask_the_cluster])

@@ -30,6 +30,8 @@ from searchfit_core.progress import progress
 logger = logging.getLogger(__name__)
 
 TRIES = 5
+FEW_PASSAGES = 256
+"""The cluster embeds so many in about the time that this machine takes to load the model."""
 
 Key = tuple[str, str | None]
 """A document's id and routing."""
@@ -177,11 +179,11 @@ class _Work:
         if self.state.plan.system.expanded:
             assert given.package
             assert given.expander
-            self.embedder = embedder_for(self.client, given.package, *model)
+            self.embedder = replace(embedder_for(self.client, given.package, *model), few=FEW_PASSAGES)
             self.expander = given.expander.knowing(self.learned)
             self.embed = partial(self.expander.embed, self.embedder)
         elif given.package:
-            self.embed = Embedder(self.client, given.package, *model)
+            self.embed = Embedder(self.client, given.package, *model, FEW_PASSAGES)
 
     def survey(self) -> Iterator[Hit]:
         """Every document, less its vectors' numbers. Those that need something are noted on the way."""

@@ -1,5 +1,7 @@
 """`update` in place: queries for the documents that lack them, and files that the index follows."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from deploy.index.plan import VECTORS, SearchPlan
@@ -106,6 +108,22 @@ def test_the_index_follows_the_files_beside_the_application(site, exported_head)
         with pytest.raises(SearchfitError, match="Nothing was changed"):
             updating(wrong)
     assert not site.changed_paths()
+
+
+@pytest.mark.parametrize(("changed", "loads"), [(3, 0), (4, 1)])
+def test_a_few_changed_passages_get_the_same_vectors_with_no_model_loaded_here(
+    site, monkeypatch, changed, loads
+):
+    monkeypatch.setattr("deploy.release.update.FEW_PASSAGES", 3)
+    site.deploy(corpus(8), index=site.name)
+    files = [one | {"text": f"page {n}"} if n < changed else one for n, one in enumerate(corpus(8))]
+    package, loader = open_package(site.export, None), Mock(wraps=EXPORT)
+    update(site.client, site.name, lambda _: Sources(package, [loader]), lambda _: Files(lambda: files), bool)
+    assert loader.call_count == loads
+    for one in files[:changed]:
+        (vector,) = site.cluster.get(index=site.name, id=one["_id"])["_source"][VECTORS]
+        (wanted,) = EXPORT(package)([one["text"]])
+        assert vector["knn"] == pytest.approx(wanted, abs=1e-4)
 
 
 def test_ids_that_would_pass_to_other_documents_need_a_yes(site, exported_head):
