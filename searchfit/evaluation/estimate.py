@@ -149,13 +149,15 @@ def _prior(
     weights, expanded = np.array([(one.model_weight, one.expanded) for one in known], float).T
     kinds = np.array([_kind(one) if one else "" for one in systems])
     same_kind, apart = kinds[:, None] == kinds, abs(weights[:, None] - weights)
+    # Good queries can move a model as far from its base as any other model is.
+    spreads = {TUNED: UNKNOWN if defaults[0].expanded else TUNING}
     effects = [
         KEYWORDS * (1 - weights),
         KEYWORDS * (1 - weights) ** 2,
         EXPANSION * expanded,
         EXPANSION * expanded * (1 - weights),
         UNKNOWN * (kinds == ""),
-        *((TUNING if name == TUNED else UNKNOWN) * parts[name] for name in parts if name not in (BASE, BM25)),
+        *(spreads.get(name, UNKNOWN) * parts[name] for name in parts if name not in (BASE, BM25)),
     ]
     smooth = np.exp(-((apart / ALIKE_WEIGHTS) ** 2) / 2) * (WEIGHT**2 + KIND**2 * same_kind)
     imaginary = np.exp(-apart) + same_kind * np.outer(weights, weights) / 2 + np.eye(len(known)) / 50

@@ -60,6 +60,18 @@ def test_the_interval_of_the_chosen_system_holds_its_real_gain():
     assert sum(not one["low"] <= 0 <= one["high"] for one in changes) <= 5
 
 
+def test_the_interval_holds_the_large_gain_that_good_queries_can_give():
+    taught = SearchSystem.with_ngrams("tuned", 0.6, expanded=True)
+    held = 0
+    for seed in range(100):
+        drawn = scores(30, tuning=0.25, seed=seed)
+        drawn[taught.name] = drawn["tuned"]
+        found = Estimate(SYSTEMS | {taught.name: taught}, [taught, DEFAULTS[1]], [Evidence(drawn)])
+        change = found.change("base", "tuned")
+        held += change["low"] <= 0.25 <= change["high"]
+    assert held >= 90
+
+
 def test_a_gain_of_five_points_is_seen_with_the_number_of_queries_that_is_asked_for():
     wanted = estimate(Evidence(scores(2000, tuning=0.05))).queries_to_settle("base", "tuned")
     changes = [
