@@ -107,10 +107,11 @@ class Estimate:
             )
             self._noises.append(query / one.count + errors)
         differences = np.diff(np.eye(len(systems)), axis=0)
-        for one, noise in zip(evidence, self._noises, strict=True):
+        self._seen = [one.means - one.bias * weights for one in evidence]
+        for seen, noise in zip(self._seen, self._noises, strict=True):
             both = differences @ (covariance + noise) @ differences.T
             gain = np.linalg.solve(both, differences @ covariance).T @ differences
-            mean = mean + gain @ (one.means - one.bias * weights - mean)
+            mean = mean + gain @ (seen - mean)
             covariance = covariance - gain @ covariance
         self._means = pd.Series(mean, self._names)
 
@@ -120,20 +121,23 @@ class Estimate:
     def change(self, baseline: str, system: str) -> Interval:
         """What `system` gains, with a 95% interval. There must be evidence.
 
-        The prior draws the estimate in, which undoes the luck of the best of many. It does not narrow the
-        interval, so a claim never rests on the prior.
+        The prior draws the estimate in, which undoes the luck of the best of many. A collection may be unlike
+        any that the prior knows, so it does that by at most a standard error, and never narrows the interval.
         """
         contrast = self._contrast(baseline, system)
         if not contrast.any():
             return around(0.0, 0.0)
-        precision = sum(1 / (contrast @ noise @ contrast) for noise in self._noises)
+        precisions = [1 / (contrast @ noise @ contrast) for noise in self._noises]
+        seen = np.average([contrast @ one for one in self._seen], weights=precisions)
+        error = 1 / math.sqrt(sum(precisions))
+        mean = np.clip(contrast @ self._means, seen - error, seen + error)
         freedom = max(1, sum(one.count for one in self._evidence) - 1)
-        return around(float(contrast @ self._means), stats.t.ppf(0.975, freedom) / math.sqrt(precision))
+        return around(float(mean), stats.t.ppf(0.975, freedom) * error)
 
     def queries_to_settle(self, baseline: str, system: str) -> int:
         """About how many judged queries in all would show the change, if it is as large as it seems."""
         contrast = self._contrast(baseline, system)
-        size = max(abs(float(contrast @ self._means)), SMALLEST_GAIN)
+        size = max(abs(self.change(baseline, system)["mean"]), SMALLEST_GAIN)
         return math.ceil(contrast @ self._queries[0] @ contrast * (SETTLING / size) ** 2)
 
     def _contrast(self, baseline: str, system: str) -> np.ndarray:

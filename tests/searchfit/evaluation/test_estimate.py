@@ -72,6 +72,15 @@ def test_the_interval_holds_the_large_gain_that_good_queries_can_give():
     assert held >= 90
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_change_that_the_prior_never_expected_is_not_explained_away(sign):
+    drawn = pd.DataFrame(1.0, range(20), list(SYSTEMS))
+    drawn.loc[::2, "base+bm25" if sign > 0 else DEFAULT] = 0
+    change = estimate(Evidence(drawn)).change("base+bm25", DEFAULT)
+    assert change["low"] < sign / 2 < change["high"]
+    assert change["low"] * change["high"] > 0
+
+
 def test_a_gain_of_five_points_is_seen_with_the_number_of_queries_that_is_asked_for():
     wanted = estimate(Evidence(scores(2000, tuning=0.05))).queries_to_settle("base", "tuned")
     changes = [
