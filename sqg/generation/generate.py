@@ -1,7 +1,7 @@
 """The generate stage: queries for the passages that it is given, scored and marked by the filters."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from searchfit_core.cache import RowCache
-from searchfit_core.corpus.sampling import random_sample, varied_sample
+from searchfit_core.corpus.sampling import varied_sample
 from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
 from searchfit_core.devices import resolve_device
@@ -30,8 +30,6 @@ logger = logging.getLogger(__name__)
 
 # Shards of the cheaper steps hold this many times --shard-size, so that they take about as long.
 CHEAP_SHARD = 8
-SAMPLED_TEXT_QUERIES = 500
-"""If none of so many is toxic, the other text queries are not scored, which takes longer than training."""
 
 
 def generate_pairs(
@@ -55,7 +53,6 @@ def generate_pairs(
         if generator:
             serve(generator)
         if scorer:
-            serve(scorer)  # Once for each step of `_toxicity`.
             serve(scorer)
         return None
 
@@ -77,10 +74,14 @@ def generate_pairs(
     if scorer:
         # A query that another filter dropped is not worth the time.
         left = queries[queries["dropped"] == ""]
-        score = partial(
-            _scores, texts=texts, vocabulary=vocabulary, scorer=scorer, settings=settings, work=work
-        )
-        queries["toxicity"] = _toxicity(left, score, settings.toxic_cutoff, compute.seed)
+        queries.loc[left.index, "toxicity"] = [
+            scores.sum
+            if settings.toxicity_labels == "sum"
+            else in_context(scores, query, texts[row], vocabulary)
+            for query, row, scores in zip(
+                left["query"], left["row"], _scores(left["query"], scorer, settings, work), strict=True
+            )
+        ]
     queries = queries[QUERY_COLUMNS].astype({"query": str, "kind": str, "probability": float})
     pairs = Pairs(passages, queries, manifest(settings, compute.seed))
     _report(pairs)
@@ -132,36 +133,14 @@ def _table(cache: RowCache, keys: Iterable[tuple[int, str]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["row", *Query._fields])
 
 
-def _toxicity(
-    queries: pd.DataFrame, score: Callable[[pd.DataFrame], pd.Series], cutoff: float, seed: int
-) -> pd.Series:
-    """Of every generated query. Text queries are the corpus's own words, so a sample decides for them."""
-    cut = queries[queries["kind"] != GENERATED]
-    sample = cut.index[random_sample(cut["query"], SAMPLED_TEXT_QUERIES, seed)]
-    rest = cut.drop(sample)
-    first = score(queries.drop(rest.index))
-    return pd.concat([first, score(rest if (first[sample] > cutoff).any() else rest[:0])])
-
-
 def _scores(
-    queries: pd.DataFrame,
-    texts: list[str],
-    vocabulary: Vocabulary,
-    scorer: ToxicityScorer,
-    settings: GenerateSettings,
-    work: Path,
-) -> pd.Series:
+    queries: pd.Series, scorer: ToxicityScorer, settings: GenerateSettings, work: Path
+) -> Iterable[Scores]:
     """Each distinct query is scored once."""
-    inputs = {query: query for query in _longest_first(set(queries["query"]))}
+    inputs = {query: query for query in _longest_first(set(queries))}
     cache = RowCache(work / toxicity_key(settings), Scores._fields)
     cache.fill("Scoring toxicity", inputs, partial(share_out, scorer), CHEAP_SHARD * settings.shard_size)
-
-    def toxicity(query: str, row: int) -> float:
-        scores = Scores(*cache.values[query][0])
-        summed = settings.toxicity_labels == "sum"
-        return scores.sum if summed else in_context(scores, query, texts[row], vocabulary)
-
-    return pd.Series(list(map(toxicity, queries["query"], queries["row"])), queries.index, float)
+    return (Scores(*cache.values[query][0]) for query in queries)
 
 
 def _longest_first(texts: set[str]) -> list[str]:

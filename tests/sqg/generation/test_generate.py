@@ -105,17 +105,6 @@ def test_a_new_cutoff_or_way_of_adding_labels_runs_no_model(run, monkeypatch):
     assert (summed.queries["toxicity"] - before.queries["toxicity"]).min() > 0
 
 
-def test_text_queries_are_all_scored_only_if_a_sample_has_a_toxic_one(run, monkeypatch):
-    monkeypatch.setattr(stage, "SAMPLED_TEXT_QUERIES", 10)
-    clean = run(passages(), toxic_cutoff=1).kept()
-    generated = clean["kind"] == "question"
-    assert clean["toxicity"][generated].notna().all()
-    sampled = clean["toxicity"][~generated].dropna()
-    assert len(sampled) == 10 < (~generated).sum()
-    strict = run(passages(), toxic_cutoff=sampled.max() - 1e-6).queries
-    assert strict["toxicity"].notna().equals(strict["dropped"] == "")
-
-
 def test_another_corpus_or_new_weights_in_the_same_place_reuse_nothing(run, tmp_path):
     generator = save_gpt2(tmp_path / "model")
     run(passages(4), generator=generator)
