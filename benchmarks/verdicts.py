@@ -6,6 +6,7 @@ default    The search that a run with no labels serves, against the better of th
 weights    Its lead at each weight, and at the weight that the other sets of its kind would choose.
 judged     The rule on 20 and 50 judged queries, scored on the others; on 50 that were judged only where
            BM25 ranks a document in its top ten; and on all.
+generated  The same for a second run, with good queries, if the set has them in generated.jsonl.
 harmful    Damaged copies of the run's model, with no labels and with 50 judged queries.
 judge      A judge's grades for real queries: the small judge's, or with --set 'endpoint="URL"' and
            --set 'generator="NAME"' a language model's. It prints the error that `ERRORS` should hold.
@@ -17,11 +18,12 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scoring import bed_of, judgments_of, parser, query_set, settings_for
+from scoring import bed_of, beside, judgments_of, parser, query_set, settings_for
 from sklearn.metrics import roc_auc_score
 
 import searchfit
@@ -165,6 +167,11 @@ def judged(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
     yield {"case": "all"} | case.whole()
 
 
+def generated(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
+    yield {"case": "50 queries"} | case.draws(50, arguments.draws)
+    yield {"case": "all"} | case.whole()
+
+
 def harmful(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
     for name, damage in DAMAGE.items():
         models = {BASE: case.bed.load(BASE), TUNED: Damaged(case.bed.load(TUNED), case.bed, *damage)}
@@ -210,32 +217,39 @@ def judge(case: Case, arguments: argparse.Namespace) -> Iterator[Row]:
     } | case.outcome(case.choose(measured), list(case.asked.queries))
 
 
-TABLES = {one.__name__: one for one in (default, weights, judged, harmful, judge)}
+TABLES = {one.__name__: one for one in (default, weights, judged, generated, harmful, judge)}
+
+
+def case_of(beir: Path, run: Path, arguments: argparse.Namespace, **settings: Any) -> Case:
+    if not RunFolder(run).stages().get("train"):
+        pairs = searchfit.generate(beir, run, **settings_for("generate", arguments) | settings)
+        searchfit.train(pairs, run, **settings_for("train", arguments))
+    judgments, unseen = judgments_of(beir, arguments.split)
+    keys = sorted(judgments.queries.keys() - {*(unseen if arguments.split == "dev" else ())}, key=fingerprint)
+    return Case(bed_of(run), query_set(judgments).only(keys[:MOST_QUERIES]))
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument(
-        "--only", nargs="+", choices=TABLES, default=["default", "weights", "judged", "harmful"]
+        "--only", nargs="+", choices=TABLES, default=[one for one in TABLES if one != "judge"]
     )
     options.add_argument("--split", choices=("dev", "test"), default="test")
     options.add_argument("--draws", type=int, default=200)
     arguments = options.parse_args()
     rows: dict[str, list[Row]] = {name: [] for name in arguments.only}
     for beir in arguments.folders:
-        if not RunFolder(run := arguments.out / beir.name).stages().get("train"):
-            generated = searchfit.generate(beir, run, **settings_for("generate", arguments))
-            searchfit.train(generated, run, **settings_for("train", arguments))
-        judgments, unseen = judgments_of(beir, arguments.split)
-        keys = sorted(
-            judgments.queries.keys() - {*(unseen if arguments.split == "dev" else ())}, key=fingerprint
-        )
-        case = Case(bed_of(run), query_set(judgments).only(keys[:MOST_QUERIES]))
-        for name, table in rows.items():
+        run, good = arguments.out / beir.name, beir / "generated.jsonl"
+        cases = dict.fromkeys([one for one in rows if one != "generated"], case_of(beir, run, arguments))
+        if "generated" in rows and good.exists():
+            cases["generated"] = case_of(beir, beside(run, "generated"), arguments, synthetic_queries=good)
+        for name, case in cases.items():
             for row in TABLES[name](case, arguments):
-                table.append({"set": beir.name} | row)
-                print(table[-1], flush=True)
+                rows[name].append({"set": beir.name} | row)
+                print(rows[name][-1], flush=True)
     for name, table in rows.items():
+        if not table:
+            continue
         frame = pd.DataFrame(table)
         if name == "weights":
             frame["chosen on the others"] = left_out(frame)

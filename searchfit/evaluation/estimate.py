@@ -16,7 +16,7 @@ from scipy import stats
 
 from searchfit.evaluation.metrics import Weights, around, shares
 from searchfit_core.search.decision import Interval
-from searchfit_core.search.system import BASE, BM25, TUNED, SearchSystem
+from searchfit_core.search.system import BASE, BM25, NGRAMS, TUNED, SearchSystem
 
 # What a system is expected to lose against the default, in nDCG@10.
 OTHER_WEIGHT, OTHER_MODEL, OTHER_KIND, NOT_EXPANDED = 0.12, 0.005, 0.025, 0.03
@@ -155,13 +155,14 @@ def _prior(
     same_kind, apart = kinds[:, None] == kinds, abs(weights[:, None] - weights)
     # Good queries can move a model as far from its base as any other model is.
     spreads = {TUNED: UNKNOWN if defaults[0].expanded else TUNING}
+    # N-grams have no effect of their own: a collection that wants more of BM25 wants more of them too.
     effects = [
         KEYWORDS * (1 - weights),
         KEYWORDS * (1 - weights) ** 2,
         EXPANSION * expanded,
         EXPANSION * expanded * (1 - weights),
         UNKNOWN * (kinds == ""),
-        *(spreads.get(name, UNKNOWN) * parts[name] for name in parts if name not in (BASE, BM25)),
+        *(spreads.get(name, UNKNOWN) * parts[name] for name in parts if name not in (BASE, BM25, NGRAMS)),
     ]
     smooth = np.exp(-((apart / ALIKE_WEIGHTS) ** 2) / 2) * (WEIGHT**2 + KIND**2 * same_kind)
     imaginary = np.exp(-apart) + same_kind * np.outer(weights, weights) / 2 + np.eye(len(known)) / 50

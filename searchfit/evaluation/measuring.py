@@ -38,8 +38,8 @@ logger = logging.getLogger(__name__)
 ERRORS: dict[tuple[GradedBy, bool], float] = {
     ("people", True): 0.0,
     ("people", False): 0.8,
-    ("language model", True): 0.6,
-    ("language model", False): 1.2,
+    ("language model", True): 0.79,
+    ("language model", False): 1.58,
     ("small judge", True): 1.5,
     ("small judge", False): math.inf,
 }

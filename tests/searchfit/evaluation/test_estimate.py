@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from searchfit.evaluation.defaults import NGRAM_WEIGHTS
 from searchfit.evaluation.estimate import Estimate, Evidence
 from searchfit.evaluation.query_sets import REAL, QuerySet
 from searchfit.evaluation.scoring import Trial
@@ -51,6 +52,20 @@ def test_with_no_evidence_or_worthless_evidence_the_default_stands():
 def test_judgments_override_the_default_and_a_judge_that_disagrees(truth, best):
     judge = Evidence(scores(200, tuning=0.05, seed=1), error=1)
     assert estimate(Evidence(scores(200, **truth)), judge).best(SYSTEMS) == best
+
+
+def test_what_whole_words_show_of_keywords_steadies_the_weight_of_ngrams():
+    """Keywords are worth as much in either form, and the n-grams' scores have more luck in them."""
+    grams = [SearchSystem.with_ngrams("tuned", weight) for weight in NGRAM_WEIGHTS]
+    systems, wrong = SYSTEMS | {one.name: one for one in grams}, 0
+    for seed in range(100):
+        drawn, rng = scores(50, keywords=0.08, seed=seed), np.random.default_rng([seed, 1])
+        keywords = drawn["bm25"] - drawn["base"] + rng.normal(0, 0.6, 50)
+        for one in grams:
+            drawn[one.name] = drawn["tuned"] + keywords * (1 - one.model_weight)
+        found = Estimate(systems, [SearchSystem.with_ngrams("tuned", 0.6), DEFAULTS[1]], [Evidence(drawn)])
+        wrong += systems[found.best(one.name for one in grams)].model_weight > 0.6
+    assert wrong <= 5
 
 
 def test_the_interval_of_the_chosen_system_holds_its_real_gain():
