@@ -71,7 +71,7 @@ class _RecipeSettings(TypedDict, total=False):
     hard_negatives: int
     base_share: float
     head: bool
-    head_steps: int
+    head_steps: int | None
     head_passages: int
     model_tokens: int | None
     lexical_weight: float | None

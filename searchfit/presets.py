@@ -10,6 +10,7 @@ from sqg.generators.settings import GenerateSettings
 PRESETS: dict[str, dict[type[Settings], dict[str, Any]]] = {
     "quick": {},
     "thorough": {
+        GenerateSettings: {"most_text_queries": 8000},
         RecipeSettings: {
             "long_base": DEEPER_BASE,
             "tune_encoder": True,

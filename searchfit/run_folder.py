@@ -46,7 +46,7 @@ R = TypeVar("R", Report, LabelReport)
 
 FORMAT = 1
 # Raise a stage's version when a change of code alters its results. Older results open, but are not reused.
-RECIPE_VERSIONS = {"generate": 4, "train": 4, "evaluate": 8, "export": 3}
+RECIPE_VERSIONS = {"generate": 5, "train": 5, "evaluate": 9, "export": 3}
 RECORD, WORKBENCH, LAST_QUERIES = "run.json", "workbench", "real-queries.json"
 DECIDED, GRADES = "judged-queries.json", "review/grades.json"
 PAIRS, MODEL, TRAINING, EXPORT = "pairs.zip", "model", "training.json", "export"

@@ -18,6 +18,8 @@ LONG_WORDS = 100
 _SYNTAX, SYNTAX_PER_WORD = re.compile(r"\w\(|\s[-+*/|&!=<>:]?=\s|[;{]$|->|::", re.MULTILINE), 0.1
 GENERATED = "question"
 """The kind of every query that a generator wrote."""
+SPARE = "spare"
+"""Why a text query is left out when training has enough of them."""
 PASSAGE_COLUMNS = ["id", "doc_id", "title", "text"]
 QUERY_COLUMNS = ["query", "passage_id", "kind", "toxicity", "probability", "dropped"]
 NEGATIVE_COLUMNS = ["query", "passage_id"]
@@ -128,3 +130,8 @@ class Pairs:
     def kept(self, toxic_cutoff: float | None = None) -> pd.DataFrame:
         """The queries that pass every filter."""
         return self.queries[self.drop_reasons(toxic_cutoff) == ""]
+
+    def without_queries(self, toxic_cutoff: float | None = None) -> pd.Series:
+        """The ids of the passages that have no query left, not even a spare one."""
+        left = self.queries["passage_id"][self.drop_reasons(toxic_cutoff).isin(["", SPARE])]
+        return self.passages["id"][~self.passages["id"].isin(left.unique())]

@@ -42,8 +42,8 @@ class RecipeSettings(Settings):
 
     head: bool = True
     """Add a head, a small layer fitted to the corpus that maps the encoder's vector and the text's words."""
-    head_steps: int = Field(100, ge=0)
-    """Training steps for the head."""
+    head_steps: int | None = Field(None, ge=0)
+    """Training steps for the head (default: 100, or 40 if all of its queries are cut from the text)."""
     head_passages: int = Field(20_000, ge=2)
     """Train the head on a varied sample of at most this many passages."""
     model_tokens: int | None = Field(None, ge=8, le=512)

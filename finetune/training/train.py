@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 
 # Short passages are quick to train on, and queries with a known answer go on teaching after the first pass.
 EPOCHS_FOR_KNOWN_ANSWERS = 3
+HEAD_STEPS, HEAD_STEPS_ON_TEXT = 100, 40
 LEXICAL_WEIGHT = 0.1
 LEXICAL_NOTE = "\nIts lexical component holds statistics of the corpus's words.\n"
 
@@ -193,13 +194,14 @@ class Recipe:
         # Only queries that people might type can teach which of a program's words they use.
         typed = chosen.are_good or (queries["kind"] == REAL).any()
         by_default = LEXICAL_WEIGHT if typed or not pairs.is_source_code else 0.0
+        steps = HEAD_STEPS if typed or self.data.log else HEAD_STEPS_ON_TEXT
         with self._reading(encoder, passages):
             fitted = fit_head(
                 encoder,
                 passages,
                 queries if chosen.are_good else with_log(queries, self.data.log, recipe.real_weight),
                 pairs.language,
-                steps=recipe.head_steps,
+                steps=steps if recipe.head_steps is None else recipe.head_steps,
                 lexical_weight=by_default if recipe.lexical_weight is None else recipe.lexical_weight,
                 neighbour_weight=recipe.neighbour_weight,
                 symmetric_weight=recipe.symmetric_weight,

@@ -48,7 +48,9 @@ def evaluate_systems(bed: Testbed, given: Given, judges: Judges, workbench: Path
     asked = code_queries(bed.collection.documents, bed.existing.codes() if bed.existing else {})
     codes = bed.trial(CODE_FIRST, asked, depth=1).with_floors(floors) if asked else None
     wins, losses = extremes(trial, found.baseline, best, bed.collection.documents) if first else ([], [])
-    own = results.own_passage.with_floors(floors).metrics() if results.own_passage else {}
+    own = (
+        (results.own_passage.with_floors(floors) if first else trial).metrics() if results.own_passage else {}
+    )
     people = (one.trial.on(one.given) for one in results.measurements if one.graded_by == "people")
     report = Report(
         verdict=found.verdict,

@@ -12,7 +12,7 @@ import pandas as pd
 from searchfit.evaluation.query_sets import QuerySet
 from searchfit.evaluation.scoring import Trial
 from searchfit_core.files import fingerprint
-from searchfit_core.pairs import Pairs
+from searchfit_core.pairs import SPARE, Pairs
 from searchfit_core.search.system import Hits
 
 QUERIES_SHOWN, HITS_SHOWN, OPENING = 5, 5, 200
@@ -60,9 +60,9 @@ def extremes(
 def describe_queries(pairs: Pairs, toxic_cutoff: float | None) -> dict[str, Any]:
     """Samples of each kind of query, and what the filters dropped."""
     queries = pairs.queries.assign(reason=pairs.drop_reasons(toxic_cutoff))
-    kept, dropped = queries[queries["reason"] == ""], queries[queries["reason"] != ""]
+    kept, dropped = queries[queries["reason"] == ""], queries[~queries["reason"].isin(["", SPARE])]
     texts = pairs.asked_passages().set_index("id")["text"]
-    emptied = dropped["passage_id"][~dropped["passage_id"].isin(kept["passage_id"])].unique().tolist()
+    emptied = texts.index.intersection(pairs.without_queries(toxic_cutoff), sort=False).tolist()
 
     def listed(rows: pd.DataFrame) -> list[dict[str, Any]]:
         return [

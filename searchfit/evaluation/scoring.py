@@ -74,7 +74,7 @@ class Trial:
     def score(self, name: str) -> pd.Series:
         """A system's nDCG for each query."""
         if name not in self._scores:
-            self._scores[name] = per_query(self.hits(name), self.asked.qrels, "ndcg", self.depth).rename(name)
+            self._scored_hits(name)
         return self._scores[name]
 
     def scores(self, names: Iterable[str]) -> pd.DataFrame:
@@ -84,7 +84,13 @@ class Trial:
         return compare(self.measure, self.score(baseline), self.score(system), self.asked.weights)
 
     def metrics(self) -> Metrics:
-        return {name: summarise(self.hits(name), self.asked.qrels, self.asked.weights) for name in self.names}
+        asked = self.asked
+        return {name: summarise(self._scored_hits(name), asked.qrels, asked.weights) for name in self.names}
+
+    def _scored_hits(self, name: str) -> Run:
+        hits = self.hits(name)
+        self._scores[name] = per_query(hits, self.asked.qrels, "ndcg", self.depth).rename(name)
+        return hits
 
 
 @dataclass

@@ -21,6 +21,7 @@ PLAIN = {
     "long": "too long",
     "excess": "past a document's limit",
     "shared": "common to many documents",
+    "spare": "not needed",
 }
 """The kinds of query, and the reasons for dropping one."""
 _NAME = re.compile(r"(?P<expanded>expanded:)?(?P<parts>[^@]+)(@(?P<weights>[\d.,]+))?")

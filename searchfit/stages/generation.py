@@ -133,5 +133,5 @@ def _counts(pairs: Pairs) -> dict[str, Any]:
         "passages": len(pairs.passages),
         "kept": kept["kind"].value_counts().to_dict(),
         "dropped": reasons[reasons != ""].value_counts().to_dict(),
-        "passages_without_queries": len(pairs.passages) - kept["passage_id"].nunique(),
+        "passages_without_queries": len(pairs.without_queries()),
     }

@@ -14,7 +14,7 @@ from searchfit_core.corpus.vocabulary import Vocabulary
 from searchfit_core.corpus.words import words
 from searchfit_core.devices import resolve_device
 from searchfit_core.files import fingerprint
-from searchfit_core.pairs import GENERATED, QUERY_COLUMNS, Pairs, Query
+from searchfit_core.pairs import GENERATED, QUERY_COLUMNS, SPARE, Pairs, Query
 from searchfit_core.processes import own_device, rank, serve, share_out
 from searchfit_core.settings import ComputeSettings
 from sqg.filters.bounds import bounded
@@ -70,6 +70,7 @@ def generate_pairs(
     queries["passage_id"] = passages["id"].array.take(queries["row"].to_numpy(int))
     queries["dropped"] = drop_reasons(queries, passages) if settings.drop_generic else ""
     queries["dropped"] = bounded(queries, passages, settings.most_in_passage(), settings.query_tokens)
+    queries.loc[_spare(queries, settings.text_query_limit(), compute.seed), "dropped"] = SPARE
     queries["toxicity"] = float("nan")
     if scorer:
         # A query that another filter dropped is not worth the time.
@@ -102,20 +103,16 @@ def _text_queries(
     found = _table(cache, zip(rows.tolist(), keys, strict=True))
     # A later passage repeats its document's title, which is a query for the first passage only.
     is_later = passages["start"].to_numpy()[found["row"].to_numpy(int)] > 0 if "start" in passages else False
-    found = found[~((found["kind"] == "title") & is_later)]
-    return _thinned(found, settings.text_query_limit(len(rows)), seed)
+    return found[~((found["kind"] == "title") & is_later)]
 
 
-def _thinned(queries: pd.DataFrame, most: float, seed: int) -> pd.DataFrame:
-    """At most `most` queries: one of each passage's, then a second of each, and so on."""
-    if len(queries) <= most:
-        return queries
-    logger.info("Keeping %d of the %d text queries. --most-text-queries keeps more.", most, len(queries))
-    lots = queries.assign(lot=[fingerprint(seed, query) for query in queries["query"]]).sort_values(
-        "lot", kind="stable"
-    )
-    turns = lots.groupby("row").cumcount().sort_values(kind="stable")
-    return queries.loc[turns.index[: int(most)].sort_values()]
+def _spare(queries: pd.DataFrame, most: int | None, seed: int) -> pd.Index:
+    """The text queries past the first `most`: one of each passage's, then a second of each, and so on."""
+    left = queries[(queries["kind"] != GENERATED) & (queries["dropped"] == "")]
+    if most is None or len(left) <= most:
+        return left.index[:0]
+    lots = left["query"].map(partial(fingerprint, seed)).sort_values(kind="stable")
+    return lots.groupby(left["row"]).cumcount().sort_values(kind="stable").index[most:]
 
 
 def _questions(
@@ -158,9 +155,10 @@ def _without_repeats(queries: pd.DataFrame) -> pd.DataFrame:
 def _report(pairs: Pairs) -> None:
     reasons = pairs.drop_reasons()
     logger.info("Kept %d of %d queries.", (reasons == "").sum(), len(reasons))
-    bare = pairs.passages["id"][~pairs.passages["id"].isin(pairs.kept()["passage_id"])]
-    if len(bare):
+    if len(bare := pairs.without_queries()):
         logger.warning("%d passages have no query, such as %s.", len(bare), ", ".join(map(repr, bare[:5])))
+    if spare := (reasons == SPARE).sum():
+        logger.info("Training does not need %d of the text queries. --most-text-queries keeps more.", spare)
     if excess := (reasons == "excess").sum():
         logger.warning(
             "%d queries are past what one passage or document may have. "

@@ -1,6 +1,5 @@
 """Settings for writing and filtering queries, and for teaching a generator."""
 
-import math
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,7 +10,7 @@ from searchfit_core.settings import Settings
 
 NO_MODEL = "text"
 TEXT_KINDS = ("title", "sentence", "keywords")
-ENOUGH_TEXT_QUERIES = 8000
+ENOUGH_TEXT_QUERIES = 2000
 MOST_IN_PASSAGE = 10
 # A strong model reads whole passages, and its queries are worth having for all of them.
 ENDPOINT_DEFAULTS = {"generator_passages": None, "queries_per_passage": 4, "generator_tokens": 1024}
@@ -36,7 +35,7 @@ class GenerateSettings(Settings):
     keyword_sets_per_passage: int = Field(2, ge=0, le=100)
     """Keyword queries drawn from each passage."""
     most_text_queries: int | None = Field(None, ge=1)
-    """Most text queries in all, though each passage keeps one (default: 8,000, unless you set a count)."""
+    """Most text queries to keep in all (default: 2,000, or all if you set a count for each passage)."""
 
     prompt: str | None = None
     """The generator's prompt. It holds {passage}, and may hold {count}, {language} and {examples}."""
@@ -86,11 +85,11 @@ class GenerateSettings(Settings):
     legacy_archive: bool = False
     """Also write clean_synthetic_queries.zip, which opensearch-py-ml reads."""
 
-    def text_query_limit(self, passages: int) -> float:
-        """The most text queries to keep. Past some thousands, they cost much to score and teach little."""
+    def text_query_limit(self) -> int | None:
+        """The most text queries to keep. More are slow to score and encode, and teach a head no more."""
         counts = {"sentences_per_passage", "keyword_sets_per_passage"}
         chosen = bool(self.model_dump(include=counts, exclude_defaults=True))
-        return max(passages, self.most_text_queries or (math.inf if chosen else ENOUGH_TEXT_QUERIES))
+        return self.most_text_queries or (None if chosen else ENOUGH_TEXT_QUERIES)
 
     def has_local_generator(self) -> bool:
         return self.generator != NO_MODEL and not self.endpoint

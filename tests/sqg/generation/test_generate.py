@@ -19,7 +19,7 @@ from sqg.generation import generate as stage
 from sqg.generation import manifest
 from sqg.generation.models import check_models, load_generator
 from sqg.generators.local import LocalGenerator
-from sqg.generators.settings import GenerateSettings
+from sqg.generators.settings import TEXT_KINDS, GenerateSettings
 from tests import tiny
 from tests.tiny_generators import passages, save_gpt2, untitled
 
@@ -226,7 +226,7 @@ def test_settings_that_cannot_work_are_refused(bad):
 RANK = """
 import json, os, sys
 from pathlib import Path
-from sqg.generators.settings import GenerateSettings
+from sqg.generators.settings import TEXT_KINDS, GenerateSettings
 from sqg.generation.generate import generate_pairs
 from sqg.generators.local import LocalGenerator
 from searchfit_core.settings import ComputeSettings
@@ -274,14 +274,26 @@ def test_two_processes_cover_each_passage_once_and_match_one(run, options, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("asked", "each"),
-    [({}, {1, 2}), ({"most_text_queries": 1}, {1}), ({"keyword_sets_per_passage": 1}, {3})],
+    ("asked", "count", "each"),
+    [({}, 30, {1, 2}), ({"most_text_queries": 18}, 18, {0, 1}), ({"keyword_sets_per_passage": 1}, 60, {3})],
 )
 def test_many_passages_share_a_limited_number_of_text_queries_unless_counts_are_given(
-    run, monkeypatch, asked, each
+    run, monkeypatch, asked, count, each
 ):
     monkeypatch.setattr("sqg.generators.settings.ENOUGH_TEXT_QUERIES", 30)
     table = tiny.pairs(20).passages
-    queries = run(table, generator="text", toxicity_filter=False, **asked).queries
-    assert set(queries["passage_id"].value_counts().reindex(table["id"], fill_value=0)) == each
-    assert set(queries["kind"]) == {"title", "sentence", "keywords"}
+    kept = run(table, generator="text", toxicity_filter=False, **asked).kept()
+    assert len(kept) == count
+    assert set(kept["passage_id"].value_counts().reindex(table["id"], fill_value=0)) == each
+    assert set(kept["kind"]) == {"title", "sentence", "keywords"}
+
+
+def test_spare_text_queries_are_not_scored_and_no_cutoff_lets_them_into_training(run, monkeypatch, caplog):
+    scored = watch(monkeypatch, ToxicityScorer)
+    pairs = run(tiny.pairs(20).passages, most_text_queries=5, generator_passages=4)
+    kept = pairs.kept(toxic_cutoff=1)
+    assert (kept["kind"] != "question").sum() == 5
+    assert sorted(scored) == sorted(set(kept["query"]))
+    assert set(pairs.queries["kind"][pairs.queries["dropped"] == "spare"]) == set(TEXT_KINDS)
+    assert pairs.without_queries(toxic_cutoff=1).empty
+    assert "have no query" not in caplog.text
