@@ -15,7 +15,7 @@ demo: install
 install: .venv/installed
 
 test: .venv/developing
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: .venv/developing
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,13 +28,19 @@ REMOVED_SETTINGS = ("budget", "teacher")
 LOSS = re.compile(r".* scores (?P<tuned>[\d.]+) against (?P<base>[\d.]+) for [^(]*\((?P<measure>.*)\)\.")
 
 
+@cache
+def _adapter(kind: type[T]) -> TypeAdapter[T]:
+    """Building one for a report takes longer than a search does."""
+    return TypeAdapter(kind)
+
+
 def read_stored(path: Path, kind: type[T], upgrade: Callable[[Stored], Stored] = dict) -> T:
     """A JSON file as a value of this type. A file that is damaged or too new is named."""
     stored = read_json(path)
     try:
         if stored.get("format", 1) > FORMAT:
             raise SearchfitError(f"{path} was written by a newer searchfit. Upgrade to open it.")
-        return TypeAdapter(kind).validate_python(upgrade(stored))
+        return _adapter(kind).validate_python(upgrade(stored))
     except (ValidationError, AttributeError, LookupError, TypeError) as error:
         raise SearchfitError(f"{path} is damaged: its contents are not as expected. {RESTORE}") from error
 

@@ -36,7 +36,11 @@ def tiny_reranker(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under xdist each file stays with one worker, which starts its own cluster. A given cluster gets one."""
+    """Under xdist each file stays with one worker, which starts its own cluster. A given cluster gets one.
+
+    The core's files are quick, so they come last and the workers finish together.
+    """
+    items.sort(key=lambda item: item.nodeid.startswith("tests/core/"))
     for item in items:
         shared = "cluster_url" in item.fixturenames and os.environ.get("SEARCHFIT_TEST_URL")
         item.add_marker(pytest.mark.xdist_group("cluster" if shared else item.nodeid.partition("::")[0]))

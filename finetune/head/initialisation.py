@@ -37,7 +37,7 @@ class Lexicon:
         tokenizer = encoder.model.tokenizer
         self._tokens = len(tokenizer)
         # Decoding removes the marks by which byte-level and SentencePiece tokens stand for a leading space.
-        words = [word.strip().lower() for word in tokenizer.decode([[one] for one in range(self._tokens)])]
+        words = [word.strip().lower() for word in tokenizer.decode(np.arange(self._tokens)[:, None])]
         stems = np.unique(
             stem.stemWords(words) if (stem := stemmer(language)) else words, return_inverse=True
         )[1]
