@@ -26,12 +26,8 @@ NESTED_EXPORT = "recommended"
 OLD_DEFAULT_JUDGE = "cross-encoder/ms-marco-MiniLM-L6-v2"
 REMOVED_SETTINGS = ("budget", "teacher")
 LOSS = re.compile(r".* scores (?P<tuned>[\d.]+) against (?P<base>[\d.]+) for [^(]*\((?P<measure>.*)\)\.")
-
-
-@cache
-def _adapter(kind: type[T]) -> TypeAdapter[T]:
-    """Building one for a report takes longer than a search does."""
-    return TypeAdapter(kind)
+# Building one for a report takes longer than a search does.
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def read_stored(path: Path, kind: type[T], upgrade: Callable[[Stored], Stored] = dict) -> T:
