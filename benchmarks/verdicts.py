@@ -6,7 +6,7 @@ default    The search that a run with no labels serves, against the better of th
 weights    Its lead at each weight, and at the weight that the other sets of its kind would choose.
 judged     The rule on 20 and 50 judged queries, scored on the others; on 50 that were judged only where
            BM25 ranks a document in its top ten; and on all.
-generated  The same for a second run, with good queries, if the set has them in generated.jsonl.
+generated  The rule on 50 judged queries and on all, for a second run with the set's generated.jsonl.
 harmful    Damaged copies of the run's model, with no labels and with 50 judged queries.
 judge      A judge's grades for real queries: the small judge's, or with --set 'endpoint="URL"' and
            --set 'generator="NAME"' a language model's. It prints the error that `ERRORS` should hold.

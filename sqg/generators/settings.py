@@ -74,7 +74,7 @@ class GenerateSettings(Settings):
     drop_generic: bool = True
     """Drop queries that say nothing about their passage."""
     toxicity_filter: bool = True
-    """Score every query for toxicity, and drop those above the cutoff."""
+    """Score each query that no other filter drops for toxicity, and drop those above the cutoff."""
     toxicity_model: str = Field("unitary/toxic-bert", min_length=1)
     """A hub name or folder, one of Detoxify's names (such as unbiased), or a Detoxify .ckpt file."""
     toxic_cutoff: float = Field(0.85, ge=0)

@@ -226,7 +226,7 @@ def test_settings_that_cannot_work_are_refused(bad):
 RANK = """
 import json, os, sys
 from pathlib import Path
-from sqg.generators.settings import TEXT_KINDS, GenerateSettings
+from sqg.generators.settings import GenerateSettings
 from sqg.generation.generate import generate_pairs
 from sqg.generators.local import LocalGenerator
 from searchfit_core.settings import ComputeSettings
